@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := callbacks cli envs evaluation experiments policies training
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: setup demo test lint
+
+setup: .venv/installed build/typing/covey
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# mypy and editors cannot follow the package-dir mapping, so they get a tree of links.
+build/typing/covey:
+	mkdir -p $@
+	for folder in $(FOLDERS); do ln -sfn ../../../$$folder $@/$$folder; done
+
+demo: setup
+	$(BIN)/covey train pursuit_ppo --minutes 2 --set scenario=grid7 --out $(DEMO)
+	$(BIN)/covey evaluate Pursuit-v0 $(DEMO)/policy cover chase random \
+		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
+
+test: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,35 @@
+"""Multi-agent games as PettingZoo and RLlib environments, and as batches of arrays.
+
+Importing this package loads neither Ray nor torch.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from covey.envs import registry
+from covey.envs.pettingzoo_faces import GameParallelEnv
+from covey.envs.registry import aec_env, make_game, parallel_env, register_envs, rllib_env
+from covey.envs.worlds import Worlds
+
+if TYPE_CHECKING:
+    from covey.envs.rllib_face import GameMultiAgentEnv
+
+__all__ = [
+    "GameMultiAgentEnv",
+    "GameParallelEnv",
+    "Worlds",
+    "aec_env",
+    "make_game",
+    "parallel_env",
+    "register_envs",
+    "rllib_env",
+]
+
+registry.register_on_import()
+
+
+def __getattr__(name: str) -> Any:
+    if name == "GameMultiAgentEnv":
+        from covey.envs.rllib_face import GameMultiAgentEnv
+
+        return GameMultiAgentEnv
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

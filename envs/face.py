@@ -1,0 +1,200 @@
+"""What the PettingZoo and RLlib faces share: one world, spoken of in dicts keyed by agent."""
+
+import copy
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
+from covey.envs.kernels import Array
+from covey.envs.options import brief, check_seed, unknown
+
+_ONLY_ROW = np.zeros(1, np.int64)
+
+
+class Face:
+    """A mixin that holds the world. Subclasses add their API's `reset` and `step`."""
+
+    #: Attributes of a subclass that belong to the episode, and so to `get_state`.
+    _episode_fields: ClassVar[tuple[str, ...]] = ("agents",)
+
+    def _open(self, game: Game[Any], render_mode: str | None) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise unknown("render_mode", render_mode, ["rgb_array"])
+        self.game = game
+        self.render_mode = render_mode
+        self.metadata = {
+            "name": game.id,
+            "render_modes": ["rgb_array"],
+            "render_fps": 4,
+            "is_parallelizable": True,
+        }
+        self.possible_agents = list(game.agents)
+        self.agents: list[str] = []
+        self.state_space = game.state_space
+        # Spaces hold random state, so each agent needs its own to be seeded apart.
+        groups = [game.groups[number] for number in game.group_of]
+        shared = {group.name: self._observation_space(group) for group in game.groups}
+        self.observation_spaces = {
+            agent: shared[group.name] for agent, group in zip(game.agents, groups, strict=True)
+        }
+        self.action_spaces: dict[str, Any] = {
+            agent: group.action_space() for agent, group in zip(game.agents, groups, strict=True)
+        }
+        self._number = {agent: number for number, agent in enumerate(game.agents)}
+        self._groups = groups
+        self._state: Any = None
+        self._status: list[int] = []
+        self._returns = np.zeros((1, len(game.agents)))
+        self._seeds = np.random.default_rng()
+
+    def _observation_space(self, group: Group) -> spaces.Space[Any]:
+        raise NotImplementedError
+
+    def _present(self, view: Array, mask: Any) -> Any:
+        """One agent's observation in this face's form. `mask` is None in a game without masks."""
+        raise NotImplementedError
+
+    def _present_mask(self, mask: Array) -> Any:
+        """A mask (U, K) as gymnasium's `Space.sample` takes it."""
+        return mask[0] if len(mask) == 1 else tuple(mask)
+
+    @property
+    def game_state(self) -> Any:
+        """The live State of `game`, with one row."""
+        if self._state is None:
+            raise ValueError("no episode has started; call reset() first")
+        return self._state
+
+    def state(self) -> Array:
+        """The whole world as one array, for centralised critics."""
+        return self.game.global_state(self.game_state)[0]
+
+    def render(self) -> Any:
+        return self.game.render(self.game_state, 0)
+
+    def close(self) -> None:
+        """Nothing to release."""
+
+    def get_state(self) -> dict[str, Any]:
+        """The episode so far as plain data, which `set_state` goes back to any number of times."""
+        fields = {name: getattr(self, name) for name in self._episode_fields}
+        return self.game.snapshot(self.game_state) | {
+            "face": copy.deepcopy(fields),
+            "returns": self._returns.copy(),
+            "seeds": self._seeds.bit_generator.state,
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        restored = self.game.restore(state)
+        if set(state.get("face", ())) != set(self._episode_fields):
+            raise ValueError("the state is from another kind of environment; use this kind's")
+        self._seeds.bit_generator.state = state["seeds"]
+        self._returns = np.array(state["returns"], np.float64)
+        self._state = restored
+        self._status = self.game.status(restored)[0].tolist()
+        for name, value in copy.deepcopy(state["face"]).items():
+            setattr(self, name, value)
+
+    def episode_metrics(self) -> dict[str, float]:
+        """The game's figures for the episode that just ended."""
+        metrics = self.game.metrics(self.game_state)
+        return {name: float(values[0]) for name, values in metrics.items()}
+
+    def _start(self, seed: Any) -> None:
+        """A seed is the episode's own, and also fixes the unseeded episodes that follow."""
+        if seed is None:
+            seed = int(self._seeds.integers(2**63))
+        else:
+            seed = check_seed(seed)
+            self._seeds = np.random.default_rng(seed)
+        if self._state is None:
+            self._state = self.game.allocate(1)
+        self.game.reset(self._state, _ONLY_ROW, [seed])
+        self._status = self.game.status(self._state)[0].tolist()
+        self._returns[...] = 0
+
+    def _live(self) -> list[int]:
+        return [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
+
+    def _acting(self) -> list[int]:
+        return [agent for agent, status in enumerate(self._status) if status == ACTING]
+
+    def _require_running(self) -> None:
+        if self.game_state is not None and not self._live():
+            raise ValueError("the episode is over; call reset() before the next step")
+
+    def _checked(self, agent: str, action: Any) -> Any:
+        """`action` as an integer, or as an array with one for each unit."""
+        if agent not in self._number:
+            raise unknown("agent", agent, self.possible_agents)
+        group = self._groups[self._number[agent]]
+        if group.units == 1:
+            try:
+                if 0 <= (index := operator.index(action)) < group.choices:
+                    return index
+            except TypeError:
+                pass
+        else:
+            units = np.asarray(action)
+            fits = units.shape == (group.units,) and units.dtype.kind in "iu"
+            if fits and units.min() >= 0 and units.max() < group.choices:
+                return units
+        wanted = "an integer" if group.units == 1 else f"{group.units} integers"
+        raise ValueError(
+            f"action {brief(action)} for {agent} is out of range; "
+            f"give {wanted} from 0 to {group.choices - 1}"
+        )
+
+    def _advance(self, actions: Mapping[str, Any]) -> list[float]:
+        """Step the world and return every agent's reward. A bad action changes nothing."""
+        self._require_running()
+        game = self.game
+        joint = np.full((1, len(game.agents), game.units), game.default_action or 0, np.int64)
+        for agent, action in actions.items():
+            checked = self._checked(agent, action)
+            number = self._number[agent]
+            joint[0, number, : self._groups[number].units] = checked
+        if game.default_action is None:
+            for number in self._acting():
+                if game.agents[number] not in actions:
+                    raise ValueError(f"no action for {game.agents[number]}; give one")
+        rewards = game.step(self._state, joint)
+        self._returns += rewards
+        self._status = game.status(self._state)[0].tolist()
+        if ACTING not in self._status and WAITING not in self._status:
+            game.finish(self._state, _ONLY_ROW)
+        return rewards[0].tolist()
+
+    def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:
+        """Terminations and truncations."""
+        names, status = self.game.agents, self._status
+        return (
+            {names[agent]: status[agent] == TERMINATED for agent in agents},
+            {names[agent]: status[agent] == TRUNCATED for agent in agents},
+        )
+
+    def _look(self, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Observations and infos."""
+        game = self.game
+        views: dict[int, Array] = {}
+        for group in game.groups:
+            if members := [agent for agent in agents if self._groups[agent] is group]:
+                seen = game.observe(self._state, np.zeros(len(members), np.int64), members)
+                views.update(zip(members, seen, strict=True))
+        legal = game.legal(self._state)[0].view(np.int8) if game.masked else None
+        columns = {name: values[0].tolist() for name, values in game.infos(self._state).items()}
+        observations, infos = {}, {}
+        for agent in agents:
+            info = {name: values[agent] for name, values in columns.items()}
+            mask = None
+            if legal is not None:
+                group = self._groups[agent]
+                mask = self._present_mask(legal[agent, : group.units, : group.choices])
+                info["action_mask"] = mask
+            observations[game.agents[agent]] = self._present(views[agent], mask)
+            infos[game.agents[agent]] = info
+        return observations, infos

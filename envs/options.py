@@ -1,0 +1,58 @@
+"""Typed options, and the one-line messages that mistakes in them get."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import pydantic
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+_brief = reprlib.Repr()
+_brief.maxlevel = 2
+_brief.maxstring = 80
+
+
+class Options(pydantic.BaseModel):
+    """Base class of every game's options."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False
+    )
+
+
+def brief(value: Any) -> str:
+    """A user's value, quoted and short enough for one line."""
+    return _brief.repr(value)
+
+
+def unknown(kind: str, name: Any, known: Iterable[str]) -> ValueError:
+    """The error for a name that is not one of `known`. It names the nearest that is."""
+    by_lower = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower()[:100], by_lower, n=1, cutoff=0.5)
+    guess = f"did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
+    choices = ", ".join(list(by_lower.values())[:30])
+    return ValueError(f"unknown {kind} {brief(name)}; {guess}Choose from: {choices}")
+
+
+def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
+    """`values` as a `model`. `kind` says in messages what one of its keys is."""
+    for name in values:
+        if name not in model.model_fields:
+            raise unknown(kind, name, model.model_fields)
+    try:
+        return model.model_validate(values)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        name = first["loc"][0] if first["loc"] else ""
+        cause = first["msg"].removeprefix("Value error, ")
+        got = "" if first["type"] == "missing" else f" (got {brief(first['input'])})"
+        raise ValueError(f"{kind} {name!r}: {cause[0].lower()}{cause[1:]}{got}") from None
+
+
+def check_seed(seed: Any) -> int:
+    """`seed` as a Python int that fits a generator's 64 bits."""
+    if isinstance(seed, bool) or not hasattr(seed, "__index__") or not 0 <= int(seed) < 2**64:
+        raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {brief(seed)}")
+    return int(seed)

@@ -1,0 +1,1 @@
+"""Pursuit on graphs: defenders intercept an attacker before it reaches an exit."""

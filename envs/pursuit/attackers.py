@@ -1,0 +1,178 @@
+"""Scripted attackers. Each plans a whole route, and takes no notice of the defenders."""
+
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from covey.envs.bots import Bot, Experience
+from covey.envs.game import within
+from covey.envs.kernels import Array, below, kernel, uniform, weighted
+from covey.envs.options import brief
+from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
+from covey.envs.pursuit.rules import ESCAPED, RUNNING, State, action_to
+
+if TYPE_CHECKING:
+    from covey.envs.pursuit.game import Pursuit
+
+WINDOW = 1_000  # episodes over which the adaptive attacker judges the exits
+BEST_PICK_CHANCE = 0.1
+
+
+class Plans(NamedTuple):
+    rng: Array  # (W,)
+    routes: Array  # (W, horizon + 1) the node to be on at each time
+
+
+class RandomAttacker(Bot):
+    """Takes a random route."""
+
+    game: "Pursuit"
+
+    def __init__(self, game: "Pursuit") -> None:
+        super().__init__(game, [len(game.agents) - 1])
+
+    def allocate(self, worlds: int) -> Plans:
+        routes = np.zeros((worlds, self.game.board.horizon + 1), np.int32)
+        return Plans(np.zeros(worlds, np.uint64), routes)
+
+    def reset(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
+        memory.rng[rows] = seeds
+        self.plan(memory, state, rows, np.full(len(rows), ANY_EXIT))
+
+    def plan(self, memory: Plans, state: State, rows: Array, goals: Array) -> None:
+        level = self.game.level
+        plan_routes(level.board, level.routes, state.trail, state.time, rows, goals, *memory)
+
+    def act(self, memory: Plans, state: State, actions: Array) -> None:
+        _follow(self.game.board.moves, state, memory.routes, actions)
+
+    def valid(self, memory: Plans) -> bool:
+        return within(memory.routes, 0, len(self.game.board.degree))
+
+
+@kernel
+def _follow(moves: Array, state: State, routes: Array, actions: Array) -> None:
+    for world in range(len(routes)):
+        if state.outcome[world] == RUNNING:
+            time = state.time[world]
+            actions[world, -1, 0] = action_to(
+                moves, state.trail[world, time], routes[world, time + 1]
+            )
+
+
+class FixedAttacker(RandomAttacker):
+    """Takes one given walk, which may wait, and stays where that ends."""
+
+    def __init__(self, game: "Pursuit", walk: Sequence[Any]) -> None:
+        super().__init__(game)
+        board, streets = game.board, game.level.scenario.streets
+        nodes = [streets.number(node, "the attacker's route node") for node in walk]
+        if nodes[0] != board.attacker_start:
+            start = brief(streets.ids[board.attacker_start])
+            raise ValueError(f"the attacker's route must begin at attacker_start, {start}")
+        if len(nodes) > board.horizon + 1:
+            raise ValueError(f"the attacker's route is longer than the horizon, {board.horizon}")
+        for here, there in pairwise(nodes):
+            if there not in board.moves[here]:
+                hop = f"{brief(streets.ids[here])} to {brief(streets.ids[there])}"
+                raise ValueError(f"the attacker's route goes from {hop}, but no edge does")
+        self._route = np.pad(nodes, (0, board.horizon + 1 - len(nodes)), mode="edge")
+
+    def reset(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
+        memory.routes[rows] = self._route
+
+    def redraw(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
+        super().reset(memory, state, rows, seeds)
+
+
+class ExitRecord(Experience):
+    """How the latest episodes went for each exit, and how often each was the best pick."""
+
+    def __init__(self, reachable: Array) -> None:
+        self.recent = np.empty((0, 2), np.int64)  # exit, escaped
+        self.picks = reachable.astype(np.int64)
+        self._new_episodes = 0
+        self._old_picks = self.picks.copy()
+
+    def add(self, exits: Array, escaped: Array) -> None:
+        self.recent = np.concatenate([self.recent, np.stack([exits, escaped], axis=1)])[-WINDOW:]
+        self._new_episodes = min(self._new_episodes + len(exits), WINDOW)
+
+    def escape_rates(self) -> Array:
+        """An exit that was not tried lately counts as sure, so it gets another try."""
+        exits, escaped = self.recent.T
+        tries = np.bincount(exits, minlength=len(self.picks))
+        escapes = np.bincount(exits, escaped, minlength=len(self.picks))
+        return np.where(tries > 0, escapes / np.maximum(tries, 1), 1.0)
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "recent": self.recent.tolist(),
+            "picks": self.picks.tolist(),
+            "new_episodes": self._new_episodes,
+            "new_picks": (self.picks - self._old_picks).tolist(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if len(state["picks"]) != len(self.picks):
+            raise ValueError("the attacker's statistics are for another scenario's exits")
+        self.recent = np.array(state["recent"], np.int64).reshape(-1, 2)
+        self.picks = np.array(state["picks"], np.int64)
+        self._new_episodes = 0
+        self._old_picks = self.picks.copy()
+
+    def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        splits = [(s["recent"], len(s["recent"]) - s["new_episodes"]) for s in states]
+        past = max((recent[:split] for recent, split in splits), key=len)
+        # Interleaved, so that the window does not fill with the last runner's episodes alone.
+        news = zip_longest(*(recent[split:] for recent, split in splits))
+        recent = past + [episode for turn in news for episode in turn if episode is not None]
+        old_picks = np.max([np.subtract(s["picks"], s["new_picks"]) for s in states], axis=0)
+        return {
+            "version": 1,
+            "recent": recent[-WINDOW:],
+            "picks": (old_picks + np.sum([s["new_picks"] for s in states], axis=0)).tolist(),
+            "new_episodes": 0,
+            "new_picks": [0] * len(old_picks),
+        }
+
+
+class AdaptiveAttacker(RandomAttacker):
+    """Picks an exit by how the exits have served it, and then a random route to that exit."""
+
+    experience: ExitRecord
+
+    def __init__(self, game: "Pursuit") -> None:
+        super().__init__(game)
+        board = game.board
+        self._reachable = board.run_distance[board.attacker_start] <= board.horizon
+        self.experience = ExitRecord(self._reachable)
+
+    def reset(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
+        memory.rng[rows] = seeds
+        rates = np.where(self._reachable, self.experience.escape_rates(), -1.0)
+        best = np.flatnonzero(rates == rates.max())
+        self.plan(memory, state, rows, _pick_exits(memory.rng, rows, best, self.experience.picks))
+
+    def redraw(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
+        super().reset(memory, state, rows, seeds)
+
+    def finish(self, memory: Plans, state: State, rows: Array) -> None:
+        exits = self.game.board.exit_number[memory.routes[rows, -1]]
+        aimed = exits >= 0
+        self.experience.add(exits[aimed], state.outcome[rows][aimed] == ESCAPED)
+
+
+@kernel
+def _pick_exits(rng: Array, rows: Array, best: Array, picks: Array) -> Array:
+    goals = np.empty(len(rows), np.int64)
+    for i, world in enumerate(rows):
+        if uniform(rng, world) < BEST_PICK_CHANCE:
+            goals[i] = best[below(rng, world, len(best))]
+            picks[goals[i]] += 1
+        else:
+            goals[i] = weighted(rng, world, picks)
+    return goals

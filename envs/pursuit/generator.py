@@ -1,0 +1,108 @@
+"""Random grids, and starts and exits for graphs that come without them."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.envs.kernels import Array
+from covey.envs.pursuit.board import FAR, adjacency, distances
+from covey.envs.pursuit.options import PursuitOptions
+from covey.envs.pursuit.scenario import MAX_HORIZON, Scenario, Streets
+
+DEFAULT_HORIZON = 30
+_ATTEMPTS = 200
+
+
+def place(streets: Streets, options: PursuitOptions, given: dict[str, Any]) -> Scenario:
+    """A scenario with the `given` places, and the others drawn from `options.map_seed`.
+
+    Exits lie at half the horizon or more from the attacker, and defenders within half of it.
+    """
+    rng = np.random.default_rng(options.map_seed)
+    graph = adjacency(len(streets.ids), np.array(streets.edges))
+    exits = sorted({streets.number(node, "exit") for node in given.get("exits", ())})
+    if "attacker_start" in given:
+        start = streets.number(given["attacker_start"], "attacker_start")
+    else:
+        start = _draw_start(streets, exits, given.get("horizon", DEFAULT_HORIZON), rng)
+    distance = distances(*graph, np.array([start]), np.array(exits, np.int64))
+    reachable = distance < FAR
+
+    horizon = given.get("horizon")
+    if horizon is None and exits:
+        horizon = min(int(distance[exits].max(where=reachable[exits], initial=0)) + 2, MAX_HORIZON)
+    elif horizon is None:
+        horizon = min(int(distance[reachable].max()) + 1, DEFAULT_HORIZON)
+    farthest = min(horizon, int(distance[reachable].max()))
+    if not exits:
+        ring = np.flatnonzero((distance > farthest // 2) & (distance <= farthest))
+        if not len(ring):
+            raise ValueError("no edge leaves attacker_start; choose another")
+        exits = sorted(rng.permutation(ring)[: options.num_exits].tolist())
+    if "defender_starts" in given:
+        defenders = [streets.number(node, "defender start") for node in given["defender_starts"]]
+    else:
+        defenders = _draw_defenders(distance, farthest, options.num_defenders, rng)
+    return Scenario(streets, start, tuple(defenders), tuple(exits), horizon)
+
+
+def _draw_start(streets: Streets, exits: list[int], horizon: int, rng: np.random.Generator) -> int:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size, edges = len(streets.ids), np.array(streets.edges)
+    if exits:
+        back = distances(*adjacency(size, edges[:, ::-1]), np.array(exits), np.empty(0, np.int64))
+        farthest = back.max(where=back <= horizon, initial=0)
+        fit = (back > farthest // 2) & (back <= farthest)
+    else:
+        # Street maps have one-way stubs at their rim, from which there is nowhere to go.
+        matrix = coo_array((np.ones(len(edges)), edges.T), (size, size))
+        part = connected_components(matrix, connection="strong")[1]
+        has_way_out = np.isin(np.arange(size), edges[:, 0])
+        fit = has_way_out & (part == np.bincount(part[has_way_out]).argmax())
+    if not fit.any():
+        raise ValueError("no node can reach an exit; choose other exits")
+    return int(rng.choice(np.flatnonzero(fit)))
+
+
+def _draw_defenders(
+    distance: Array, farthest: int, count: int, rng: np.random.Generator
+) -> list[int]:
+    near = np.flatnonzero((distance >= min(2, farthest)) & (distance <= max(2, farthest // 2)))
+    return rng.choice(near, count, replace=len(near) < count).tolist()
+
+
+def random_grid(options: PursuitOptions, given: dict[str, Any]) -> Scenario:
+    """A square grid with edges kept at random, the attacker in the middle and exits on the rim."""
+    size = options.grid_size
+    rng = np.random.default_rng(options.map_seed)
+    cells = np.arange(size * size).reshape(size, size)
+    rim = np.setdiff1d(cells, cells[1:-1, 1:-1])
+    middle = int(cells[size // 2, size // 2])
+    horizon = given.get("horizon", size)
+    kinds = [
+        (cells[:, :-1], cells[:, 1:], options.side_probability),
+        (cells[:-1], cells[1:], options.side_probability),
+        (cells[:-1, :-1], cells[1:, 1:], options.diagonal_probability),
+        (cells[:-1, 1:], cells[1:, :-1], options.diagonal_probability),
+    ]
+    for _ in range(_ATTEMPTS):
+        edges = np.concatenate(
+            [np.stack([a, b], axis=-1)[rng.random(a.shape) < chance] for a, b, chance in kinds]
+        )
+        graph = adjacency(cells.size, np.concatenate([edges, edges[:, ::-1]]))
+        distance = distances(*graph, np.array([middle]), np.empty(0, np.int64))
+        near_rim = rim[distance[rim] <= horizon]
+        if "exits" in given or len(near_rim) >= min(options.num_exits, len(rim) // 2):
+            break
+    else:
+        raise ValueError(
+            "no random grid let the attacker reach enough exits; "
+            "raise side_probability or horizon, or lower num_exits"
+        )
+    positions: Any = {n + 1: (float(n % size), float(-(n // size))) for n in range(cells.size)}
+    streets = Streets.from_edges((edges + 1).tolist(), False, positions, positions)
+    exits = (rng.permutation(near_rim)[: options.num_exits] + 1).tolist()
+    drawn = {"attacker_start": middle + 1, "exits": exits, "horizon": horizon}
+    return place(streets, options, drawn | given)

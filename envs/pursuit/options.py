@@ -1,0 +1,65 @@
+"""The options of Pursuit-v0."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import Field, field_serializer, field_validator
+
+from covey.envs.options import Options
+from covey.envs.pursuit.scenario import (
+    MAX_DEFENDERS,
+    MAX_EXITS,
+    MAX_HORIZON,
+    Scenario,
+    node_id,
+)
+
+MAX_SIGNALS = 16
+
+DefenderStarts = Annotated[list[Any], Field(min_length=1, max_length=MAX_DEFENDERS)]
+Exits = Annotated[list[Any], Field(min_length=1, max_length=MAX_EXITS)]
+Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
+
+
+class PursuitOptions(Options):
+    scenario: Any = Field(
+        "grid7",
+        description="a built-in name, 'random_grid', a JSON, YAML or GraphML file, a mapping in "
+        "the JSON format, or a networkx graph",
+    )
+    attacker: Any = Field(
+        "random", description="'random', 'adaptive', a route as a list of nodes, or None (an agent)"
+    )
+    defenders: str | None = Field(
+        None, description="a built-in player for the defenders, or None (agents)"
+    )
+    signals: int = Field(
+        1, ge=1, le=MAX_SIGNALS, description="values of a random signal that only defenders see"
+    )
+
+    attacker_start: Any = Field(None, description="replaces the scenario's")
+    defender_starts: DefenderStarts | None = Field(None, description="replaces the scenario's")
+    exits: Exits | None = Field(None, description="replaces the scenario's")
+    horizon: Horizon | None = Field(None, description="replaces the scenario's")
+
+    map_seed: int = Field(0, ge=0, description="seeds 'random_grid', and what a graph leaves open")
+    num_defenders: int = Field(4, ge=1, le=MAX_DEFENDERS, description="when placed by seed")
+    num_exits: int = Field(10, ge=1, le=MAX_EXITS, description="the most, when placed by seed")
+    grid_size: int = Field(7, ge=3, le=400, description="nodes along a side of 'random_grid'")
+    side_probability: float = Field(0.5, gt=0, le=1, description="of each side edge in that grid")
+    diagonal_probability: float = Field(0.1, ge=0, le=1, description="of each diagonal edge")
+
+    @field_validator("attacker")
+    @classmethod
+    def _name_or_route(cls, attacker: Any) -> Any:
+        if attacker is None or isinstance(attacker, str):
+            return attacker
+        if hasattr(attacker, "tolist"):
+            attacker = attacker.tolist()
+        if not isinstance(attacker, list | tuple) or not 0 < len(attacker) <= MAX_HORIZON + 1:
+            raise ValueError("give 'random', 'adaptive', a list of nodes, or None")
+        return [node_id(node) for node in attacker]
+
+    @field_serializer("scenario", when_used="json")
+    def _scenario_as_data(self, scenario: Any) -> Any:
+        return scenario.to_json() if isinstance(scenario, Scenario) else os.fspath(scenario)

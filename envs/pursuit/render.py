@@ -1,0 +1,91 @@
+"""Pictures of a pursuit, drawn without a display."""
+
+import functools
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from covey.envs.kernels import Array
+from covey.envs.pursuit.board import FAR, adjacency, distances
+from covey.envs.pursuit.level import Level
+from covey.envs.pursuit.rules import CAUGHT, ESCAPED, TIMED_OUT, State
+
+SIZE, MARGIN, CAPTION = 480, 28, 32
+PAPER, STREET, INK = "#fbfaf7", "#b9bdc4", "#22262e"
+EXIT, DEFENDER, ATTACKER = "#2e9e5b", "#2563c9", "#e0452b"
+_SCALE = 2  # drawn large and then reduced, since Pillow does not smooth lines
+_WHOLE_MAP_NODES = 1000  # a larger map shows only the part around the attacker
+_ENDINGS = {CAUGHT: "caught", ESCAPED: "escaped", TIMED_OUT: "out of time"}
+
+
+def render(level: Level, state: State, world: int) -> Array:
+    streets, points, radius = _background(level)
+    image = streets.copy()
+    draw = ImageDraw.Draw(image)
+    time = int(state.time[world])
+    trail = [tuple(point) for point in points[state.trail[world, : time + 1]]]
+    draw.line(trail, ATTACKER, round(radius / 2), joint="curve")
+    for node in state.defenders[world]:
+        draw.circle(tuple(points[node]), radius, DEFENDER, PAPER, _SCALE)
+    draw.circle(trail[-1], radius * 0.7, ATTACKER, PAPER, _SCALE)
+    caption = f"step {time} of {level.board.horizon}"
+    if ending := _ENDINGS.get(int(state.outcome[world])):
+        caption += f": {ending}"
+    draw.text((MARGIN * _SCALE, (SIZE + 8) * _SCALE), caption, INK, _font(), "lm")
+    return np.array(image.reduce(_SCALE))
+
+
+@functools.cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(15 * _SCALE)
+
+
+@functools.lru_cache(maxsize=4)
+def _background(level: Level) -> tuple[Image.Image, Array, float]:
+    """The streets and exits, each node's pixel, and the radius of a marker."""
+    scenario = level.scenario
+    streets, edges = scenario.streets, np.array(scenario.streets.edges)
+    size = len(streets.ids)
+    both_ways = adjacency(size, np.concatenate([edges, edges[:, ::-1]]))
+    near = np.ones(size, np.bool_)
+    if size > _WHOLE_MAP_NODES:
+        start = np.array([scenario.attacker_start])
+        near = distances(*both_ways, start, start[:0]) <= scenario.horizon
+        near[[*scenario.defender_starts, *scenario.exits]] = True
+    where = np.array(streets.positions) if streets.positions else _lay_out(both_ways, near)
+    where = where * [1, -1]
+    low, high = where[near].min(axis=0), where[near].max(axis=0)
+    points = (where - (low + high) / 2) / ((high - low).max() or 1) * (SIZE - 2 * MARGIN)
+    points = (points + SIZE / 2).clip(-10 * SIZE, 10 * SIZE) * _SCALE
+
+    radius = float(np.clip(90 / np.sqrt(near.sum()), 6, 12)) * _SCALE
+    image = Image.new("RGB", (SIZE * _SCALE, (SIZE + CAPTION) * _SCALE), PAPER)
+    draw = ImageDraw.Draw(image)
+    for a, b in edges[near[edges].all(axis=1)]:
+        draw.line([*points[a], *points[b]], STREET, round(radius / 6))
+    for point in points[near] if near.sum() <= 500 else ():
+        draw.circle(tuple(point), radius / 3.5, STREET)
+    for point in points[list(scenario.exits)]:
+        draw.rectangle([*(point - radius * 1.2), *(point + radius * 1.2)], None, EXIT, 3 * _SCALE)
+    right = (SIZE - MARGIN) * _SCALE
+    for word, colour in (("exits", EXIT), ("defenders", DEFENDER), ("attacker", ATTACKER)):
+        draw.text((right, (SIZE + 8) * _SCALE), word, colour, _font(), "rm")
+        right -= round(draw.textlength(word + "   ", _font()))
+    return image, points, radius
+
+
+def _lay_out(graph: tuple[Array, Array], shown: Array) -> Array:
+    """Positions (N, 2) whose distances resemble those in the graph, by pivot scaling."""
+    nodes = np.flatnonzero(shown)
+    pivots = nodes[np.linspace(0, len(nodes) - 1, min(len(nodes), 50)).astype(int)]
+    hops = np.stack([distances(*graph, pivot, pivot[:0]) for pivot in pivots[:, None]], 1)[nodes]
+    squares = np.minimum(hops, hops[hops < FAR].max() + 1).astype(float) ** 2
+    squares -= squares.mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    vectors, lengths, _ = np.linalg.svd(squares, full_matrices=False)
+    flat = vectors[:, :2] * np.sqrt(lengths[:2])
+    # Nodes with equal distances to every pivot would hide each other.
+    jitter = np.random.default_rng(0).normal(size=flat.shape) * np.ptp(flat) / (4 * len(nodes) + 20)
+    where = np.zeros((len(shown), 2))
+    where[nodes] = flat + jitter
+    return where

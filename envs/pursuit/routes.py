@@ -1,0 +1,139 @@
+"""The attacker's routes: simple paths that end at the first exit they touch, within the horizon.
+
+Where there are few enough they are listed once and drawn uniformly. Otherwise each is found by a
+random depth-first search, in time that grows with the graph and not with the number of routes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.kernels import Array, below, inline, kernel
+from covey.envs.pursuit.board import Board
+
+ANY_EXIT = -1
+MAX_LISTED_NODES = 4_000_000  # routes times (horizon + 1)
+_MAX_LISTING_STEPS = 20_000_000
+
+
+class Routes(NamedTuple):
+    """All R routes, or none if they are too many."""
+
+    nodes: Array  # (R, horizon + 1) in lexicographic order; a route stays on its exit
+    by_exit: Array  # (R,) row numbers, sorted by exit
+    first: Array  # (E + 1,) where each exit's rows begin in `by_exit`
+
+
+def list_routes(board: Board) -> Routes:
+    nodes = _list_routes(board, MAX_LISTED_NODES // (board.horizon + 1))
+    exit_of = board.exit_number[nodes[:, -1]]
+    by_exit = np.argsort(exit_of, kind="stable")
+    first = np.searchsorted(exit_of[by_exit], np.arange(board.run_distance.shape[1] + 1))
+    return Routes(nodes, by_exit, first)
+
+
+@kernel
+def _list_routes(board: Board, limit: int) -> Array:
+    found = np.empty((limit, board.horizon + 1), np.int32)
+    path = np.empty(board.horizon + 1, np.int32)
+    tried = np.zeros(board.horizon + 1, np.int32)
+    on_path = np.zeros(len(board.degree), np.bool_)
+    path[0] = board.attacker_start
+    on_path[path[0]] = True
+    count = time = 0
+    for _ in range(_MAX_LISTING_STEPS):
+        node = path[time]
+        if tried[time] == board.degree[node]:
+            if time == 0:
+                return found[:count].copy()
+            on_path[node] = False
+            time -= 1
+            continue
+        target = board.moves[node, tried[time]]
+        tried[time] += 1
+        if on_path[target] or time + 1 + board.escape_distance[target] > board.horizon:
+            continue
+        if board.exit_number[target] < 0:
+            time += 1
+            path[time], tried[time], on_path[target] = target, 0, True
+        elif count == limit:
+            break
+        else:
+            for t in range(board.horizon + 1):
+                found[count, t] = path[t] if t <= time else target
+            count += 1
+    return found[:0].copy()
+
+
+@inline
+def _first_at_least(nodes: Array, low: int, high: int, time: int, node: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        if nodes[middle, time] < node:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def plan_routes(
+    board: Board,
+    routes: Routes,
+    trail: Array,
+    time: Array,
+    rows: Array,
+    goals: Array,
+    rng: Array,
+    plans: Array,
+) -> None:
+    """For each of `rows`, continue `trail` at random into `plans` (W, horizon + 1).
+
+    `goals[i]` is the number of the exit to make for, or ANY_EXIT. An attacker that can no longer
+    reach it by a simple path stays where it is.
+    """
+    listed = routes.nodes
+    for i, world in enumerate(rows):
+        now, goal = time[world], goals[i]
+        low, high = 0, len(listed)
+        for t in range(1, now + 1):
+            low = _first_at_least(listed, low, high, t, trail[world, t])
+            high = _first_at_least(listed, low, high, t, trail[world, t] + 1)
+        route = -1
+        if goal == ANY_EXIT and low < high:
+            route = low + below(rng, world, high - low)
+        elif goal != ANY_EXIT and now == 0 and routes.first[goal] < routes.first[goal + 1]:
+            count = routes.first[goal + 1] - routes.first[goal]
+            route = routes.by_exit[routes.first[goal] + below(rng, world, count)]
+        for t in range(board.horizon + 1):
+            plans[world, t] = listed[route, t] if route >= 0 else trail[world, min(t, now)]
+        if route < 0:
+            _search_route(board, plans[world], now, goal, rng, world)
+
+
+@kernel
+def _search_route(board: Board, plan: Array, now: int, goal: int, rng: Array, row: int) -> None:
+    # A node that led nowhere at some time leads nowhere later either, which bounds the search.
+    closed_from = np.full(len(board.degree), board.horizon + 1, np.int16)
+    for t in range(now + 1):
+        closed_from[plan[t]] = 0
+    time = now
+    while board.exit_number[plan[time]] < 0:
+        node = plan[time]
+        options, chosen = 0, -1
+        for action in range(board.degree[node]):
+            target = board.moves[node, action]
+            left = board.escape_distance[target] if goal < 0 else board.run_distance[target, goal]
+            if time + 1 < closed_from[target] and time + 1 + left <= board.horizon:
+                options += 1
+                if below(rng, row, options) == 0:
+                    chosen = target
+        if chosen >= 0:
+            time += 1
+            plan[time] = chosen
+            closed_from[chosen] = time
+        elif time > now:
+            time -= 1
+        else:
+            break
+    plan[time:] = plan[time]

@@ -1,0 +1,145 @@
+"""The rules of Pursuit. Agents 0 to D - 1 are the defenders, and agent D is the attacker."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.game import ACTING, TERMINATED
+from covey.envs.kernels import Array, below, inline, kernel, stream
+from covey.envs.pursuit.board import Board
+
+RUNNING, CAUGHT, ESCAPED, TIMED_OUT = range(4)
+
+SIGNAL_RANGE = 720_720  # divisible by 1 to 16, so `signal % signals` is uniform
+_SIGNAL_STREAM, _REDRAW_STREAM = 1, 2
+
+
+class State(NamedTuple):
+    status: Array  # (W, D + 1)
+    time: Array  # (W,) moves made so far
+    trail: Array  # (W, horizon + 1) the attacker's node at each time; 0 beyond `time`
+    defenders: Array  # (W, D)
+    outcome: Array  # (W,)
+    signal: Array  # (W,) drawn at reset, and known to the defenders only
+
+
+def allocate(board: Board, worlds: int) -> State:
+    defenders = len(board.defender_starts)
+    return State(
+        status=np.zeros((worlds, defenders + 1), np.int8),
+        time=np.zeros(worlds, np.int32),
+        trail=np.zeros((worlds, board.horizon + 1), np.int32),
+        defenders=np.zeros((worlds, defenders), np.int32),
+        outcome=np.full(worlds, TIMED_OUT, np.int8),
+        signal=np.zeros(worlds, np.int32),
+    )
+
+
+@inline
+def draw_signal(seed: np.uint64) -> int:
+    return int(stream(seed, _SIGNAL_STREAM) % np.uint64(SIGNAL_RANGE))
+
+
+@kernel
+def reset(board: Board, state: State, rows: Array, seeds: Array) -> None:
+    for i, world in enumerate(rows):
+        for time in range(board.horizon + 1):
+            state.trail[world, time] = 0
+        state.trail[world, 0] = board.attacker_start
+        for defender, start in enumerate(board.defender_starts):
+            state.defenders[world, defender] = start
+        for agent in range(state.status.shape[1]):
+            state.status[world, agent] = ACTING
+        state.time[world] = 0
+        state.outcome[world] = RUNNING
+        state.signal[world] = draw_signal(seeds[i])
+
+
+@kernel
+def step(board: Board, state: State, actions: Array, rewards: Array) -> None:
+    attacker = state.defenders.shape[1]
+    for world in range(len(state.time)):
+        if state.outcome[world] != RUNNING:
+            continue
+        time = state.time[world] + 1
+        node = board.moves[state.trail[world, time - 1], actions[world, attacker, 0]]
+        state.time[world] = time
+        state.trail[world, time] = node
+        caught = False
+        for defender in range(attacker):
+            post = board.moves[state.defenders[world, defender], actions[world, defender, 0]]
+            state.defenders[world, defender] = post
+            caught |= post == node
+
+        if caught:
+            state.outcome[world] = CAUGHT
+        elif board.exit_number[node] >= 0:
+            state.outcome[world] = ESCAPED
+        elif time == board.horizon:
+            state.outcome[world] = TIMED_OUT
+        else:
+            continue
+        win = 0.0 if state.outcome[world] == ESCAPED else 1.0
+        for defender in range(attacker):
+            rewards[world, defender] = win
+            state.status[world, defender] = TERMINATED
+        rewards[world, attacker] -= win
+        state.status[world, attacker] = TERMINATED
+
+
+@kernel
+def legal(board: Board, state: State, out: Array) -> None:
+    attacker = state.defenders.shape[1]
+    for world in range(len(state.time)):
+        for agent in range(attacker + 1):
+            if agent == attacker:
+                node = state.trail[world, state.time[world]]
+            else:
+                node = state.defenders[world, agent]
+            for action in range(board.degree[node]):
+                out[world, agent, 0, action] = True
+
+
+@inline
+def action_to(moves: Array, node: int, target: int) -> int:
+    """The action that leads from `node` to `target`, or stays put if none does."""
+    stay = 0
+    for action in range(moves.shape[1] - 1, -1, -1):
+        if moves[node, action] == node:
+            stay = action
+    for action in range(moves.shape[1]):
+        if moves[node, action] == target:
+            return action
+    return stay
+
+
+@kernel
+def redraw_defenders(board: Board, state: State, seeds: Array) -> None:
+    """Put each defender at the end of a random walk that has not met the attacker."""
+    size = len(board.degree)
+    rng = np.empty(1, np.uint64)
+    for world in range(len(state.time)):
+        now = state.time[world]
+        state.signal[world] = draw_signal(seeds[world])
+        if state.outcome[world] != RUNNING:
+            continue
+        # clear[t, n]: from n at time t, a defender can go on missing the attacker until now.
+        clear = np.ones((now + 1, size), np.bool_)
+        for time in range(now, 0, -1):
+            clear[time, state.trail[world, time]] = False
+            for node in range(size):
+                onward = False
+                for action in range(board.degree[node]):
+                    onward |= clear[time, board.moves[node, action]]
+                clear[time - 1, node] = onward
+        rng[0] = stream(seeds[world], _REDRAW_STREAM)
+        for defender, node in enumerate(board.defender_starts):
+            for time in range(1, now + 1):
+                found, chosen = 0, node
+                for action in range(board.degree[node]):
+                    if clear[time, board.moves[node, action]]:
+                        found += 1
+                        if below(rng, 0, found) == 0:
+                            chosen = board.moves[node, action]
+                node = chosen
+            state.defenders[world, defender] = node

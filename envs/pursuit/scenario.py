@@ -1,0 +1,140 @@
+"""A pursuit scenario: the graph, where everyone starts, the exits and the horizon."""
+
+import hashlib
+import math
+import numbers
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from covey.envs.options import brief
+
+MAX_NODES = 200_000
+MAX_EDGES = 2_000_000
+MAX_DEGREE = 255
+MAX_DEFENDERS = 64
+MAX_EXITS = 256
+MAX_HORIZON = 1_000
+
+Node = int | float | str | tuple[Any, ...]
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+
+
+def node_id(value: Any, nested: bool = False) -> Node:
+    """One spelling for each id: 7, 7.0 and "7" are the same node, whatever the file format."""
+    if type(value) is int:
+        return value
+    if isinstance(value, str):
+        return int(value) if _INTEGER.fullmatch(value) else str(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
+        return math.floor(value) if value == math.floor(value) else float(value)
+    if isinstance(value, list | tuple) and not nested and len(value) <= 8:
+        return tuple(node_id(part, nested=True) for part in value)
+    raise ValueError(f"{brief(value)} cannot be a node id; use a number, a string or a tuple")
+
+
+def _order(node: Node) -> tuple[int, Any]:
+    if isinstance(node, tuple):
+        return 2, [_order(part) for part in node]
+    return int(isinstance(node, str)), node
+
+
+@dataclass(frozen=True, repr=False)
+class Streets:
+    """A graph whose nodes are numbered in the order of their ids."""
+
+    ids: tuple[Node, ...]
+    edges: tuple[tuple[int, int], ...]  # one-way, sorted, with no loops or repeats
+    positions: tuple[tuple[float, float], ...] | None = None  # for drawing only
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Iterable[Any],
+        directed: bool,
+        nodes: Iterable[Any] = (),
+        positions: Mapping[Node, tuple[float, float]] | None = None,
+    ) -> "Streets":
+        pairs = set()
+        for count, edge in enumerate(edges):
+            if count >= MAX_EDGES:
+                raise ValueError(f"the graph has more than the limit of {MAX_EDGES:,} edges")
+            if not isinstance(edge, list | tuple) or len(edge) != 2:
+                raise ValueError(f"the edge {brief(edge)} must be a pair of node ids")
+            pairs.add((node_id(edge[0]), node_id(edge[1])))
+        known = {node for pair in pairs for node in pair} | {node_id(node) for node in nodes}
+        if len(known) > MAX_NODES:
+            raise ValueError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
+        ids = tuple(sorted(known, key=_order))
+        number = {node: index for index, node in enumerate(ids)}
+        numbered = {(number[a], number[b]) for a, b in pairs if a != b}
+        if not numbered:
+            raise ValueError("the graph has no edges; give one at least")
+        if not directed:
+            numbered |= {(b, a) for a, b in numbered}
+        placed = positions is not None and known <= positions.keys()
+        where = tuple(positions[node] for node in ids) if positions and placed else None
+        return cls(ids, tuple(sorted(numbered)), where)
+
+    @cached_property
+    def _numbers(self) -> dict[Node, int]:
+        return {node: index for index, node in enumerate(self.ids)}
+
+    def number(self, node: Any, role: str) -> int:
+        """The number of the node with this id. `role` says in a message what it was for."""
+        if (found := self._numbers.get(node_id(node))) is None:
+            raise ValueError(
+                f"{role} {brief(node)} is not in the graph; "
+                f"use one of its node ids, such as {brief(self.ids[0])}"
+            )
+        return found
+
+
+@dataclass(frozen=True, repr=False)
+class Scenario:
+    """Nodes are given by their numbers in `streets`."""
+
+    streets: Streets
+    attacker_start: int
+    defender_starts: tuple[int, ...]
+    exits: tuple[int, ...]
+    horizon: int
+
+    def __post_init__(self) -> None:
+        if self.attacker_start in self.exits:
+            node = brief(self.streets.ids[self.attacker_start])
+            raise ValueError(f"attacker_start {node} is an exit; move one of them")
+
+    def __repr__(self) -> str:
+        return f"Scenario({len(self.streets.ids)} nodes, {self.digest})"
+
+    def __deepcopy__(self, memo: Any) -> "Scenario":
+        return self
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the game that is played, whatever the nodes are called or where they are drawn."""
+        streets = len(self.streets.ids), self.streets.edges
+        game = streets, self.attacker_start, self.defender_starts, self.exits, self.horizon
+        return hashlib.sha256(repr(game).encode()).hexdigest()[:12]
+
+    def to_json(self) -> dict[str, Any]:
+        """In the format of a scenario file."""
+        ids = self.streets.ids
+        return {
+            "version": 1,
+            "attacker_start": ids[self.attacker_start],
+            "defender_starts": [ids[node] for node in self.defender_starts],
+            "exits": [ids[node] for node in self.exits],
+            "horizon": self.horizon,
+            "directed": True,
+            "nodes": ids,
+            "positions": self.streets.positions,
+            "edges": [(ids[a], ids[b]) for a, b in self.streets.edges],
+        }

@@ -1,0 +1,106 @@
+"""The games by id, and their registration with gymnasium, PettingZoo and Tune."""
+
+import functools
+import pkgutil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import gymnasium
+import pettingzoo
+
+from covey.envs.game import Game
+from covey.envs.options import Options, unknown, validate
+from covey.envs.pettingzoo_faces import GameAECEnv, GameParallelEnv
+
+if TYPE_CHECKING:
+    from covey.envs.rllib_face import GameMultiAgentEnv
+
+NAMESPACE = "covey/"
+
+
+class Entry(NamedTuple):
+    """Names are "module:attribute", so that a game is imported only when it is used."""
+
+    build: str  # takes the options, returns the Game
+    options: str
+    summary: str
+    small: dict[str, Any]  # options under which the shared tests are quick
+
+
+GAMES = {
+    "Pursuit-v0": Entry(
+        "covey.envs.pursuit.game:build",
+        "covey.envs.pursuit.options:PursuitOptions",
+        "Defenders intercept an attacker on a graph before it reaches an exit",
+        {},
+    ),
+}
+
+
+def canonical_id(id: str) -> str:
+    name = str(id).removeprefix("covey.envs:").removeprefix(NAMESPACE)
+    if name not in GAMES:
+        raise unknown("environment", name, GAMES)
+    return name
+
+
+def options_type(id: str) -> type[Options]:
+    return pkgutil.resolve_name(GAMES[canonical_id(id)].options)
+
+
+def make_game(id: str, /, **options: Any) -> Game[Any]:
+    """The rules of `id` over any number of worlds."""
+    id = canonical_id(id)
+    build = pkgutil.resolve_name(GAMES[id].build)
+    return build(validate(options_type(id), options, f"{id} option"))
+
+
+def parallel_env(id: str, /, render_mode: str | None = None, **options: Any) -> GameParallelEnv:
+    """`id` as a PettingZoo parallel environment."""
+    return GameParallelEnv(make_game(id, **options), render_mode)
+
+
+def aec_env(id: str, /, render_mode: str | None = None, **options: Any) -> GameAECEnv:
+    """`id` as a PettingZoo AEC environment."""
+    return GameAECEnv(make_game(id, **options), render_mode)
+
+
+def rllib_env(
+    id: str, /, masks: bool = False, render_mode: str | None = None, **options: Any
+) -> "GameMultiAgentEnv":
+    """`id` as an RLlib `MultiAgentEnv`."""
+    from covey.envs.rllib_face import GameMultiAgentEnv
+
+    return GameMultiAgentEnv(make_game(id, **options), masks, render_mode)
+
+
+def register_envs() -> None:
+    """Make "Pursuit-v0", "covey/Pursuit-v0" and so on known to Tune.
+
+    Tune forgets them at `ray.shutdown()`; `start_ray` calls this each time.
+    """
+    from ray.tune.registry import register_env
+
+    for id in GAMES:
+        for name in (id, NAMESPACE + id):
+            register_env(name, functools.partial(_from_env_context, id))
+
+
+def _from_env_context(id: str, context: Any) -> "GameMultiAgentEnv":
+    from ray.rllib.env.env_context import EnvContext
+
+    from covey.envs.rllib_face import GameMultiAgentEnv
+
+    runner = getattr(context, "worker_index", 0)
+    return GameMultiAgentEnv(EnvContext({**context, "game": id}, worker_index=runner))
+
+
+def register_on_import() -> None:
+    """Register with gymnasium and PettingZoo, which costs no further import."""
+    for id in GAMES:
+        name = NAMESPACE + id
+        # gymnasium's wrappers assume a single agent.
+        gymnasium.register(
+            name, functools.partial(rllib_env, id), disable_env_checker=True, order_enforce=False
+        )
+        pettingzoo.register("parallel", name, functools.partial(parallel_env, id))
+        pettingzoo.register("aec", name, functools.partial(aec_env, id))

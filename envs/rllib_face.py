@@ -1,0 +1,128 @@
+"""A Game as an RLlib `MultiAgentEnv`. Importing this module loads Ray."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+from covey.envs.face import Face
+from covey.envs.game import ACTING, TERMINATED, TRUNCATED, Game, Group
+from covey.envs.kernels import Array
+from covey.envs.options import check_seed
+from covey.envs.registry import make_game
+
+ByAgent = dict[str, Any]
+
+#: The keys of an `env_config` that are the face's and not the game's.
+FACE_OPTIONS = ("masks", "render_mode")
+
+
+def masked_space(group: Group) -> spaces.Dict:
+    """The observation space under `masks=True`."""
+    mask = spaces.Box(0, 1, (group.units * group.choices,), np.int8)
+    return spaces.Dict(observation=group.observation_space, action_mask=mask)
+
+
+def game_of(env_config: Mapping[str, Any]) -> Game[Any]:
+    """The game of an `env_config`, which has its id under "game"."""
+    options = {key: value for key, value in env_config.items() if key not in FACE_OPTIONS}
+    if "game" not in options:
+        raise ValueError("env_config names no game; add its id under 'game'")
+    return make_game(options.pop("game"), **options)
+
+
+class GameMultiAgentEnv(Face, MultiAgentEnv):
+    """Only agents that must act, or have just ended, get an observation, with all reward owed.
+
+    Takes a Game, or an `env_config` with the id under "game". Observations are flat float32
+    vectors, which RLlib's default model accepts. With `masks=True` they are dicts of the game's
+    own "observation" and a flat "action_mask".
+    """
+
+    _episode_fields = ("agents", "_owed", "_has_acted")
+
+    def __init__(
+        self,
+        game: Game[Any] | Mapping[str, Any],
+        masks: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        MultiAgentEnv.__init__(self)
+        self._runner = getattr(game, "worker_index", 0) or 0
+        if isinstance(game, Mapping):
+            masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
+            game = game_of(game)
+        if not isinstance(masks, bool):
+            raise ValueError(f"option 'masks' must be True or False, not {masks!r}")
+        self._masks = masks
+        self._open(game, render_mode)
+        self.agents = list(self.possible_agents)
+        self.observation_space = spaces.Dict(self.observation_spaces)
+        self.action_space = spaces.Dict(self.action_spaces)
+
+    def _observation_space(self, group: Group) -> spaces.Space[Any]:
+        if self._masks:
+            return masked_space(group)
+        box = group.observation_space
+        return spaces.Box(box.low.ravel().astype("f4"), box.high.ravel().astype("f4"))
+
+    def _present(self, view: Array, mask: Any) -> Any:
+        if not self._masks:
+            return view.astype(np.float32, copy=False).ravel()
+        return {"observation": view, "action_mask": mask if mask is None else np.ravel(mask)}
+
+    def _look(self, agents: Any) -> tuple[ByAgent, ByAgent]:
+        observations, infos = super()._look(agents)
+        if self._masks and not self.game.masked:
+            for agent, seen in observations.items():
+                group = self._groups[self._number[agent]]
+                seen["action_mask"] = np.ones(group.units * group.choices, np.int8)
+        return observations, infos
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        # RLlib checks each new environment with exactly this call. Were its seed to stay in force,
+        # all runners of an unseeded run would go on to play the same episodes.
+        probe = seed == 42 and options == {}
+        if seed is not None and self._runner:
+            # RLlib gives seed + runner + world, so runners would share most of their seeds.
+            mixed = np.random.SeedSequence(check_seed(seed), spawn_key=(self._runner,))
+            seed = int(mixed.generate_state(1, np.uint64)[0])
+        self._start(seed)
+        if probe:
+            self._seeds = np.random.default_rng()
+        self._owed = np.zeros(len(self.possible_agents))
+        self._has_acted: set[int] = set()
+        self._skip_idle_steps()
+        self.agents = [self.possible_agents[agent] for agent in self._live()]
+        return self._look(self._acting())
+
+    def step(
+        self, action_dict: Mapping[str, Any]
+    ) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        before, acting = self._live(), self._acting()
+        rewards = self._advance(action_dict)
+        self._owed += rewards
+        self._has_acted.update(acting)
+        self._skip_idle_steps()
+        live = self._live()
+        # RLlib loses the reward of an agent that ends without a final observation, and has no
+        # step to credit before an agent's first action.
+        ended = [agent for agent in before if self._status[agent] in (TERMINATED, TRUNCATED)]
+        told = sorted([*self._acting(), *self._has_acted.intersection(ended)])
+        paid = {}
+        for agent in self._has_acted.intersection(told):
+            paid[self.possible_agents[agent]] = float(self._owed[agent])
+            self._owed[agent] = 0
+        self.agents = [self.possible_agents[agent] for agent in sorted({*live, *told})]
+        observations, infos = self._look(told)
+        terminated, truncated = self._ends(told)
+        cut = any(truncated.values())
+        terminated["__all__"] = not live and not cut
+        truncated["__all__"] = not live and cut
+        return observations, paid, terminated, truncated, infos
+
+    def _skip_idle_steps(self) -> None:
+        while ACTING not in self._status and self._live():
+            self._owed += self._advance({})

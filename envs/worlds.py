@@ -1,0 +1,72 @@
+"""The batch face: many worlds of one game, stepped together as arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.envs.game import Game
+from covey.envs.kernels import Array, next_seeds
+from covey.envs.options import check_seed
+
+
+class Worlds:
+    """`count` running episodes, with their returns so far. Nothing restarts by itself.
+
+    Each world draws its episodes from a stream of its own, which depends on `seed`, `runner` and
+    the world's number, but not on `count`.
+    """
+
+    def __init__(
+        self, game: Game[Any], count: int, seed: int | None = None, runner: int = 0
+    ) -> None:
+        if count < 1:
+            raise ValueError(f"count must be at least 1, not {count}")
+        self.game = game
+        self.count = count
+        self.state = game.allocate(count)
+        self.returns = np.zeros((count, len(game.agents)))
+        self.lengths = np.zeros(count, np.int64)
+        entropy = None if seed is None else check_seed(seed)
+        sequence = np.random.SeedSequence(entropy, spawn_key=(runner,))
+        self._rng = sequence.generate_state(count, np.uint64)
+        self._pairs = [
+            (np.repeat(np.arange(count), len(group.agents)), np.tile(group.agents, count))
+            for group in game.groups
+        ]
+        self._over = np.ones(count, np.bool_)
+        self.reset()
+
+    def reset(self, rows: Any = None, seeds: Any = None) -> None:
+        """Start new episodes in `rows` (default: all), from `seeds` or the worlds' own streams."""
+        rows = np.arange(self.count) if rows is None else np.arange(self.count)[rows]
+        self.game.reset(self.state, rows, next_seeds(self._rng, rows) if seeds is None else seeds)
+        self.returns[rows] = 0
+        self.lengths[rows] = 0
+        self._over[rows] = False
+
+    def step(self, actions: Any) -> tuple[Array, Array]:
+        """Take `actions` (W, A) or (W, A, U). Return rewards (W, A) and the rows that ended."""
+        rewards = self.game.step(self.state, actions)
+        self.returns += rewards
+        self.lengths += ~self._over
+        over = self.game.over(self.state)
+        ended = np.flatnonzero(over & ~self._over)
+        self._over = over
+        if len(ended):
+            self.game.finish(self.state, ended)
+        return rewards, ended
+
+    def observe(self) -> dict[str, Array]:
+        """For each group, what all its agents see: (W, agents in the group, *shape)."""
+        return {
+            group.name: self.game.observe(self.state, *pairs).reshape(
+                self.count, -1, *group.observation_space.shape
+            )
+            for group, pairs in zip(self.game.groups, self._pairs, strict=True)
+        }
+
+    def legal(self) -> Array:
+        return self.game.legal(self.state)
+
+    def status(self) -> Array:
+        return self.game.status(self.state)
