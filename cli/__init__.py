@@ -1,0 +1,1 @@
+"""The `covey` command: argument parsing and printing only."""

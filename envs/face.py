@@ -48,7 +48,6 @@ class Face:
         self._groups = groups
         self._state: Any = None
         self._status: list[int] = []
-        self._returns = np.zeros((1, len(game.agents)))
         self._seeds = np.random.default_rng()
 
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
@@ -84,7 +83,6 @@ class Face:
         fields = {name: getattr(self, name) for name in self._episode_fields}
         return self.game.snapshot(self.game_state) | {
             "face": copy.deepcopy(fields),
-            "returns": self._returns.copy(),
             "seeds": self._seeds.bit_generator.state,
         }
 
@@ -93,16 +91,10 @@ class Face:
         if set(state.get("face", ())) != set(self._episode_fields):
             raise ValueError("the state is from another kind of environment; use this kind's")
         self._seeds.bit_generator.state = state["seeds"]
-        self._returns = np.array(state["returns"], np.float64)
         self._state = restored
         self._status = self.game.status(restored)[0].tolist()
         for name, value in copy.deepcopy(state["face"]).items():
             setattr(self, name, value)
-
-    def episode_metrics(self) -> dict[str, float]:
-        """The game's figures for the episode that just ended."""
-        metrics = self.game.metrics(self.game_state)
-        return {name: float(values[0]) for name, values in metrics.items()}
 
     def _start(self, seed: Any) -> None:
         """A seed is the episode's own, and also fixes the unseeded episodes that follow."""
@@ -115,7 +107,6 @@ class Face:
             self._state = self.game.allocate(1)
         self.game.reset(self._state, _ONLY_ROW, [seed])
         self._status = self.game.status(self._state)[0].tolist()
-        self._returns[...] = 0
 
     def _live(self) -> list[int]:
         return [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
@@ -163,7 +154,6 @@ class Face:
                 if game.agents[number] not in actions:
                     raise ValueError(f"no action for {game.agents[number]}; give one")
         rewards = game.step(self._state, joint)
-        self._returns += rewards
         self._status = game.status(self._state)[0].tolist()
         if ACTING not in self._status and WAITING not in self._status:
             game.finish(self._state, _ONLY_ROW)

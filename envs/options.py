@@ -21,6 +21,10 @@ class Options(pydantic.BaseModel):
         extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False
     )
 
+    def given(self) -> dict[str, Any]:
+        """The options that were set, as keyword arguments."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
 
 def brief(value: Any) -> str:
     """A user's value, quoted and short enough for one line."""

@@ -19,6 +19,12 @@ ByAgent = dict[str, Any]
 FACE_OPTIONS = ("masks", "render_mode")
 
 
+def flat_space(group: Group) -> spaces.Box:
+    """The observation space by default."""
+    box = group.observation_space
+    return spaces.Box(box.low.ravel().astype(np.float32), box.high.ravel().astype(np.float32))
+
+
 def masked_space(group: Group) -> spaces.Dict:
     """The observation space under `masks=True`."""
     mask = spaces.Box(0, 1, (group.units * group.choices,), np.int8)
@@ -63,10 +69,7 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
         self.action_space = spaces.Dict(self.action_spaces)
 
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
-        if self._masks:
-            return masked_space(group)
-        box = group.observation_space
-        return spaces.Box(box.low.ravel().astype("f4"), box.high.ravel().astype("f4"))
+        return masked_space(group) if self._masks else flat_space(group)
 
     def _present(self, view: Array, mask: Any) -> Any:
         if not self._masks:

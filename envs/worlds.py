@@ -12,12 +12,12 @@ from covey.envs.options import check_seed
 class Worlds:
     """`count` running episodes, with their returns so far. Nothing restarts by itself.
 
-    Each world draws its episodes from a stream of its own, which depends on `seed`, `runner` and
-    the world's number, but not on `count`.
+    Each world draws its episodes from a stream of its own, which depends on `seed` and the
+    world's number, but not on `count`. `seeds` names the first episodes outright.
     """
 
     def __init__(
-        self, game: Game[Any], count: int, seed: int | None = None, runner: int = 0
+        self, game: Game[Any], count: int, seed: int | None = None, seeds: Any = None
     ) -> None:
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")
@@ -27,14 +27,13 @@ class Worlds:
         self.returns = np.zeros((count, len(game.agents)))
         self.lengths = np.zeros(count, np.int64)
         entropy = None if seed is None else check_seed(seed)
-        sequence = np.random.SeedSequence(entropy, spawn_key=(runner,))
-        self._rng = sequence.generate_state(count, np.uint64)
+        self._rng = np.random.SeedSequence(entropy).generate_state(count, np.uint64)
         self._pairs = [
             (np.repeat(np.arange(count), len(group.agents)), np.tile(group.agents, count))
             for group in game.groups
         ]
         self._over = np.ones(count, np.bool_)
-        self.reset()
+        self.reset(seeds=seeds)
 
     def reset(self, rows: Any = None, seeds: Any = None) -> None:
         """Start new episodes in `rows` (default: all), from `seeds` or the worlds' own streams."""

@@ -1,0 +1,1 @@
+"""Playing players against a game, and saying how sure the result is."""

@@ -1,0 +1,1 @@
+"""Short `tune.run` files, one result each, made to be copied."""

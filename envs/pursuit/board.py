@@ -82,7 +82,8 @@ def build_board(scenario: Scenario) -> Board:
         start = brief(ids[scenario.attacker_start])
         remedy = "choose other exits" if nearest == FAR else f"set horizon to {nearest} or more"
         raise ValueError(
-            f"no exit is reachable from attacker_start {start} in {scenario.horizon} steps; {remedy}"
+            f"no exit is reachable from attacker_start {start} in {scenario.horizon} steps; "
+            + remedy
         )
     exit_number = np.full(size, -1, np.int32)
     exit_number[exits] = np.arange(len(exits))

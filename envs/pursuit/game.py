@@ -65,10 +65,11 @@ class Pursuit(Game[State]):
         count = len(board.defender_starts)
         self.layout = layout = observations.layout_of(board, options.signals)
         space = spaces.Box(-1, 1, (layout.size,), np.float32)
-        network = {
+        graph = {
             "nodes": nodes,
+            "moves": choices,
             "node_columns": layout.clock,
-            "embedded_columns": [layout.team, layout.history],
+            "embedded_columns": [layout.team, layout.history, layout.history + 1],
             "move_features": (layout.size - layout.moves) // choices,
         }
         sides = {DEFENDERS: tuple(range(count)), ATTACKER: (count,)}
@@ -76,7 +77,10 @@ class Pursuit(Game[State]):
             "Pursuit-v0",
             options,
             [*(f"defender_{number}" for number in range(count)), ATTACKER],
-            [Group(side, agents, space, choices, network=network) for side, agents in sides.items()],
+            [
+                Group(side, agents, space, choices, network={"graph": graph})
+                for side, agents in sides.items()
+            ],
             sides,
         )
         self.state_space = spaces.Box(0, 1, (2 * nodes + 1,), np.float32)

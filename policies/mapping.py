@@ -1,0 +1,38 @@
+"""What an `AlgorithmConfig` says about its game: which one, and which policy plays whom."""
+
+from typing import Any
+
+from covey.envs.game import Game
+from covey.envs.rllib_face import GameMultiAgentEnv, game_of
+
+_TRIALS = 20  # enough calls to notice a mapping that draws at random
+
+
+def game_of_config(config: Any) -> Game[Any]:
+    if config.env is GameMultiAgentEnv:
+        return game_of(config.env_config)
+    if not isinstance(config.env, str):
+        raise ValueError(f"{config.env!r} is not a covey environment; name one by its id")
+    return game_of({**config.env_config, "game": config.env})
+
+
+class _NoEpisode:
+    def __getattr__(self, name: str) -> Any:
+        raise ValueError(
+            "policy_mapping_fn looks at the episode, but here each agent needs one fixed policy; "
+            "map by agent id alone"
+        )
+
+
+def fixed_mapping(config: Any, game: Game[Any]) -> list[str]:
+    """The policy of each agent. A mapping that can vary is refused."""
+    mapping = []
+    for agent in game.agents:
+        chosen = {config.policy_mapping_fn(agent, _NoEpisode()) for _ in range(_TRIALS)}
+        if len(chosen) > 1:
+            raise ValueError(
+                f"policy_mapping_fn gives {agent} different policies at different times, but "
+                "here each agent needs one fixed policy; map by agent id alone"
+            )
+        mapping.append(chosen.pop())
+    return mapping

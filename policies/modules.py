@@ -1,0 +1,67 @@
+"""The RLModule that `configure` gives to PPO."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchMultiCategorical
+from ray.rllib.core.rl_module.apis import ValueFunctionAPI
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor, nn
+
+from covey.policies.networks import build_network, mask_logits
+
+
+def count_logits(action_space: spaces.Space[Any]) -> int:
+    if isinstance(action_space, spaces.Discrete):
+        return int(action_space.n)
+    if isinstance(action_space, spaces.MultiDiscrete):
+        return int(np.sum(action_space.nvec))
+    raise ValueError(f"covey's networks need discrete actions, not {action_space}")
+
+
+class MaskedModule(TorchRLModule):
+    """For the observations of `masks=True`: dicts of "observation" and "action_mask"."""
+
+    def setup(self) -> None:
+        if not isinstance(self.observation_space, spaces.Dict):
+            raise ValueError(f"{type(self).__name__} needs masks; set masks=True in env_config")
+        if self.model_config.get("use_lstm"):
+            raise ValueError(f"{type(self).__name__} has no memory; leave use_lstm off")
+        if isinstance(self.action_space, spaces.MultiDiscrete):
+            lengths = self.action_space.nvec.tolist()
+            self.action_dist_cls = TorchMultiCategorical.get_partial_dist_cls(input_lens=lengths)
+
+
+class GameModule(MaskedModule, ValueFunctionAPI):
+    """An actor and a critic that never choose an illegal action.
+
+    Reads `fcnet_hiddens`, `fcnet_activation` and `vf_share_layers` from its `model_config`.
+    """
+
+    def setup(self) -> None:
+        super().setup()
+        space, settings = self.observation_space["observation"], self.model_config
+        self.actor = build_network(space, count_logits(self.action_space), settings)
+        self.critic = None if settings.get("vf_share_layers") else build_network(space, 0, settings)
+        self.value = nn.Linear(self.actor.width, 1)
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        return {Columns.ACTION_DIST_INPUTS: self._act(batch)[0]}
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        logits, features = self._act(batch)
+        shared = {Columns.EMBEDDINGS: features} if self.critic is None else {}
+        return {Columns.ACTION_DIST_INPUTS: logits, **shared}
+
+    def _act(self, batch: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        seen = batch[Columns.OBS]
+        features = self.actor.features(seen["observation"])
+        logits = self.actor.logits(seen["observation"], features)
+        return mask_logits(logits, seen["action_mask"]), features
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        if embeddings is None:
+            embeddings = (self.critic or self.actor).features(batch[Columns.OBS]["observation"])
+        return self.value(embeddings).squeeze(-1)

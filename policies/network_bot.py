@@ -1,0 +1,46 @@
+"""A trained RLModule as a Bot."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ray.rllib.core.columns import Columns
+
+from covey.envs.bots import Bot
+from covey.envs.game import Game
+from covey.envs.kernels import Array
+from covey.policies.inputs import (
+    acting,
+    legal_of,
+    module_input,
+    require_finite,
+    sample_actions,
+    to_tensors,
+)
+
+
+class NetworkBot(Bot):
+    """Samples among the legal actions, even if the module was trained without masks."""
+
+    def __init__(
+        self, game: Game[Any], agents: Sequence[int], module: Any, temperature: float = 1.0
+    ) -> None:
+        super().__init__(game, agents)
+        self.module = module
+        self.temperature = float(temperature)
+
+    def logits(self, state: Any, worlds: Array, agents: Array, legal: Array) -> Array:
+        seen = module_input(self.module, self.game.observe(state, worlds, agents), legal)
+        output = self.module.forward_inference({Columns.OBS: to_tensors(seen)})
+        if Columns.ACTION_DIST_INPUTS not in output:
+            raise ValueError(f"{type(self.module).__name__} gives no logits, so it cannot play")
+        logits = output[Columns.ACTION_DIST_INPUTS].numpy()
+        require_finite(logits)
+        return logits.reshape(legal.shape)
+
+    def act(self, memory: Array, state: Any, actions: Array) -> None:
+        worlds, agents = acting(self.game, state, self.agents)
+        if len(agents):
+            legal = legal_of(self.game, self.game.legal(state), worlds, agents)
+            logits = self.logits(state, worlds, agents, legal)
+            chosen = sample_actions(logits, legal, self.temperature, memory, worlds)
+            actions[worlds, agents, : legal.shape[1]] = chosen

@@ -1,0 +1,114 @@
+"""Players: built-in or trained bots, bound to an environment."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import Field
+
+from covey.envs.bots import Bot, Lineup, built_in_bots
+from covey.envs.face import Face
+from covey.envs.game import Game, is_live
+from covey.envs.options import Options, check_seed, unknown, validate
+from covey.envs.registry import make_game
+
+if TYPE_CHECKING:
+    from covey.policies.export import Trained
+
+
+class PlayerSettings(Options):
+    temperature: float | None = Field(None, ge=0, description="0 takes the best action")
+
+
+def load_bots(source: str | os.PathLike[str], game: Game[Any], **settings: Any) -> list[Bot]:
+    """The player `source` in every open seat of `game` that it can take."""
+    if isinstance(source, str) and source in game.full.players:
+        if settings:
+            raise ValueError(f"the built-in player {source!r} takes no settings")
+        return built_in_bots(game, source)
+    path = Path(source).expanduser()
+    if not path.exists():
+        if isinstance(source, str) and source.isidentifier():
+            raise unknown(f"{game.id} player", source, game.full.players)
+        raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
+    from covey.policies.export import read_trained  # loads torch and Ray
+
+    checked = validate(PlayerSettings, settings, "player setting")
+    trained = read_trained(path)
+    if trained.game.fingerprint != game.fingerprint:
+        raise ValueError(
+            f"{source}: was trained on {trained.game.fingerprint}, but this is "
+            f"{game.fingerprint}; use the options that it was trained with"
+        )
+    if not (bots := _trained_bots(trained, game, checked)):
+        raise ValueError(f"{source}: plays none of this environment's agents; open its seats")
+    return bots
+
+
+def _trained_bots(trained: "Trained", game: Game[Any], settings: PlayerSettings) -> list[Bot]:
+    from covey.policies.network_bot import NetworkBot
+
+    # The bound game's rules, seen as the policy saw them in training.
+    full = game.full
+    view = {name: getattr(trained.game.options, name) for name in full.view_options}
+    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
+    temperature = 1.0 if settings.temperature is None else settings.temperature
+    bots: list[Bot] = []
+    for policy, module in trained.modules.items():
+        for group in game.groups:
+            own = [a for a in group.agents if game.agents[a] in trained.agents[policy]]
+            if own:
+                bots.append(NetworkBot(viewed, game.seats[own].tolist(), module, temperature))
+    return bots
+
+
+class Player:
+    """Chooses actions in the environment that it is bound to."""
+
+    def __init__(self, env: Face, bots: list[Bot]) -> None:
+        self._env = env
+        self._lineup = Lineup(bots)
+        self._memories: tuple[Any, ...] | None = None
+        full = env.game.full
+        self._seats = {full.agents[seat]: seat for seat in self._lineup.agents}
+        #: The agents that it can play.
+        self.agents = list(self._seats)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Call after each reset of the environment."""
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else check_seed(seed)
+        state = self._env.game.full_state(self._env.game_state)
+        self._memories = self._lineup.allocate(1)
+        self._lineup.reset(self._memories, state, np.arange(1), np.array([seed], np.uint64))
+
+    def act(self, observations: Mapping[str, Any]) -> dict[str, Any]:
+        """An action for each live agent in `observations` that it can play.
+
+        It builds the observations that it needs from the environment, so only the keys matter.
+        """
+        if self._memories is None:
+            raise ValueError("the player has not started; call player.reset() after env.reset()")
+        full, state = self._env.game.full, self._env.game.full_state(self._env.game_state)
+        actions = np.zeros((1, len(full.agents), full.units), np.int64)
+        self._lineup.act(self._memories, state, actions)
+        live = is_live(full.status(state)[0])
+        chosen = {}
+        for agent, seat in self._seats.items():
+            if agent in observations and live[seat]:
+                units = full.groups[full.group_of[seat]].units
+                chosen[agent] = int(actions[0, seat, 0]) if units == 1 else actions[0, seat, :units]
+        return chosen
+
+
+def load_player(source: str | os.PathLike[str], env: Any, **settings: Any) -> Player:
+    """A built-in player, an export or an RLlib checkpoint, bound to a covey environment.
+
+    A checkpoint is a pickle, so load only ones that you trust. `temperature=0` makes a trained
+    player take its best action and not sample.
+    """
+    face = getattr(env, "unwrapped", env)
+    if not isinstance(face, Face):
+        raise ValueError(f"{type(env).__name__} is not a covey environment; use parallel_env(id)")
+    return Player(face, load_bots(source, face.game, **settings))

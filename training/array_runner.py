@@ -1,0 +1,151 @@
+"""An EnvRunner that steps many worlds at once, with no Python for each agent."""
+
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from ray.rllib.core.columns import Columns
+
+from covey.envs.game import ACTING, TERMINATED, TRUNCATED, Game
+from covey.envs.kernels import Array
+from covey.envs.worlds import Worlds
+from covey.policies.inputs import acting, legal_of, module_input, require_finite, to_tensors
+from covey.training.array_learner import ArrayPPOLearner
+from covey.training.rollouts import Ledger, Rollout
+from covey.training.worlds_runner import Quota, Tally, WorldsRunner
+
+
+class Lane(NamedTuple):
+    """The agents of one group that one policy plays."""
+
+    policy: str
+    agents: Array
+    ledger: Ledger
+
+
+class Episodes:
+    """Running worlds, with what is needed to take up each agent's chain of decisions."""
+
+    def __init__(self, worlds: Worlds, policy_of: list[str], count: int | None) -> None:
+        game = worlds.game
+        self.worlds = worlds
+        self.quota = Quota(worlds, count)
+        self.owed = np.zeros((worlds.count, len(game.agents)))
+        members: dict[tuple[str, int], list[int]] = {}
+        for agent, policy in enumerate(policy_of):
+            members.setdefault((policy, game.group_of[agent]), []).append(agent)
+        self.lanes = [
+            Lane(policy, np.array(agents), Ledger(*self.owed.shape))
+            for (policy, _), agents in members.items()
+        ]
+
+
+class ArrayEnvRunner(WorldsRunner):
+    """`num_envs_per_env_runner` is the number of worlds. `sample` returns one `Rollout`."""
+
+    game: Game[Any]
+
+    @classmethod
+    def check_settings(cls, config: Any) -> None:
+        super().check_settings(config)
+        if not issubclass(config.learner_class, ArrayPPOLearner):
+            raise ValueError("with arrays=True, learner_class must derive from ArrayPPOLearner")
+
+    def __init__(self, config: Any, **kwargs: Any) -> None:
+        super().__init__(config, **kwargs)
+        self._running: Episodes | None = None
+
+    def _sample(
+        self,
+        *,
+        num_timesteps: int | None = None,
+        num_episodes: int | None = None,
+        explore: bool,
+        random_actions: bool = False,
+        force_reset: bool = False,
+    ) -> list[Rollout]:
+        if random_actions:
+            raise ValueError("the array runner does not take random_actions")
+        if self.mapping_changed() or force_reset:
+            self._running = None
+        if num_episodes == 0 or num_timesteps == 0:
+            return []
+        if num_episodes is not None:
+            episodes = Episodes(self.new_worlds(num_episodes), self.policy_of, num_episodes)
+        else:
+            self._running = self._running or Episodes(self.new_worlds(), self.policy_of, None)
+            episodes = self._running
+
+        started, tally = time.perf_counter(), Tally(self.game)
+        while episodes.quota.running and self.steps_in(tally) < (num_timesteps or np.inf):
+            self._step(episodes, explore, tally)
+        self._cut(episodes, episodes.worlds.status() == ACTING)
+        self.log(tally, started)
+        tables = [(lane.policy, lane.ledger.take()) for lane in episodes.lanes]
+        filled = [(policy, table) for policy, table in tables if table is not None]
+        return [Rollout(filled, tally.env_steps, int(tally.agent_steps.sum()))]
+
+    def _step(self, episodes: Episodes, explore: bool, tally: Tally) -> None:
+        game, worlds = self.game, episodes.worlds
+        legal = worlds.legal()
+        actions = np.zeros(legal.shape[:3], np.int64)
+        for lane in episodes.lanes:
+            rows, agents = acting(game, worlds.state, lane.agents)
+            if len(rows):
+                seen = self._observe(worlds, lane, legal, rows, agents)
+                columns = self._decide(self.module[lane.policy], seen, explore)
+                chosen = columns[Columns.ACTIONS].reshape(len(rows), -1)
+                actions[rows, agents, : chosen.shape[1]] = chosen
+                lane.ledger.decide(rows, agents, columns, episodes.owed)
+                tally.agent_steps += np.bincount(agents, minlength=len(game.agents))
+        tally.env_steps += episodes.quota.running
+
+        rewards, ended = worlds.step(actions)
+        episodes.owed += rewards
+        status = worlds.status()
+        for lane in episodes.lanes:
+            dead = np.nonzero(lane.ledger.has_open() & (status == TERMINATED))
+            lane.ledger.terminate(dead[0], dead[1], episodes.owed)
+        self._cut(episodes, status == TRUNCATED)
+        if len(ended):
+            tally.add_episodes(worlds, ended)
+            episodes.owed[ended] = 0
+            episodes.quota.restart(ended)
+
+    def _cut(self, episodes: Episodes, which: Array) -> None:
+        """Bootstrap the agents in `which` (W, A) from what they see now."""
+        worlds = episodes.worlds
+        for lane in episodes.lanes if which.any() else ():
+            rows, agents = np.nonzero(lane.ledger.has_open() & which)
+            if len(rows):
+                seen = self._observe(worlds, lane, worlds.legal(), rows, agents)
+                lane.ledger.cut(rows, agents, seen, episodes.owed)
+
+    def _observe(self, worlds: Worlds, lane: Lane, legal: Array, rows: Array, agents: Array) -> Any:
+        views = self.game.observe(worlds.state, rows, agents)
+        masks = legal_of(self.game, legal, rows, agents)
+        return module_input(self.module[lane.policy], views, masks)
+
+    def _decide(self, module: Any, seen: Any, explore: bool) -> dict[str, Any]:
+        batch = {Columns.OBS: to_tensors(seen, self._device)}
+        if explore:
+            output = module.forward_exploration(batch, t=self.num_env_steps_sampled_lifetime)
+        else:
+            output = module.forward_inference(batch)
+        if Columns.ACTIONS not in output:
+            require_finite(output[Columns.ACTION_DIST_INPUTS].cpu().numpy())
+            kind = (
+                module.get_exploration_action_dist_cls()
+                if explore
+                else module.get_inference_action_dist_cls()
+            )
+            distribution = kind.from_logits(output[Columns.ACTION_DIST_INPUTS])
+            chosen = (distribution if explore else distribution.to_deterministic()).sample()
+            output |= {Columns.ACTIONS: chosen, Columns.ACTION_LOGP: distribution.logp(chosen)}
+        kept = (Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS)
+        columns = {name: _as_array(output[name]) for name in kept if name in output}
+        return columns | {Columns.OBS: seen}
+
+
+def _as_array(values: Any) -> Array:
+    return values.cpu().numpy() if hasattr(values, "cpu") else np.asarray(values)

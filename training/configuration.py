@@ -1,0 +1,99 @@
+"""`configure`: one call that points an AlgorithmConfig at a game."""
+
+from typing import Any, TypeVar
+
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.utils import force_list
+
+from covey.callbacks import GameMetrics
+from covey.envs.game import Game
+from covey.envs.registry import make_game
+from covey.envs.rllib_face import GameMultiAgentEnv
+from covey.policies.modules import GameModule
+from covey.training.array_learner import ArrayPPOLearner
+from covey.training.array_runner import ArrayEnvRunner
+from covey.training.connectors import WithSharedExperience
+
+C = TypeVar("C")
+
+DEFAULT_WORLDS = 256
+_MOST_AGENTS_IN_DEFAULT_WORLDS = 4096
+
+
+class PolicyOfGroup:
+    """A `policy_mapping_fn` that gives each agent the policy named after its group."""
+
+    def __init__(self, game: Game[Any]) -> None:
+        self.policies = {
+            game.agents[agent]: group.name for group in game.groups for agent in group.agents
+        }
+
+    def __call__(self, agent: str, episode: Any = None, **kwargs: Any) -> str:
+        return self.policies[agent]
+
+
+def configure(config: C, id: str, /, *, arrays: bool = False, **options: Any) -> C:
+    """Give `config` the game `id`, a policy for each group of agents, and the game's metrics.
+
+    PPO also gets a network that fits the game and obeys its masks, unless `config` already has an
+    `rl_module_spec`. With `arrays=True` it samples and learns on arrays of many worlds, which is
+    several times faster. `config` is changed in place and returned.
+    """
+    settings: Any = config
+    if arrays and not isinstance(settings, PPOConfig):
+        raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
+    fitted = isinstance(settings, PPOConfig) and not _has_own_modules(settings)
+    face = {"masks": options.pop("masks", fitted), "render_mode": options.pop("render_mode", None)}
+    game = make_game(id, **options)
+
+    # The options hold data in place of file names: a worker has its own folder, or machine.
+    settings.env_config = {"game": game.id, **face, **game.options.given()}
+    settings.environment(GameMultiAgentEnv)
+    settings.multi_agent(
+        policies={group.name for group in game.groups}, policy_mapping_fn=PolicyOfGroup(game)
+    )
+    if fitted and face["masks"]:
+        specs = {
+            g.name: RLModuleSpec(GameModule, model_config=dict(g.network)) for g in game.groups
+        }
+        settings.rl_module(rl_module_spec=FittedSpec(rl_module_specs=specs))
+    _add_metrics(settings)
+    if game.experience is not None:
+        connectors = WithSharedExperience(game.experience, settings._env_to_module_connector)
+        settings.env_runners(env_to_module_connector=connectors)
+    if arrays:
+        _use_arrays(settings, game)
+    elif settings.env_runner_cls is ArrayEnvRunner:
+        settings.env_runner_cls = settings._learner_class = None
+    return config
+
+
+class FittedSpec(MultiRLModuleSpec):
+    """Marks the modules that `configure` chose, which a later call may replace."""
+
+
+def _has_own_modules(config: Any) -> bool:
+    return config._rl_module_spec is not None and not isinstance(config._rl_module_spec, FittedSpec)
+
+
+def _add_metrics(config: Any) -> None:
+    callbacks = [c for c in force_list(config.callbacks_class) if c is not RLlibCallback]
+    if not any(isinstance(c, type) and issubclass(c, GameMetrics) for c in callbacks):
+        config.callbacks([*callbacks, GameMetrics])
+
+
+def _use_arrays(config: Any, game: Game[Any]) -> None:
+    if config.env_runner_cls is None:
+        config.env_runners(env_runner_cls=ArrayEnvRunner)
+    if config._learner_class is None:
+        config.learners(learner_class=ArrayPPOLearner)
+    if config.num_envs_per_env_runner == 1 and config.rollout_fragment_length == "auto":
+        worlds = min(DEFAULT_WORLDS, _MOST_AGENTS_IN_DEFAULT_WORLDS // len(game.agents))
+        # Few enough that each world gets several steps into a batch.
+        share = config.total_train_batch_size // (8 * max(config.num_env_runners, 1))
+        config.env_runners(num_envs_per_env_runner=max(1, min(worlds, share)))
+    if not issubclass(config.env_runner_cls, ArrayEnvRunner):
+        raise ValueError("with arrays=True, env_runner_cls must derive from ArrayEnvRunner")
+    config.env_runner_cls.check_settings(config)

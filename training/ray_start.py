@@ -1,0 +1,84 @@
+"""Starting Ray so that it talks to nothing off this machine."""
+
+import atexit
+import functools
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+from ray._private.utils import get_num_cpus
+
+from covey.envs.registry import register_envs
+
+
+def start_ray(num_cpus: int | None = None, address: str | None = None, **init_options: Any) -> None:
+    """Start a Ray that listens on loopback only, or join the cluster at `address`.
+
+    A plain `ray.init()` listens on every interface and asks the cloud metadata addresses where it
+    is. A Ray that is already running is left as it is. Either way the games are registered with
+    Tune. `init_options` go to `ray.init`.
+    """
+    if not ray.is_initialized():
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        init_options = {"logging_level": logging.ERROR} | init_options
+        if address := address or os.environ.get("RAY_ADDRESS"):
+            _join(address, init_options)
+        else:
+            _start_locally(num_cpus, init_options)
+    register_envs()
+
+
+def local_cpus() -> int:
+    """The CPUs that this process may use, given its container's limit and its affinity."""
+    limit = max(1, int(get_num_cpus()))
+    return min(limit, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else limit
+
+
+def _join(address: str, init_options: dict[str, Any]) -> None:
+    try:
+        ray.init(address, **init_options)
+    except ConnectionError:
+        raise ValueError(f"no Ray cluster answers at {address}; check the address") from None
+
+
+def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:
+    available = local_cpus()
+    if num_cpus is not None and not 1 <= num_cpus <= available:
+        raise ValueError(f"num_cpus={num_cpus}, but this machine has {available} CPUs; lower it")
+
+    # The variable is for Ray's processes. This one read it when it imported Ray.
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # Tune waits for ever for CPUs that do not exist, and by default says so after a minute.
+    os.environ.setdefault("TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S", "3")
+    home = _private_home()
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    if "RAY_AUTH_TOKEN" not in os.environ:
+        os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(home / "token"))
+
+    real_home = str(Path.home())
+    runtime_env = dict(init_options.pop("runtime_env", None) or {})
+    runtime_env["env_vars"] = {"HOME": real_home} | runtime_env.get("env_vars", {})
+    os.environ["HOME"] = str(home)
+    try:
+        options = {"include_dashboard": False} | init_options
+        ray.init("local", num_cpus=num_cpus or available, runtime_env=runtime_env, **options)
+    finally:
+        os.environ["HOME"] = real_home
+
+
+@functools.cache
+def _private_home() -> Path:
+    """Ray skips the metadata query only if it finds a cluster config in its home folder."""
+    home = Path(tempfile.mkdtemp(prefix="covey-ray-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / "token").touch(0o600)
+    (home / "token").write_text(secrets.token_hex(32))
+    return home

@@ -1,0 +1,210 @@
+"""A `Run`: what an experiment file hands to `tune.run` to get covey's folder, clock and display."""
+
+import contextlib
+import os
+import runpy
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+
+from covey.callbacks.progress import ProgressDisplay
+from covey.policies.export import read_checkpoint, write_export
+from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.training.ray_start import local_cpus, start_ray
+from covey.training.run_folder import Record, save_record
+from covey.training.worlds_runner import WorldsRunner
+
+CHECKPOINT_SECONDS = 60
+
+
+class TrainingFailed(RuntimeError):
+    """A trial raised. The message is one line, and names the file with the traceback."""
+
+
+class Run:
+    """`covey train` passes one to an experiment's `train(run)`."""
+
+    def __init__(
+        self, out: Path, record: Record, minutes: float | None, address: str | None = None
+    ) -> None:
+        self.out = out.resolve()
+        #: The environment options given with `--set`.
+        self.options = dict(record.options)
+        self._record, self._minutes, self._address = record, minutes, address
+        self._started = time.monotonic()
+        self._deadline = _Deadline()
+        self._keeper = _CheckpointKeeper(self.out, record)
+        self._exit = contextlib.ExitStack()
+        self._tuned = False
+
+    @property
+    def cpus(self) -> int:
+        """How many CPUs a trial can have."""
+        if self._address is None and "RAY_ADDRESS" not in os.environ and not ray.is_initialized():
+            return local_cpus()
+        self._start_ray()
+        return int(ray.cluster_resources().get("CPU", 0))
+
+    @property
+    def interrupted(self) -> bool:
+        return self._deadline.interrupted
+
+    def tune_settings(self, config: Any, minutes: float) -> dict[str, Any]:
+        """Check `config`, start Ray, and return keyword arguments for `tune.run`.
+
+        `minutes` is how long to train if the command line does not say.
+        """
+        self._check(config)
+        self._start_ray()
+        seconds = 60 * (self._minutes or minutes)
+        self._deadline.at = self._started + seconds
+        save_record(self.out, self._record)
+        self._exit.enter_context(self._finishing_on_interrupt())
+        display = self._exit.enter_context(ProgressDisplay(self._started, seconds))
+        self._tuned = True
+        os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even at verbose=0
+        restore = self._record.checkpoint
+        return {
+            "storage_path": str(self.out),
+            "name": "tune",
+            "trial_dirname_creator": lambda trial: (
+                f"{time.strftime('%Y%m%d-%H%M%S')}-{trial.trial_id}"
+            ),
+            "restore": str(self.out / restore) if restore else None,
+            "stop": self._deadline,
+            "checkpoint_config": tune.CheckpointConfig(num_to_keep=2, checkpoint_at_end=True),
+            "callbacks": [self._keeper, display],
+            "verbose": 0,
+        }
+
+    def _start_ray(self) -> None:
+        start_ray(address=self._address, log_to_driver=False)
+
+    def _check(self, config: Any) -> None:
+        """Find here what would otherwise fail in a worker, or wait for ever."""
+        if tune.search.variant_generator._has_unresolved_values(config.to_dict()):
+            return  # a search space has no single answer
+        if issubclass(config.env_runner_cls or object, WorldsRunner):
+            config.env_runner_cls.check_settings(config)
+            fixed_mapping(config, game_of_config(config))
+        wanted = config.algo_class.default_resource_request(config.to_dict()).required_resources
+        if wanted.get("CPU", 0) > self.cpus:
+            raise ValueError(
+                f"the experiment needs {wanted['CPU']:g} CPUs, but there are {self.cpus}; "
+                "lower num_env_runners"
+            )
+        for name in wanted.keys() - {"CPU"}:
+            self._start_ray()
+            if wanted[name] > (present := ray.cluster_resources().get(name, 0)):
+                raise ValueError(
+                    f"the experiment needs {wanted[name]:g} {name}, but there are {present:g}; "
+                    "ask for fewer"
+                )
+
+    @contextlib.contextmanager
+    def _finishing_on_interrupt(self) -> Iterator[None]:
+        """Tune's own handler stops at once, and loses all since the last checkpoint."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+
+        def interrupt(*_: Any) -> None:
+            self._deadline.interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            print("\nSaving a checkpoint. Press Ctrl-C again to stop at once.", file=sys.stderr)
+
+        os.environ["TUNE_DISABLE_SIGINT_HANDLER"] = "1"
+        previous = signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+            del os.environ["TUNE_DISABLE_SIGINT_HANDLER"]
+
+    def carry_out(self, train: Any) -> Path:
+        """Call an experiment's `train`, and export its last checkpoint. Returns the export."""
+        with self._exit:
+            try:
+                train(self)
+            except tune.TuneError:
+                if self._keeper.failure is None:
+                    raise
+                raise TrainingFailed(self._keeper.failure) from None
+        if not self._tuned or self._keeper.record.checkpoint is None:
+            raise ValueError(
+                "the experiment left no checkpoint; pass **run.tune_settings(config, minutes) "
+                "to tune.run"
+            )
+        write_export(
+            read_checkpoint(self.out / self._keeper.record.checkpoint), self.out / "policy"
+        )
+        return self.out / "policy"
+
+
+class _Deadline(tune.Stopper):
+    at = 0.0
+    interrupted = False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return self.interrupted or time.monotonic() >= self.at
+
+    def stop_all(self) -> bool:
+        return False
+
+
+class _CheckpointKeeper(tune.Callback):
+    """Asks for a checkpoint every minute, and records it once it is whole.
+
+    Of several trials it records the one with the highest return.
+    """
+
+    def __init__(self, out: Path, record: Record) -> None:
+        self.out, self.record = out, record
+        self.failure: str | None = None
+        self._asked: dict[str, float] = {}
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        now = time.monotonic()
+        if now - self._asked.setdefault(trial.trial_id, now) >= CHECKPOINT_SECONDS:
+            self._asked[trial.trial_id] = now
+            result["should_checkpoint"] = True
+
+    def on_trial_save(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._record_best(trials)
+
+    def on_experiment_end(self, trials: list[Any], **info: Any) -> None:
+        self._record_best(trials)
+
+    def _record_best(self, trials: list[Any]) -> None:
+        if saved := [trial for trial in trials if trial.checkpoint is not None]:
+            path = Path(max(saved, key=_mean_return).checkpoint.path).relative_to(self.out)
+            self.record = self.record.model_copy(
+                update={"checkpoint": path.as_posix(), "trials": len(trials)}
+            )
+            save_record(self.out, self.record)
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        lines = (trial.get_error() and str(trial.get_error()).strip().splitlines()) or [
+            "no message"
+        ]
+        self.failure = f"{lines[-1].strip()} (traceback in {Path(trial.path) / 'error.txt'})"
+
+
+def _mean_return(trial: Any) -> float:
+    value = trial.last_result.get("env_runners", {}).get("episode_return_mean", float("nan"))
+    return value if value == value else float("-inf")
+
+
+def run_as_script(file: str) -> None:
+    """Make `python FILE ARGS` mean `covey train FILE ARGS`."""
+    sys.argv = ["covey", "train", file, *sys.argv[1:]]
+    runpy.run_module("covey.cli", run_name="__main__")
