@@ -4,11 +4,17 @@ import ast
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 import yaml
 
 from covey.envs.options import brief
+
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An environment option.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 _NUMBERS = re.compile(r"[-+.\d][-+.\d_eE, ]*")

@@ -25,7 +25,7 @@ class Experience(ABC):
 
     @abstractmethod
     def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """One state for all runners, from theirs, which have a common past."""
+        """What was last set here, and what is new in each of the runners' `states`."""
 
 
 class Bot(ABC):

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from covey.envs.face import Face
-from covey.envs.game import ACTING, TERMINATED, TRUNCATED, Game, Group
+from covey.envs.game import ACTING, TERMINATED, Game, Group
 from covey.envs.kernels import Array
 from covey.envs.options import check_seed
 from covey.envs.registry import make_game
@@ -47,7 +47,7 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
     own "observation" and a flat "action_mask".
     """
 
-    _episode_fields = ("agents", "_owed", "_has_acted")
+    _episode_fields = ("agents", "_owed", "_unsettled")
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
         if probe:
             self._seeds = np.random.default_rng()
         self._owed = np.zeros(len(self.possible_agents))
-        self._has_acted: set[int] = set()
+        self._unsettled: set[int] = set()  # agents that have acted, and not been told of an end
         self._skip_idle_steps()
         self.agents = [self.possible_agents[agent] for agent in self._live()]
         return self._look(self._acting())
@@ -104,24 +104,33 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
     def step(
         self, action_dict: Mapping[str, Any]
     ) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        before, acting = self._live(), self._acting()
+        acting = self._acting()
         rewards = self._advance(action_dict)
         self._owed += rewards
-        self._has_acted.update(acting)
+        self._unsettled.update(acting)
         self._skip_idle_steps()
         live = self._live()
-        # RLlib loses the reward of an agent that ends without a final observation, and has no
-        # step to credit before an agent's first action.
-        ended = [agent for agent in before if self._status[agent] in (TERMINATED, TRUNCATED)]
-        told = sorted([*self._acting(), *self._has_acted.intersection(ended)])
+        # RLlib loses the reward of an agent that ends without a final observation. It also ends
+        # the episode once all the agents that it has met are done, so while only newcomers are
+        # left, the news waits for a step.
+        ended = self._unsettled.difference(live)
+        if live and ended == self._unsettled:
+            ended = set()
+        told = sorted([*self._acting(), *ended])
         paid = {}
-        for agent in self._has_acted.intersection(told):
-            paid[self.possible_agents[agent]] = float(self._owed[agent])
-            self._owed[agent] = 0
+        for agent in told:
+            if agent in self._unsettled:  # otherwise there is no action yet to credit
+                paid[self.possible_agents[agent]] = float(self._owed[agent])
+                self._owed[agent] = 0
+        self._unsettled -= ended
         self.agents = [self.possible_agents[agent] for agent in sorted({*live, *told})]
         observations, infos = self._look(told)
         terminated, truncated = self._ends(told)
         cut = any(truncated.values())
+        if cut and not live and TERMINATED in self._status:
+            # Told that each agent is done and that one of them died, RLlib would count the
+            # survivors as terminated too, and not bootstrap them. "__all__" alone truncates them.
+            truncated = {}
         terminated["__all__"] = not live and not cut
         truncated["__all__"] = not live and cut
         return observations, paid, terminated, truncated, infos

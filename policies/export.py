@@ -100,7 +100,8 @@ def _refuse_connectors(config: Any, path: Path) -> None:
 def write_export(trained: Trained, path: Path) -> None:
     """Write the folder `path` whole, in place of any that is there."""
     kinds = {kind: name for name, kind in _KINDS.items()}
-    policies, weights = {}, {}
+    policies = {}
+    weights: dict[str, Any] = {}
     for number, (policy, module) in enumerate(trained.modules.items()):
         if type(module) not in kinds or module.is_stateful():
             raise ValueError(

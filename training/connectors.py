@@ -33,7 +33,7 @@ class WithSharedExperience:
 
     def __init__(self, blank: Experience, users: Callable[..., Any] | None) -> None:
         self.blank = blank
-        self.users = users.users if isinstance(users, WithSharedExperience) else users
+        self.users: Any = getattr(users, "users", users)
         self.leaves_data_alone: bool = self.users is None
 
     def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[Any]:

@@ -134,9 +134,9 @@ class Run:
             try:
                 train(self)
             except tune.TuneError:
-                if self._keeper.failure is None:
+                if self._keeper.failed is None:
                     raise
-                raise TrainingFailed(self._keeper.failure) from None
+                raise TrainingFailed(_cause_of_failure(self._keeper.failed)) from None
         if not self._tuned or self._keeper.record.checkpoint is None:
             raise ValueError(
                 "the experiment left no checkpoint; pass **run.tune_settings(config, minutes) "
@@ -167,7 +167,7 @@ class _CheckpointKeeper(tune.Callback):
 
     def __init__(self, out: Path, record: Record) -> None:
         self.out, self.record = out, record
-        self.failure: str | None = None
+        self.failed: Any = None
         self._asked: dict[str, float] = {}
 
     def on_trial_result(
@@ -193,10 +193,13 @@ class _CheckpointKeeper(tune.Callback):
             save_record(self.out, self.record)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        lines = (trial.get_error() and str(trial.get_error()).strip().splitlines()) or [
-            "no message"
-        ]
-        self.failure = f"{lines[-1].strip()} (traceback in {Path(trial.path) / 'error.txt'})"
+        self.failed = trial
+
+
+def _cause_of_failure(trial: Any) -> str:
+    log = Path(trial.path) / "error.txt"
+    lines = log.read_text(errors="replace").strip().splitlines() if log.is_file() else []
+    return f"{lines[-1].strip() if lines else 'no message'} (traceback in {log})"
 
 
 def _mean_return(trial: Any) -> float:

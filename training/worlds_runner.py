@@ -89,8 +89,8 @@ class WorldsRunner(MultiAgentEnvRunner):
         self._count((keys.NUM_ENV_STEPS_SAMPLED,), tally.env_steps, with_throughput=True)
         for agent, steps in zip(self.game.agents, tally.agent_steps.tolist(), strict=True):
             self._count((keys.NUM_AGENT_STEPS_SAMPLED, agent), steps)
-        for policy, steps in self._by_policy(tally.agent_steps).items():
-            self._count((keys.NUM_MODULE_STEPS_SAMPLED, policy), int(steps))
+        for policy, total in self._by_policy(tally.agent_steps).items():
+            self._count((keys.NUM_MODULE_STEPS_SAMPLED, policy), int(total))
         if not tally.returns:
             return
         window = smoothing_window(self.config)

@@ -125,18 +125,17 @@ class ExitRecord(Experience):
         self._old_picks = self.picks.copy()
 
     def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        splits = [(s["recent"], len(s["recent"]) - s["new_episodes"]) for s in states]
-        past = max((recent[:split] for recent, split in splits), key=len)
         # Interleaved, so that the window does not fill with the last runner's episodes alone.
-        news = zip_longest(*(recent[split:] for recent, split in splits))
+        news = zip_longest(*(s["recent"][len(s["recent"]) - s["new_episodes"] :] for s in states))
+        past = self.recent[: len(self.recent) - self._new_episodes].tolist()
         recent = past + [episode for turn in news for episode in turn if episode is not None]
-        old_picks = np.max([np.subtract(s["picks"], s["new_picks"]) for s in states], axis=0)
+        picks = self._old_picks + np.sum([state["new_picks"] for state in states], axis=0)
         return {
             "version": 1,
             "recent": recent[-WINDOW:],
-            "picks": (old_picks + np.sum([s["new_picks"] for s in states], axis=0)).tolist(),
+            "picks": picks.tolist(),
             "new_episodes": 0,
-            "new_picks": [0] * len(old_picks),
+            "new_picks": [0] * len(picks),
         }
 
 

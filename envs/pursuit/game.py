@@ -21,7 +21,7 @@ from covey.envs.pursuit.sources import BUILT_IN, load_scenario, naming_file
 from covey.envs.seated import Seated
 
 DEFENDERS, ATTACKER = "defenders", "attacker"
-_DEFENDERS = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
+_DEFENDERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
 _ATTACKERS = {"random": RandomAttacker, "adaptive": AdaptiveAttacker}
 
 

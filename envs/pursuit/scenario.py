@@ -30,7 +30,7 @@ def node_id(value: Any, nested: bool = False) -> Node:
     if isinstance(value, str):
         return int(value) if _INTEGER.fullmatch(value) else str(value)
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
-        return math.floor(value) if value == math.floor(value) else float(value)
+        return int(math.floor(value)) if value == math.floor(value) else float(value)  # noqa: RUF046
     if isinstance(value, list | tuple) and not nested and len(value) <= 8:
         return tuple(node_id(part, nested=True) for part in value)
     raise ValueError(f"{brief(value)} cannot be a node id; use a number, a string or a tuple")

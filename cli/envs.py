@@ -1,0 +1,24 @@
+"""`covey envs`."""
+
+from typing import Annotated
+
+import typer
+
+from covey.cli.printing import print_table
+from covey.envs.registry import GAMES, canonical_id, make_game, options_type
+
+
+def envs(
+    env: Annotated[str | None, typer.Argument(help="Show this one's options.")] = None,
+) -> None:
+    """List the environments and experiments, or one environment's options."""
+    if env is None:
+        from covey.cli.experiments import shipped
+
+        print_table("Environments", ["id", "game"], [(id, g.summary) for id, g in GAMES.items()])
+        print(f"Experiments: {', '.join(shipped())}\nOptions: covey envs ID")
+        return
+    fields = options_type(env).model_fields
+    rows = [(name, repr(f.default), f.description or "") for name, f in fields.items()]
+    print_table(canonical_id(env), ["option", "default", "meaning"], rows)
+    print(f"Players: {', '.join(make_game(env).players)}")

@@ -1,0 +1,41 @@
+"""`covey solve`."""
+
+import json
+import math
+from typing import Annotated, Any
+
+import typer
+
+from covey.cli.arguments import AsJson, Settings, parse_pairs
+from covey.cli.printing import print_table
+from covey.envs.registry import make_game
+
+
+def solve(
+    scenario: Annotated[str, typer.Argument(help="A pursuit scenario's name or file.")],
+    seconds: Annotated[float, typer.Option(help="Give bounds if it takes longer.")] = 60,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """The defenders' win rate when both sides play as well as they can."""
+    from covey.envs.pursuit import solver
+
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"--seconds must be above 0, not {seconds:g}")
+    game: Any = make_game("Pursuit-v0", **parse_pairs(settings) | {"scenario": scenario}).full
+    solution = solver.solve(game.level, seconds)
+    ids = game.level.scenario.streets.ids
+    walks = [
+        {"probability": chance, "walk": [ids[node] for node in walk]}
+        for walk, chance in solution.attack
+    ]
+    if as_json:
+        bounds = {"lower": solution.lower, "upper": solution.upper, "solved": solution.solved}
+        print(json.dumps({"version": 1, **bounds, "seconds": solution.seconds, "attack": walks}))
+        return
+    found = f"the value is {solution.upper:.4g}"
+    if not solution.solved:
+        found = f"not solved; the value is between {solution.lower:.4g} and {solution.upper:.4g}"
+    rows = [(f"{w['probability']:.3f}", " ".join(map(str, w["walk"]))) for w in walks]
+    title = f"{scenario}: {found} ({solution.seconds:.1f} s)"
+    print_table(title, ["probability", "the attacker's walk"], rows)

@@ -1,0 +1,131 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playing import covey
+
+from covey.cli.arguments import parse_value, split_player
+from covey.cli.experiments import shipped
+from covey.cli.main import main
+
+
+@pytest.fixture
+def call(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, and returns its status, output and errors."""
+
+    def call_(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["covey", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return call_
+
+
+def test_values_as_typed():
+    typed = ["7", "0.5", "None", "TRUE", "1,4", "[a, 2]", "grid7", "on", "C:\\my maps\\a#1.json"]
+    assert list(map(parse_value, typed)) == [7, 0.5, None, True, [1, 4], ["a", 2], *typed[6:]]
+    assert split_player("a@b/policy@temperature=0") == ("a@b/policy", {"temperature": 0})
+    assert split_player("a@b/policy") == ("a@b/policy", {})
+
+
+def test_envs_lists_games_and_options(call):
+    assert "Pursuit-v0" in call("envs")[1]
+    assert "defender_starts" in call("envs", "covey/Pursuit-v0")[1]
+
+
+def test_evaluate_prints_one_json_object(call):
+    status, out, _ = call("evaluate", "Pursuit-v0", "cover", "idle", "--games", 30, "--json")
+    players = json.loads(out)["players"]
+    assert status == 0
+    assert [(p["name"], p["games"], p["failures"]) for p in players] == [
+        ("cover", 30, 0),
+        ("idle", 30, 0),
+    ]
+    assert players[0]["score"] == 1
+
+
+MISTAKES = {
+    "did you mean 'Pursuit-v0'": "evaluate Persuit-v0 cover",
+    "did you mean 'scenario'": "evaluate Pursuit-v0 cover --set senario=grid7",
+    "KEY=VALUE": "evaluate Pursuit-v0 cover --set grid7",
+    "--games must": "evaluate Pursuit-v0 cover --games 0",
+    "Invalid value for '--games'": "evaluate Pursuit-v0 cover --games many",
+    "no such export": "evaluate Pursuit-v0 runs/none",
+    "did you mean 'pursuit_ppo'": "train pursuit_pp0",
+    "did you mean 'grid7'": "train pursuit_ppo --set scenario=grid",
+    "--minutes must": "train pursuit_ppo --minutes -1",
+    "add --resume": "train pursuit_ppo --out used",
+    "no run to resume": "train pursuit_ppo --out used --resume",
+    "defines no train(run)": "train used/plain.py",
+    "needs 9001 CPUs": "train used/greedy.py",
+    "not an export": "export used --out new",
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_one_line_and_leaves_nothing_behind(call, tmp_path, message):
+    (tmp_path / "used").mkdir()
+    (tmp_path / "used" / "plain.py").write_text("raise SystemExit('was run')")
+    source = shipped()["pursuit_ppo"].read_text()
+    greedy = source.replace("num_env_runners=0", "num_env_runners=9000")
+    (tmp_path / "used" / "greedy.py").write_text(greedy)
+    status, out, errors = call(*MISTAKES[message].split())
+    assert (status, out) == (2, "")
+    assert message in errors and errors.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["used"]
+
+
+def iterations(out):
+    files = sorted(out.glob("tune/*/result.json"))
+    lines = [line for file in files for line in file.read_text().splitlines()]
+    return [json.loads(line)["training_iteration"] for line in lines]
+
+
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, call):
+    out = tmp_path / "my run é"
+    (tmp_path / "game.yaml").write_text(
+        "{edges: [[1, 2], [2, 3], [3, 4]], attacker_start: 2, defender_starts: [4], exits: [4],"
+        " horizon: 3}"
+    )
+    scenario = ["--set", "scenario=game.yaml"]
+    command = [sys.executable, shipped()["pursuit_ppo"], "--minutes", "30", "--out", out, *scenario]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        try:
+            assert "iteration 1" in process.stderr.readline(), "the display comes first, alone"
+            os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+            assert process.wait(timeout=120) == 0
+        finally:
+            process.kill()
+    done = iterations(out)
+    assert list(out.glob("tune/*/events.out.tfevents.*"))
+
+    changed = call("train", "pursuit_ppo", "--out", out, "--resume", "--set", "horizon=5")
+    assert changed[0] == 2 and "was not started with horizon=5" in changed[2]
+    resumed = covey(
+        "train", "pursuit_ppo", "--minutes=0.01", "--out", out, "--resume", cwd=tmp_path
+    )
+    assert resumed.returncode == 0, resumed.stderr
+    assert iterations(out) == [*done, done[-1] + 1]
+
+    checkpoint = out / json.loads((out / "run.json").read_text())["checkpoint"]
+    assert call("export", checkpoint, "--out", "again")[0] == 0
+    players = [out / "policy", "again", checkpoint]
+    rows = json.loads(call("evaluate", "Pursuit-v0", *players, *scenario, "--json")[1])["players"]
+    assert len({row["score"] for row in rows}) == 1
+
+
+def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
+    source = shipped()["pursuit_ppo"].read_text()
+    broken = "    config.callbacks(on_train_result=lambda **_: 1 / 0)\n    tune.run("
+    Path(tmp_path / "broken.py").write_text(source.replace("    tune.run(", broken))
+    run = covey("train", "broken.py", cwd=tmp_path)
+    assert run.returncode == 1
+    assert "ZeroDivisionError" in run.stderr and run.stderr.count("\n") == 1

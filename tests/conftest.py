@@ -1,0 +1,58 @@
+import hashlib
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+# Under test, every kernel checks its indices. numba's cache notices neither that setting nor a
+# change to a helper in another file, so tests get their own cache, named after the helpers.
+_helpers = hashlib.sha256((ROOT / "envs" / "kernels.py").read_bytes()).hexdigest()[:8]
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / "build" / f"numba-checked-{_helpers}")
+# Ray may start only through start_ray: its defaults contact addresses off the machine.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+os.environ["TUNE_DISABLE_AUTO_INIT"] = "1"
+os.environ.pop("RAY_ADDRESS", None)
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+settings.register_profile("covey", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("covey")
+
+
+@pytest.fixture(scope="session")
+def ray_running():
+    import ray
+
+    from covey.training import start_ray
+
+    start_ray(log_to_driver=False)
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def build(ray_running):
+    """Builds an algorithm from a config, and stops it after the test."""
+    algorithms = []
+
+    def build_(config):
+        algorithms.append(config.build_algo())
+        return algorithms[-1]
+
+    yield build_
+    for algorithm in algorithms:
+        algorithm.stop()
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """Registers the toy game in this process, and returns its id."""
+    from toy_game import ENTRY, ID
+
+    from covey.envs.registry import GAMES
+
+    monkeypatch.setitem(GAMES, ID, ENTRY)
+    return ID

@@ -1,0 +1,63 @@
+"""The project's shape: which way imports point, what they load, and what the wheel holds."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["envs", "policies", "evaluation", "callbacks", "training", "experiments", "cli"]
+
+
+def source_files(layer):
+    return [p for p in (ROOT / layer).rglob("*") if p.is_file() and "__pycache__" not in p.parts]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    for path in (ROOT / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for name in (f"{getattr(node, 'module', '')}.{a.name}" for a in node.names):
+                    if used := re.match(r"\.?covey\.(\w+)", name):
+                        assert used[1] in allowed, f"{path} imports {name}"
+
+
+def test_environments_load_neither_ray_nor_torch_and_leave_random_state_alone():
+    code = """
+import pickle, random, sys, numpy
+states = lambda: pickle.dumps((random.getstate(), numpy.random.get_state()))
+before = states()
+from covey.envs import parallel_env, registry
+from covey.policies import load_player
+for id, entry in registry.GAMES.items():
+    env = parallel_env(id, **entry.small)
+    observations, _ = env.reset()
+    player = load_player("random", env)
+    player.reset()
+    env.step(player.act(observations))
+assert states() == before
+assert not {"ray", "torch"} & set(sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+
+
+def test_the_wheel_would_hold_every_file():
+    """setuptools silently leaves out a subpackage or a kind of data that is not listed."""
+    setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    patterns = ["*.py", *setup["package-data"]["*"]]
+    for path in (path for layer in LAYERS for path in source_files(layer)):
+        assert ".".join(["covey", *path.relative_to(ROOT).parent.parts]) in setup["packages"]
+        assert any(path.match(pattern) for pattern in patterns), path
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
+def test_the_manuals_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text()):
+        assert ((ROOT / page).parent / target).exists(), target
