@@ -23,7 +23,7 @@ def solve(
     if not 0 < seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, not {seconds:g}")
     game: Any = make_game("Pursuit-v0", **parse_pairs(settings) | {"scenario": scenario}).full
-    solution = solver.solve(game.level, seconds)
+    solution = solver.solve(game, seconds)
     ids = game.level.scenario.streets.ids
     walks = [
         {"probability": chance, "walk": [ids[node] for node in walk]}

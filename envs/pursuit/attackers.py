@@ -10,8 +10,9 @@ from covey.envs.bots import Bot, Experience
 from covey.envs.game import within
 from covey.envs.kernels import Array, below, kernel, uniform, weighted
 from covey.envs.options import brief
+from covey.envs.pursuit.escapes import follow_walks
 from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
-from covey.envs.pursuit.rules import ESCAPED, RUNNING, State, action_to
+from covey.envs.pursuit.rules import ESCAPED, State
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit
@@ -46,20 +47,10 @@ class RandomAttacker(Bot):
         plan_routes(level.board, level.routes, state.trail, state.time, rows, goals, *memory)
 
     def act(self, memory: Plans, state: State, actions: Array) -> None:
-        _follow(self.game.board.moves, state, memory.routes, actions)
+        follow_walks(self.game.board.moves, state, memory.routes, actions)
 
     def valid(self, memory: Plans) -> bool:
         return within(memory.routes, 0, len(self.game.board.degree))
-
-
-@kernel
-def _follow(moves: Array, state: State, routes: Array, actions: Array) -> None:
-    for world in range(len(routes)):
-        if state.outcome[world] == RUNNING:
-            time = state.time[world]
-            actions[world, -1, 0] = action_to(
-                moves, state.trail[world, time], routes[world, time + 1]
-            )
 
 
 class FixedAttacker(RandomAttacker):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covey.envs.bots import Bot
-from covey.envs.kernels import Array, below, inline, kernel
+from covey.envs.kernels import Array, below, inline, kernel, weighted
 from covey.envs.pursuit.board import FAR, Board, distances
 from covey.envs.pursuit.rules import RUNNING, State, action_to
 
@@ -74,7 +74,7 @@ class Cover(Bot):
     game: "Pursuit"
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
-        _cover(self.game.board, state, memory, self.agents, actions)
+        cover(self.game.board, state, self.game.legal(state), memory, self.agents, actions)
 
 
 @inline
@@ -94,7 +94,7 @@ def _cover_score(deadline: Array, others: Array, guard_distance: Array, node: in
 
 
 @kernel
-def _cover(board: Board, state: State, rng: Array, agents: Array, actions: Array) -> None:
+def cover(board: Board, state: State, legal: Array, rng: Array, agents: Array, actions: Array) -> None:
     """Joint moves are too many to try, so defenders improve theirs in turn from random starts."""
     defenders, exits = state.defenders.shape[1], board.run_distance.shape[1]
     deadline = np.empty(exits, np.int64)
@@ -111,7 +111,7 @@ def _cover(board: Board, state: State, rng: Array, agents: Array, actions: Array
         best = _WORST
         for _ in range(_COVER_RESTARTS):
             for defender, node in enumerate(posts):
-                targets[defender] = board.moves[node, below(rng, world, board.degree[node])]
+                targets[defender] = board.moves[node, weighted(rng, world, legal[world, defender, 0])]
             score, improved = _WORST, True
             while improved:
                 improved = False
@@ -126,7 +126,7 @@ def _cover(board: Board, state: State, rng: Array, agents: Array, actions: Array
                         target = board.moves[node, action]
                         tried = _cover_score(deadline, others, board.guard_distance, target)
                         tried -= others_late
-                        if tried > score:
+                        if tried > score and legal[world, defender, 0, action]:
                             score, improved, targets[defender] = tried, True, target
             if score > best:
                 best = score

@@ -12,6 +12,7 @@ from covey.envs.kernels import Array
 from covey.envs.options import unknown
 from covey.envs.pursuit import observations, rules
 from covey.envs.pursuit.attackers import AdaptiveAttacker, FixedAttacker, RandomAttacker
+from covey.envs.pursuit.best_response import BestResponseAttacker
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.defenders import Chase, Cover, Idle
 from covey.envs.pursuit.level import Level, level_of
@@ -22,7 +23,7 @@ from covey.envs.seated import Seated
 
 DEFENDERS, ATTACKER = "defenders", "attacker"
 _DEFENDERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
-_ATTACKERS = {"random": RandomAttacker, "adaptive": AdaptiveAttacker}
+_ATTACKERS = {"random": RandomAttacker, "adaptive": AdaptiveAttacker, "best_response": BestResponseAttacker}
 
 
 def build(options: PursuitOptions) -> Game[Any]:

@@ -28,7 +28,7 @@ class PursuitOptions(Options):
         "the JSON format, or a networkx graph",
     )
     attacker: Any = Field(
-        "random", description="'random', 'adaptive', a route as a list of nodes, or None (an agent)"
+        "random", description="'random', 'adaptive', 'best_response', a list of nodes, or None (an agent)"
     )
     defenders: str | None = Field(
         None, description="a built-in player for the defenders, or None (agents)"
@@ -57,7 +57,7 @@ class PursuitOptions(Options):
         if hasattr(attacker, "tolist"):
             attacker = attacker.tolist()
         if not isinstance(attacker, list | tuple) or not 0 < len(attacker) <= MAX_HORIZON + 1:
-            raise ValueError("give 'random', 'adaptive', a list of nodes, or None")
+            raise ValueError("give a name, a list of nodes, or None")
         return [node_id(node) for node in attacker]
 
     @field_serializer("scenario", when_used="json")

@@ -1,0 +1,144 @@
+"""Finding the attacker's walks that get past given defenders.
+
+The defenders' move cannot depend on the attacker's next one, so walks with a common beginning
+share its play. Each beginning is followed in P particles: episodes that differ in the defenders'
+luck, signal or plan.
+"""
+
+import math
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from covey.envs.bots import Lineup
+from covey.envs.kernels import Array, kernel, stream
+from covey.envs.pursuit.board import FAR, Board
+from covey.envs.pursuit.rules import ESCAPED, RUNNING, State, action_to
+from covey.envs.rows import take_rows
+
+if TYPE_CHECKING:
+    from covey.envs.pursuit.game import Pursuit
+
+
+class Escapes(NamedTuple):
+    """Every walk found that escaped in one particle at least."""
+
+    walks: Array  # (n, horizon + 1); a walk stays on its exit
+    escaped: Array  # (n, P)
+    exhaustive: bool  # whether no walk at all was left untried
+
+
+def start(game: "Pursuit", lineup: Lineup, seeds: Array, signals: Array) -> tuple[State, Any]:
+    """New episodes, with the defenders' memories."""
+    rows, state = np.arange(len(seeds)), game.allocate(len(seeds))
+    game.reset(state, rows, seeds)
+    state.signal[:] = signals
+    memories = lineup.allocate(len(seeds))
+    lineup.reset(memories, state, rows, seeds)
+    return state, memories
+
+
+def play_walks(game: "Pursuit", lineup: Lineup, state: State, memories: Any, walks: Array) -> Array:
+    """Whether the attacker escapes, taking `walks[i]` in the new episode `state[i]`."""
+    actions = np.zeros((len(walks), len(game.agents), 1), np.int64)
+    while not game.over(state).all():
+        lineup.act(memories, state, actions)
+        follow_walks(game.board.moves, state, walks, actions)
+        game.step(state, actions)
+    return state.outcome == ESCAPED
+
+
+@kernel
+def follow_walks(moves: Array, state: State, walks: Array, actions: Array) -> None:
+    for world in range(len(walks)):
+        if state.outcome[world] == RUNNING:
+            now = state.time[world]
+            actions[world, -1, 0] = action_to(moves, state.trail[world, now], walks[world, now + 1])
+
+
+def find_escapes(
+    game: "Pursuit",
+    lineup: Lineup,
+    state: State,
+    memories: Any,
+    width: int,
+    rng: np.random.Generator,
+    markov: bool = False,
+    deadline: float = math.inf,
+) -> Escapes:
+    """Try every walk against the P new episodes in `state`, waiting and turning back included.
+
+    Past `width` beginnings of one length, only the most promising go on. `markov` promises that the
+    defenders go by the present positions and their one integer of memory alone, so that beginnings
+    which end alike need only one try.
+    """
+    board, particles = game.board, len(state.time)
+    particle, beginning = np.arange(particles), np.zeros(particles, np.int64)
+    walks, escaped = [np.empty((0, board.horizon + 1), np.int32)], [np.empty((0, particles), bool)]
+    exhaustive = True
+    for now in range(board.horizon):
+        if not len(particle):
+            break
+        if time.monotonic() > deadline:
+            exhaustive = False
+            break
+        actions = np.zeros((len(particle), len(game.agents), 1), np.int64)
+        lineup.act(memories, state, actions)
+        runner = state.trail[:, now]
+        hopeful = board.escape_distance[board.moves[runner]] < board.horizon - now
+        parent, move = np.nonzero(hopeful & (np.arange(game.choices) < board.degree[runner, None]))
+        state, actions, particle = take_rows(state, parent), actions[parent], particle[parent]
+        beginning = beginning[parent] * game.choices + move
+        actions[:, -1, 0] = move
+        game.step(state, actions)
+
+        out = np.flatnonzero(state.outcome == ESCAPED)
+        _, first, number = np.unique(beginning[out], return_index=True, return_inverse=True)
+        walks.append(state.trail[out[first]][:, np.arange(board.horizon + 1).clip(max=now + 1)])
+        escaped.append(np.zeros((len(first), particles), bool))
+        escaped[-1][number, particle[out]] = True
+
+        rows = np.flatnonzero(state.outcome == RUNNING)
+        labels, number = np.unique(beginning[rows], return_inverse=True)
+        kept = np.arange(len(labels))
+        if markov or len(kept) > width:
+            exhaustive &= markov
+            tags = particle[rows] + (particles * memories[0][parent[rows]] if markov else 0)
+            keys, promise = _size_up(board, state, rows, tags, number, len(labels))
+            shuffled = rng.permutation(kept)
+            kept = shuffled[np.unique(keys[shuffled], return_index=True)[1]]
+            if len(kept) > width:
+                exhaustive = False
+                kept = kept[np.argsort(-promise[kept] * rng.uniform(0.5, 1, len(kept)))[:width]]
+        going_on = np.isin(number, kept)
+        rows, beginning = rows[going_on], number[going_on]
+        state, particle = take_rows(state, rows), particle[rows]
+        memories = take_rows(memories, parent[rows])
+    return Escapes(np.concatenate(walks), np.concatenate(escaped), exhaustive)
+
+
+@kernel
+def _size_up(
+    board: Board, state: State, rows: Array, tags: Array, beginning: Array, count: int
+) -> tuple[Array, Array]:
+    """For each beginning: a hash of where its particles stand, and how near it is to escaping."""
+    keys, promise = np.zeros(count, np.uint64), np.zeros(count)
+    for i, row in enumerate(rows):
+        now = state.time[row]
+        runner = state.trail[row, now]
+        key = stream(np.uint64(tags[i]), runner)
+        for node in state.defenders[row]:
+            key = stream(key, node)
+        keys[beginning[i]] += key
+        # An exit that the attacker reaches first is a sure escape. Ties are where defenders slip.
+        closest, ties = -FAR, 0
+        for e in range(board.run_distance.shape[1]):
+            if now + board.run_distance[runner, e] <= board.horizon:
+                guard = FAR
+                for node in state.defenders[row]:
+                    guard = min(guard, board.guard_distance[node, e])
+                margin = guard - board.run_distance[runner, e]
+                closest, ties = max(closest, margin), ties + (margin == 0)
+        promise[beginning[i]] += 100.0 if closest > 0 else 1 / (1 - closest) + 0.25 * ties
+    return keys, promise

@@ -1,0 +1,122 @@
+"""A pursuit game's value, by double oracle.
+
+Each round solves the small game of the plans and walks found so far, and adds each side's best
+reply to the other's mix. The replies also bound the value: the defenders' mix wins `lower` against
+every walk, and no plan wins more than `upper` against the attacker's mix.
+"""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from covey.envs.bots import Lineup
+from covey.envs.kernels import Array
+from covey.envs.pursuit.attackers import RandomAttacker
+from covey.envs.pursuit.escapes import find_escapes, play_walks, start
+from covey.envs.pursuit.game import Pursuit
+from covey.envs.pursuit.plans import Plan, PlanBot, Walk, assign, make_plan
+from covey.envs.pursuit.rules import State
+
+TOLERANCE = 1e-6
+_MOST_ROWS = 200_000  # beginnings of walks times plans, in the attacker's reply
+_TIE_BREAK = 0.01  # total weight of the walks that the attacker's mix leaves out
+
+
+class Solution(NamedTuple):
+    lower: float
+    upper: float
+    attack: list[tuple[Walk, float]]  # a mix that holds the defenders to `upper`
+    seconds: float
+
+    @property
+    def solved(self) -> bool:
+        return self.upper - self.lower <= TOLERANCE
+
+
+def solve(game: Pursuit, seconds: float) -> Solution:
+    began = time.monotonic()
+    deadline, rng = began + seconds, np.random.default_rng(0)
+    plans: list[Plan] = [{}]
+    walks = [_any_route(game)]
+    wins = _wins(game, plans, walks)
+    lower, upper, best_attack = 0.0, 1.0, {walks[0]: 1.0}
+    while True:
+        value, defence, attack = _equilibrium(wins)
+        mix = {walk: float(p) for walk, p in zip(walks, attack, strict=True) if p > TOLERANCE}
+        reply, held, certain = _attackers_reply(game, plans, defence, rng, deadline)
+        if certain:
+            lower = max(lower, held)
+        bound = assign(game.board, mix, deadline - time.monotonic())
+        if bound.bound < upper:
+            upper, best_attack = bound.bound, mix
+        if upper - lower <= TOLERANCE or time.monotonic() >= deadline:
+            break
+
+        progress = held < value - TOLERANCE
+        if progress and reply is not None:
+            walks.append(reply)
+            wins = np.hstack([wins, _wins(game, plans, [reply])])
+        if (caught := sum(mix[walk] for walk in bound.catchers)) > value + TOLERANCE:
+            # Of equally good plans, one that also stops the other known walks is harder to beat.
+            weights = {walk: mix.get(walk, 0) + _TIE_BREAK / len(walks) for walk in walks}
+            wider = assign(game.board, weights, deadline - time.monotonic()).catchers
+            as_good = sum(mix.get(walk, 0) for walk in wider) >= caught - TOLERANCE
+            plans.append(make_plan(game, wider if as_good else bound.catchers))
+            wins = np.vstack([wins, _wins(game, plans[-1:], walks)])
+        elif not progress:
+            break  # a reply was too large to find exactly, and the search for it found nothing
+    lower, upper = round(lower, 9), round(max(lower, upper), 9)
+    return Solution(lower, upper, list(best_attack.items()), time.monotonic() - began)
+
+
+def _as_walk(game: Pursuit, padded: Array) -> Walk:
+    return tuple(padded[: (game.board.exit_number[padded] >= 0).argmax() + 1].tolist())
+
+
+def _any_route(game: Pursuit) -> Walk:
+    _, (memory,) = start(game, Lineup([RandomAttacker(game)]), np.zeros(1, np.uint64), np.zeros(1))
+    return _as_walk(game, memory.routes[0])
+
+
+def _episodes(game: Pursuit, plans: list[Plan], repeats: int) -> tuple[Lineup, State, tuple[Array]]:
+    bot, count = PlanBot(game, plans), len(plans) * repeats
+    state, _ = start(game, Lineup([bot]), np.zeros(count, np.uint64), np.zeros(count))
+    return Lineup([bot]), state, (bot.starts.repeat(repeats),)
+
+
+def _wins(game: Pursuit, plans: list[Plan], walks: list[Walk]) -> Array:
+    """(plans, walks)"""
+    padded = np.array([w + w[-1:] * (game.board.horizon + 1 - len(w)) for w in walks], np.int32)
+    escaped = play_walks(game, *_episodes(game, plans, len(walks)), np.tile(padded, (len(plans), 1)))
+    return 1.0 - escaped.reshape(len(plans), len(walks))
+
+
+def _attackers_reply(
+    game: Pursuit, plans: list[Plan], defence: Array, rng: np.random.Generator, deadline: float
+) -> tuple[Walk | None, float, bool]:
+    """The best walk found, the defenders' win rate against it, and whether none is better."""
+    used = np.flatnonzero(defence > 0)
+    episodes = _episodes(game, [plans[number] for number in used], 1)
+    width = _MOST_ROWS // len(used) // game.choices
+    found = find_escapes(game, *episodes, width, rng, markov=True, deadline=deadline)
+    if not len(found.walks):
+        return None, 1.0, found.exhaustive
+    escapes = found.escaped @ defence[used]
+    best = escapes.argmax()  # the first, so the shortest
+    return _as_walk(game, found.walks[best]), 1 - float(escapes[best]), found.exhaustive
+
+
+def _equilibrium(wins: Array) -> tuple[float, Array, Array]:
+    """The value of a matrix game, the rows' mix and the columns' mix."""
+    rows, columns = wins.shape
+    result = optimize.linprog(
+        [0] * rows + [-1],
+        A_ub=np.hstack([-wins.T, np.ones((columns, 1))]),
+        b_ub=np.zeros(columns),
+        A_eq=[[1] * rows + [0]],
+        b_eq=[1],
+        bounds=[(0, None)] * rows + [(None, None)],
+    )
+    return -result.fun, result.x[:-1], -result.ineqlin.marginals
