@@ -15,6 +15,7 @@ from ray.rllib.utils.torch_utils import explained_variance
 from torch import Tensor
 
 from covey.policies.inputs import to_tensors
+from covey.training.lean_learner import LeanLearner
 from covey.training.ppo_loss import is_categorical, policy_terms
 from covey.training.rollouts import OPEN, Rollout, advantages
 
@@ -22,22 +23,13 @@ _VALUE_ROWS = 4096  # rows a forward pass, which bounds memory and stays in the 
 _LEAST_SPREAD = 1e-4  # RLlib's floor under the deviation of advantages
 
 
-class ArrayPPOLearner(PPOTorchLearner):
+class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
     """RLlib's loss, schedules and state, with less overhead for each minibatch."""
 
     def build(self) -> None:
         super().build()
         self._last_reports: dict[str, dict[str, Tensor]] = {}
         self._last_values: dict[str, tuple[Tensor, Tensor]] = {}
-
-    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        parameters = self.get_parameters(self.module[module_id])
-        self.register_optimizer(
-            module_id=module_id,
-            optimizer=torch.optim.Adam(parameters, fused=True),
-            params=parameters,
-            lr_or_lr_schedule=config.lr,
-        )
 
     def _create_iterator_if_necessary(self, *, training_data: Any, **settings: Any) -> Any:
         rollouts = training_data.episodes
@@ -129,18 +121,6 @@ class ArrayPPOLearner(PPOTorchLearner):
         for policy, report in self._last_reports.items():
             self.metrics.log_dict({k: v.item() for k, v in report.items()}, key=policy, window=1)
         super().after_gradient_based_update(timesteps=timesteps)
-
-    def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
-        # RLlib tests each gradient twice for values that are not finite. One norm will do here.
-        gradients = [gradient for gradient in gradients_dict.values() if gradient is not None]
-        plain = self._lr_scheduler_classes is None and self._grad_scalers is None
-        if not (plain and gradients and torch.nn.utils.get_total_norm(gradients).isfinite()):
-            super().apply_gradients({k: g for k, g in gradients_dict.items() if g is not None})
-            return
-        for name, gradient in gradients_dict.items():
-            self._params[name].grad = gradient
-        for optimizer in self._named_optimizers.values():
-            optimizer.step()
 
 
 def _minibatches(

@@ -8,6 +8,7 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
+from covey.callbacks.study import StudyLearner
 from covey.envs.game import Game
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import GameMultiAgentEnv
@@ -15,6 +16,7 @@ from covey.policies.modules import GameModule
 from covey.training.array_learner import ArrayPPOLearner
 from covey.training.array_runner import ArrayEnvRunner
 from covey.training.connectors import WithSharedExperience
+from covey.training.mcts.config import MCTSConfig
 
 C = TypeVar("C")
 
@@ -42,6 +44,7 @@ def configure(config: C, id: str, /, *, arrays: bool = False, **options: Any) ->
     several times faster. `config` is changed in place and returned.
     """
     settings: Any = config
+    arrays = arrays and not isinstance(settings, MCTSConfig)  # it has no other path
     if arrays and not isinstance(settings, PPOConfig):
         raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
     fitted = isinstance(settings, PPOConfig) and not _has_own_modules(settings)
@@ -51,15 +54,16 @@ def configure(config: C, id: str, /, *, arrays: bool = False, **options: Any) ->
     # The options hold data in place of file names: a worker has its own folder, or machine.
     settings.env_config = {"game": game.id, **face, **game.options.given()}
     settings.environment(GameMultiAgentEnv)
-    settings.multi_agent(
-        policies={group.name for group in game.groups}, policy_mapping_fn=PolicyOfGroup(game)
-    )
+    if not isinstance(settings, MCTSConfig):
+        policies = {group.name for group in game.groups}
+        settings.multi_agent(policies=policies, policy_mapping_fn=PolicyOfGroup(game))
     if fitted and face["masks"]:
         specs = {
             g.name: RLModuleSpec(GameModule, model_config=dict(g.network)) for g in game.groups
         }
         settings.rl_module(rl_module_spec=FittedSpec(rl_module_specs=specs))
-    _add_metrics(settings)
+    _set_callback(settings, GameMetrics, wanted=True)
+    _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
     if game.experience is not None:
         connectors = WithSharedExperience(game.experience, settings._env_to_module_connector)
         settings.env_runners(env_to_module_connector=connectors)
@@ -78,10 +82,12 @@ def _has_own_modules(config: Any) -> bool:
     return config._rl_module_spec is not None and not isinstance(config._rl_module_spec, FittedSpec)
 
 
-def _add_metrics(config: Any) -> None:
-    callbacks = [c for c in force_list(config.callbacks_class) if c is not RLlibCallback]
-    if not any(isinstance(c, type) and issubclass(c, GameMetrics) for c in callbacks):
-        config.callbacks([*callbacks, GameMetrics])
+def _set_callback(config: Any, kind: type, wanted: bool) -> None:
+    """Beside the user's own. A subclass of theirs stands in for it."""
+    callbacks = [c for c in force_list(config.callbacks_class) if c not in (RLlibCallback, kind)]
+    if wanted and not any(isinstance(c, type) and issubclass(c, kind) for c in callbacks):
+        callbacks.append(kind)
+    config.callbacks(callbacks)
 
 
 def _use_arrays(config: Any, game: Game[Any]) -> None:

@@ -94,7 +94,9 @@ def _cover_score(deadline: Array, others: Array, guard_distance: Array, node: in
 
 
 @kernel
-def cover(board: Board, state: State, legal: Array, rng: Array, agents: Array, actions: Array) -> None:
+def cover(
+    board: Board, state: State, legal: Array, rng: Array, agents: Array, actions: Array
+) -> None:
     """Joint moves are too many to try, so defenders improve theirs in turn from random starts."""
     defenders, exits = state.defenders.shape[1], board.run_distance.shape[1]
     deadline = np.empty(exits, np.int64)
@@ -111,7 +113,9 @@ def cover(board: Board, state: State, legal: Array, rng: Array, agents: Array, a
         best = _WORST
         for _ in range(_COVER_RESTARTS):
             for defender, node in enumerate(posts):
-                targets[defender] = board.moves[node, weighted(rng, world, legal[world, defender, 0])]
+                targets[defender] = board.moves[
+                    node, weighted(rng, world, legal[world, defender, 0])
+                ]
             score, improved = _WORST, True
             while improved:
                 improved = False

@@ -23,7 +23,11 @@ from covey.envs.seated import Seated
 
 DEFENDERS, ATTACKER = "defenders", "attacker"
 _DEFENDERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
-_ATTACKERS = {"random": RandomAttacker, "adaptive": AdaptiveAttacker, "best_response": BestResponseAttacker}
+_ATTACKERS = {
+    "random": RandomAttacker,
+    "adaptive": AdaptiveAttacker,
+    "best_response": BestResponseAttacker,
+}
 
 
 def build(options: PursuitOptions) -> Game[Any]:

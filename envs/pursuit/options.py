@@ -28,7 +28,8 @@ class PursuitOptions(Options):
         "the JSON format, or a networkx graph",
     )
     attacker: Any = Field(
-        "random", description="'random', 'adaptive', 'best_response', a list of nodes, or None (an agent)"
+        "random",
+        description="'random', 'adaptive', 'best_response', a list of nodes, or None (an agent)",
     )
     defenders: str | None = Field(
         None, description="a built-in player for the defenders, or None (agents)"

@@ -45,7 +45,9 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
     for walk in walks:
         distance = board.guard_distance[:, board.exit_number[walk[-1]]]
         for length in range(1, len(walk)):
-            useful[walk[:length]] = useful.get(walk[:length], False) | (distance < len(walk) - length)
+            useful[walk[:length]] = useful.get(walk[:length], False) | (
+                distance < len(walk) - length
+            )
 
     # A variable says that a defender moves to a node after a history. Each row is a sum <= limit.
     column: dict[tuple[int, Walk], dict[int, int]] = {}
@@ -68,7 +70,8 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
                 rows += [([own[node]], sources[node], 0) for node in own]
     defenders = range(len(board.defender_starts))
     on_exit = [
-        {d: column[d, w[:-1]][w[-1]] for d in defenders if w[-1] in column[d, w[:-1]]} for w in walks
+        {d: column[d, w[:-1]][w[-1]] for d in defenders if w[-1] in column[d, w[:-1]]}
+        for w in walks
     ]
     rows += [([number], list(variables.values()), 0) for number, variables in enumerate(on_exit)]
 

@@ -89,7 +89,9 @@ def _episodes(game: Pursuit, plans: list[Plan], repeats: int) -> tuple[Lineup, S
 def _wins(game: Pursuit, plans: list[Plan], walks: list[Walk]) -> Array:
     """(plans, walks)"""
     padded = np.array([w + w[-1:] * (game.board.horizon + 1 - len(w)) for w in walks], np.int32)
-    escaped = play_walks(game, *_episodes(game, plans, len(walks)), np.tile(padded, (len(plans), 1)))
+    escaped = play_walks(
+        game, *_episodes(game, plans, len(walks)), np.tile(padded, (len(plans), 1))
+    )
     return 1.0 - escaped.reshape(len(plans), len(walks))
 
 

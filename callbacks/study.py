@@ -1,0 +1,34 @@
+"""Letting a seated opponent study the learner between iterations."""
+
+from typing import Any
+
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mcts_module import MCTSModule
+from covey.policies.network_bot import NetworkBot
+
+STUDY_RESULTS = "study"
+
+
+class StudyLearner(RLlibCallback):
+    """After each iteration, shows the opponent's Experience the networks' best actions.
+
+    What it finds goes to all runners, and its figures into the results under "study".
+    """
+
+    def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
+        game, modules = game_of_config(algorithm.config), algorithm.env_runner.module
+        policies = fixed_mapping(algorithm.config, game)
+        self._bots: list[Any] = []
+        for policy in dict.fromkeys(policies):
+            seats = [int(s) for s, own in zip(game.seats, policies, strict=True) if own == policy]
+            if isinstance(modules[policy], MCTSModule):
+                self._bots += modules[policy].bots(seats, None, temperature=0.0)
+            else:
+                self._bots.append(NetworkBot(game.full, seats, modules[policy], temperature=0.0))
+
+    def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
+        experience = algorithm.env_runner._env_to_module.connectors[0].experience
+        result[STUDY_RESULTS] = experience.study(self._bots)
+        algorithm.env_runner_group.sync_env_runner_states(config=algorithm.config)

@@ -1,0 +1,142 @@
+"""The MCTS policy as an RLModule."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import Tensor
+
+from covey.envs.game import Game
+from covey.envs.kernels import Array
+from covey.envs.options import Options, unknown, validate
+from covey.envs.registry import make_game
+from covey.envs.rows import put_rows, take_rows
+from covey.policies.search.bot import SearchBot
+from covey.policies.search.networks import Dynamics, Predictor
+from covey.policies.search.planner import Planner
+from covey.policies.search.settings import SearchSettings
+
+#: The column that says, for each row of a batch, which of the offered worlds it is about.
+OFFER = "offer"
+
+
+class MCTSSettings(Options):
+    """What `model_config["mcts"]` holds."""
+
+    #: The teams that it learned to play. It has only a model of the others.
+    teams: list[str] = Field(min_length=1)
+    model: Literal["rules", "learned"] = "rules"
+    opponents: Literal["search", "model"] = "search"
+    gamma: float = Field(1.0, ge=0, le=1)
+    #: How it plays when it is not exploring. None for `search` means the network alone.
+    search: dict[str, Any] | None = Field(default_factory=dict)
+    temperature: float = Field(0.0, ge=0)
+
+
+class MCTSModule(TorchRLModule):
+    """Chooses actions by tree search, under covey's runners and under RLlib's own.
+
+    It plans in a copy of the game, so an observation is not enough: each batch must come with
+    `offer`. `configure(..., frozen=...)` sets up the connector that does this. `model_config` has
+    the "game" (an id and options) and the "mcts" settings.
+    """
+
+    def setup(self) -> None:
+        id, options = self.model_config["game"]
+        self.game: Game[Any] = make_game(id, **options).full
+        self.settings = validate(MCTSSettings, self.model_config["mcts"], "MCTS setting")
+        for team in self.settings.teams:
+            if team not in self.game.teams:
+                raise unknown("team", team, self.game.teams)
+        search = self.settings.search
+        self.search = None if search is None else SearchSettings().changed(**search)
+        self._teams = [self.game.teams.index(team) for team in self.settings.teams]
+        played = {
+            self.game.group_of[a] for a in np.flatnonzero(np.isin(self.game.team_of, self._teams))
+        }
+        modelled = [g.name for number, g in enumerate(self.game.groups) if number not in played]
+        self.predictor = Predictor(self.game, modelled, self.model_config)
+        learned = self.settings.model == "learned"
+        self.dynamics = Dynamics(self.game, self.predictor.width) if learned else None
+        self._offers: Sequence[tuple[Any, int]] = ()
+
+    def bots(
+        self,
+        agents: Sequence[int],
+        search: SearchSettings | None,
+        temperature: float,
+        explore: bool = False,
+        game: Game[Any] | None = None,
+    ) -> list[SearchBot]:
+        """One for each team among `agents`, of the full game. `game` replaces the module's own."""
+        game = game or self.game
+        searched = self._teams if self.settings.opponents == "search" else []
+        bots = []
+        for team in np.unique(game.team_of[list(agents)]).tolist():
+            planner = Planner(
+                game, team, searched, self.predictor, self.dynamics, self.settings.gamma
+            )
+            own = [agent for agent in agents if game.team_of[agent] == team]
+            bots.append(SearchBot(planner, own, search, temperature, explore))
+        return bots
+
+    def offer(self, offers: Sequence[tuple[Any, int]]) -> None:
+        """Give the next batch its worlds: a one-row State of the full game, and an agent of it."""
+        self._offers = offers
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        if OFFER not in batch:
+            raise ValueError(
+                "MCTSModule was given no State to search from; seat it with "
+                "configure(..., frozen={group: export}), which adds the connector"
+            )
+        offers = [self._offers[number] for number in batch[OFFER].tolist()]
+        # A team is offered one State object for all its agents, and searches it once.
+        distinct = list({id(state): state for state, _ in offers}.values())
+        row_of = {id(state): row for row, state in enumerate(distinct)}
+        state = take_rows(distinct[0], np.zeros(len(distinct), np.int64))
+        for row, one in enumerate(distinct):
+            put_rows(state, np.array([row]), one)
+        rows = np.array([row_of[id(one)] for one, _ in offers])
+        chosen = self.choose(state, rows, np.array([agent for _, agent in offers]))
+        return {Columns.ACTIONS: torch.from_numpy(chosen)}
+
+    def choose(self, state: Any, worlds: Array, agents: Array) -> Array:
+        """The actions of `agents[i]` in `worlds[i]`, for agents of one group."""
+        game = self.game
+        units = game.groups[game.group_of[agents[0]]].units
+        chosen = np.zeros((len(agents), units), np.int64)
+        search = self.search and self.search.changed(reuse_subtree=False)
+        for bot in self.bots(np.unique(agents).tolist(), search, self.settings.temperature):
+            own = np.isin(agents, bot.agents)
+            rows, number = np.unique(worlds[own], return_inverse=True)
+            # From torch's generator, which RLlib seeds.
+            rng = torch.randint(2**62, (len(rows),)).numpy().astype(np.uint64)
+            actions = np.zeros((len(rows), len(game.agents), game.units), np.int64)
+            bot.act((rng,), take_rows(state, rows), actions)
+            chosen[own] = actions[number, agents[own], :units]
+        return chosen[:, 0] if units == 1 else chosen
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        """Predictions for each step of `batch["actions"]`, stacked on axis 1 after the root's."""
+        views = [batch["views"][group.name] for group in self.game.groups]
+        features = self.predictor.features(views)
+        root = self.predictor.predict(views, features, batch["present"])
+        logits, values, rewards, legality = [root.logits], [root.value], [], []
+        if self.dynamics is None:
+            return {"logits": root.logits[:, None], "value": root.value[:, None]}
+        latent = self.dynamics.represent(views, features)
+        for actions in batch[Columns.ACTIONS].unbind(dim=1):
+            imagined = self.dynamics(self.predictor, latent, actions)
+            # Half the gradient flows back through each step, so that its total stays bounded.
+            latent = [(own + own.detach()) / 2 for own in imagined.latent]
+            logits.append(imagined.logits)
+            values.append(imagined.value)
+            rewards.append(imagined.reward)
+            legality.append(imagined.legality)
+        stacks = {"logits": logits, "value": values, "reward": rewards, "legality": legality}
+        return {name: torch.stack(steps, dim=1) for name, steps in stacks.items()}

@@ -1,0 +1,65 @@
+"""A planner as a Bot."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from covey.envs.bots import Bot
+from covey.envs.game import ACTING
+from covey.envs.kernels import Array
+from covey.envs.rows import put_rows, take_rows
+from covey.policies.search.planner import Planner
+from covey.policies.search.settings import SearchSettings
+
+
+class SearchBot(Bot):
+    """Plays `agents` of the planner's team: with search, or by the network if `settings` is None.
+
+    Its memory is a random generator, and with `reuse_subtree` also a tree, for each world.
+    """
+
+    def __init__(
+        self,
+        planner: Planner,
+        agents: Sequence[int],
+        settings: SearchSettings | None,
+        temperature: float = 0.0,
+        explore: bool = False,
+    ) -> None:
+        super().__init__(planner.game, agents)
+        self.planner, self.settings = planner, settings
+        self.temperature, self.explore = temperature, explore
+
+    def without_search(self) -> "SearchBot":
+        return SearchBot(self.planner, self.agents.tolist(), None, self.temperature)
+
+    def allocate(self, worlds: int) -> tuple[Any, ...]:
+        rng = np.zeros(worlds, np.uint64)
+        if self.settings is None or not self.settings.reuse_subtree:
+            return (rng,)
+        return rng, self.planner.blank_forest(worlds, self.settings)
+
+    def reset(self, memory: tuple[Any, ...], state: Any, rows: Array, seeds: Array) -> None:
+        memory[0][rows] = seeds
+        for forest in memory[1:]:
+            forest.tree.size[rows] = 0
+
+    def act(
+        self, memory: tuple[Any, ...], state: Any, actions: Array, policies: Array | None = None
+    ) -> None:
+        """`policies` (W, A, U, K), if given, receives what the search would teach the prior."""
+        rows = np.flatnonzero((self.game.status(state)[:, self.agents] == ACTING).any(axis=1))
+        if not len(rows):
+            return
+        own, roots, at = take_rows(memory, rows), take_rows(state, rows), np.ix_(rows, self.agents)
+        if self.settings is None:
+            chosen = self.planner.by_network(roots, own[0], self.temperature)
+        else:
+            chosen, policy, *_ = self.planner.by_search(
+                roots, own[0], self.settings, self.temperature, self.explore, *own[1:]
+            )
+            if policies is not None:
+                policies[at] = policy[:, self.agents]
+        actions[at] = chosen[:, self.agents]
+        put_rows(memory, rows, own)

@@ -1,0 +1,159 @@
+"""A team's decision in many worlds: what is hidden from it is redrawn, and then it searches."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from covey.envs.game import Game
+from covey.envs.kernels import Array, next_seeds
+from covey.envs.rows import count_rows, leaves, map_leaves, take_rows
+from covey.policies.inputs import require_finite, sample_actions
+from covey.policies.search.models import LearnedModel, RulesModel, open_choices, views_of
+from covey.policies.search.networks import Dynamics, Predictor
+from covey.policies.search.search import (
+    Decision,
+    Forest,
+    capacity,
+    empty_forest,
+    new_forest,
+    plant,
+    reroot,
+    search,
+)
+from covey.policies.search.settings import SearchSettings
+
+#: Trees are grown in batches of at most this size. One tree alone may take up to the larger one.
+_BATCH_BYTES, MAX_TREE_BYTES = 2**28, 2**32
+_MOST_TREES = 512
+
+
+class Planner:
+    """Searches for one team of a full game. Teams in `searched` choose within the tree as well;
+    the others are drawn from the network's model of them."""
+
+    def __init__(
+        self,
+        game: Game[Any],
+        team: int,
+        searched: Collection[int],
+        predictor: Predictor,
+        dynamics: Dynamics | None,
+        discount: float,
+    ) -> None:
+        self.game, self.team, self.discount = game, team, discount
+        self.agents = np.flatnonzero(game.team_of == team)
+        self._rules = RulesModel(game, predictor)
+        self.model = LearnedModel(game, predictor, dynamics) if dynamics else self._rules
+        self._slot_team = game.team_of.repeat(game.units)
+        self._outside = ~np.isin(self._slot_team, [team, *searched])
+        self._shape = (len(self._slot_team), game.choices, len(game.teams))
+        one = empty_forest(game.allocate(1), 1, 1, self._shape)
+        latent = 4 * predictor.width * len(game.agents) if dynamics else 0
+        self._node_bytes = sum(array.nbytes for array in leaves(one)) + latent
+
+    def hide(self, state: Any, rng: Array) -> Any:
+        """`state` as the team might imagine it."""
+        seeds = next_seeds(rng, np.arange(len(rng)))
+        return self.game.redraw(state, self.game.teams[self.team], seeds)
+
+    def by_network(self, state: Any, rng: Array, temperature: float) -> Array:
+        """Actions (W, A, U) without search."""
+        found = self._rules.evaluate(self.hide(state, rng))
+        require_finite(found.logits)
+        rows = np.arange(len(rng))
+        chosen = sample_actions(found.logits, found.legal, float(temperature), rng, rows)
+        return chosen.reshape(len(rows), -1, self.game.units)
+
+    def blank_forest(self, worlds: int, settings: SearchSettings) -> Forest:
+        """Room for trees that are kept from move to move."""
+        if self.model is not self._rules:
+            raise ValueError(
+                "reuse_subtree needs the true rules; leave it off with a learned model"
+            )
+        self._tree_bytes(settings)
+        return empty_forest(self.game.allocate(1), worlds, capacity(settings), self._shape)
+
+    def by_search(
+        self,
+        state: Any,
+        rng: Array,
+        settings: SearchSettings,
+        temperature: float,
+        explore: bool = False,
+        kept: Forest | None = None,
+    ) -> Decision:
+        """Choices as (W, A, U) and policies as (W, A, U, K), of which the team's own count.
+
+        `kept` holds each world's tree from the team's last move, or one of size 0.
+        """
+        state, count, parts = self.hide(state, rng), count_rows(state), []
+        batch = int(np.clip(_BATCH_BYTES // self._tree_bytes(settings), 1, _MOST_TREES))
+        for start in range(0, count, batch):
+            part = slice(start, start + batch)
+            roots = _view(state, part)
+            if kept is None:
+                forest = new_forest(self.model, roots, settings)
+            else:
+                forest = _view(kept, part)
+                self._carry_over(forest, roots)
+            slots = self._slot_team, self._outside
+            parts.append(
+                search(
+                    self.model,
+                    forest,
+                    *slots,
+                    self.discount,
+                    settings,
+                    rng[part],
+                    explore,
+                    temperature,
+                )
+            )
+        choices, policy, value = (np.concatenate([p[i] for p in parts]) for i in range(3))
+        shape = (count, len(self.game.agents), self.game.units)
+        simulations = min(part.simulations for part in parts)
+        return Decision(choices.reshape(shape), policy.reshape(*shape, -1), value, simulations)
+
+    def _tree_bytes(self, settings: SearchSettings) -> int:
+        size = self._node_bytes * capacity(settings)
+        if size > MAX_TREE_BYTES:
+            raise ValueError(
+                f"a tree of {settings.simulations:,} simulations needs {size / 2**30:.0f} GB in this "
+                f"game, more than the limit of {MAX_TREE_BYTES // 2**30}; use fewer simulations"
+            )
+        return size
+
+    def _carry_over(self, forest: Forest, state: Any) -> None:
+        """Keep the most visited child that looks to the team like `state`, or else start anew.
+
+        Going by what the team sees, and not by the moves really made, gives nothing away.
+        """
+        tree, nodes = forest.tree, forest.tree.parent.shape[1]
+        rows, children = np.nonzero(
+            (tree.parent == 0) & (np.arange(nodes) < tree.size[:, None]) & ~tree.ended
+        )
+        best = np.zeros(len(tree.size), np.int64)
+        if len(rows):
+            reached = map_leaves(lambda array: array[rows, children], forest.positions)
+            alike = (self._looks(reached) == self._looks(state)[rows]).all(axis=1)
+            order = np.argsort(tree.passes[rows, children][alike], kind="stable")
+            best[rows[alike][order]] = children[alike][order]
+        for row in np.flatnonzero(best).tolist():
+            reroot(forest, row, int(best[row]))
+        if len(fresh := np.flatnonzero(best == 0)):
+            plant(forest, fresh, *self.model.roots(take_rows(state, fresh)))
+
+    def _looks(self, state: Any) -> Array:
+        """All that the team knows of each world, as one row."""
+        game, rows = self.game, np.arange(count_rows(state))
+        own = [
+            views[:, np.isin(group.agents, self.agents)]
+            for group, views in zip(game.groups, views_of(game, state, rows), strict=True)
+        ]
+        parts = [*own, open_choices(game, state)[:, self.agents]]
+        return np.concatenate([part.reshape(len(rows), part[0].size) for part in parts], axis=1)
+
+
+def _view(rows: Any, part: slice) -> Any:
+    return map_leaves(lambda array: array[part], rows)

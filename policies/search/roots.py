@@ -1,0 +1,152 @@
+"""The two ways to spend simulations at the root, and to read a decision from it."""
+
+import math
+
+import numpy as np
+
+from covey.envs.kernels import Array, inline, kernel, uniform
+from covey.policies.inputs import sample_actions
+from covey.policies.search.settings import SearchSettings
+from covey.policies.search.tree import LEAST_RANGE, NONE, Policy, Tree
+
+
+def _log(weights: Array) -> Array:
+    return np.log(weights, out=np.full(weights.shape, -np.inf), where=weights > 0)
+
+
+class PuctRoot:
+    """The root is a node like any other, but for noise in its prior. Visits decide."""
+
+    def __init__(
+        self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, explore: bool
+    ) -> None:
+        self.tree, self.rng = tree, rng
+        self.prior = np.ascontiguousarray(tree.prior[:, 0])
+        if explore and settings.noise_fraction:
+            add_dirichlet_noise(self.prior, settings.dirichlet_alpha, settings.noise_fraction, rng)
+        self._free = np.full(self.prior.shape[:2], NONE)
+
+    def forced(self, progress: float) -> Array:
+        return self._free
+
+    def decide(self, temperature: float) -> tuple[Array, Array]:
+        """A choice (B, S), and the policy (B, S, K) to learn."""
+        visits = self.tree.visits[:, 0]
+        # The prior breaks ties, and cannot outweigh a visit.
+        logits = _log(visits + self.prior / 2 if temperature == 0 else visits)
+        rows = np.arange(len(visits))
+        chosen = sample_actions(logits, self.prior > 0, temperature, self.rng, rows)
+        return chosen, visits / visits.sum(axis=2, keepdims=True).clip(min=1)
+
+
+class GumbelRoot:
+    """Sequential halving among choices drawn without replacement (Danihelka et al., 2022).
+
+    It improves on the prior even with very few simulations. The temperature scales the draw's noise.
+    """
+
+    def __init__(
+        self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, temperature: float
+    ) -> None:
+        self.tree, self.policy, self.settings, self.rng = tree, policy, settings, rng
+        self.prior = np.ascontiguousarray(tree.prior[:, 0])
+        self._logits = _log(self.prior)
+        self._drawn = self._logits - temperature * np.log(-np.log(_uniforms(self.prior, rng)))
+        count = min(settings.gumbel_candidates, settings.simulations)
+        self._left = _best(self._drawn, np.minimum((self.prior > 0).sum(axis=2), count))
+        self._rounds = np.ceil(np.log2(self._left.sum(axis=2).clip(min=2)))
+        self._halvings = np.zeros_like(self._rounds)
+        self._tries = np.zeros(self.prior.shape, np.int64)
+        self._next_halving = 1 / self._rounds.max()
+
+    def forced(self, progress: float) -> Array:
+        """Each slot's next choice to try, when this share of the budget is spent."""
+        if progress >= self._next_halving:
+            due = progress >= (self._halvings + 1) / self._rounds
+            due &= ~(self._left & (self._tries == 0)).any(axis=2)
+            count = self._left.sum(axis=2)
+            self._left = _best(self._scores(), np.where(due, (count + 1) // 2, count))
+            self._halvings += due
+            self._next_halving = ((self._halvings + 1) / self._rounds).min()
+        return _least_tried(self._left, self._tries, self.rng)
+
+    def decide(self, temperature: float) -> tuple[Array, Array]:
+        improved = self._logits + self._bonus()
+        weights = np.exp(improved - improved.max(axis=2, keepdims=True))
+        return self._scores().argmax(axis=2), weights / weights.sum(axis=2, keepdims=True)
+
+    def _scores(self) -> Array:
+        return np.where(self._left, self._drawn + self._bonus(), -np.inf)
+
+    def _bonus(self) -> Array:
+        """Each choice's mean return, in units of logits. An untried one counts as average."""
+        tree, team = self.tree, self.policy.team
+        visits = tree.visits[:, 0]
+        means = tree.totals[:, 0] / visits.clip(min=1)
+        tried = self.prior * (visits > 0)
+        typical = (tried * means).sum(axis=2) / tried.sum(axis=2).clip(min=1e-30)
+        count = visits.sum(axis=2)
+        untried = (tree.value[:, 0, team] + count * typical) / (1 + count)
+        gains = np.where(visits > 0, means - untried[..., None], 0)
+        if self.policy.normalize:
+            gains /= np.diff(tree.bounds[:, team]).clip(min=LEAST_RANGE)
+        trust = self.settings.c_visit + visits.max(axis=2, keepdims=True)
+        return trust * self.settings.c_scale * gains
+
+
+def _best(scores: Array, count: Array) -> Array:
+    """Marks the `count` (B, S) highest of `scores` (B, S, K)."""
+    return np.argsort(np.argsort(-scores, axis=2, kind="stable"), axis=2) < count[..., None]
+
+
+@kernel
+def _least_tried(left: Array, tries: Array, rng: Array) -> Array:
+    """Ties fall at random, or the slots would move in step and never try most combinations."""
+    chosen = np.zeros(left.shape[:2], np.int64)
+    for b in range(len(left)):
+        for slot in range(left.shape[1]):
+            fewest = np.inf
+            for k in range(left.shape[2]):
+                if left[b, slot, k] and (rank := tries[b, slot, k] + uniform(rng, b)) < fewest:
+                    fewest, chosen[b, slot] = rank, k
+            tries[b, slot, chosen[b, slot]] += 1
+    return chosen
+
+
+@inline
+def _positive(rng: Array, row: int) -> float:
+    return max(uniform(rng, row), 1e-300)
+
+
+@kernel
+def _uniforms(like: Array, rng: Array) -> Array:
+    out = np.empty(like.shape)
+    for b, slot, k in np.ndindex(like.shape):
+        out[b, slot, k] = _positive(rng, b)
+    return out
+
+
+@kernel
+def _gamma(shape: float, rng: Array, row: int) -> float:
+    """By Marsaglia and Tsang's method. numpy's own cannot draw from a generator for each tree."""
+    d = shape + 2 / 3
+    while True:
+        normal = math.sqrt(-2 * math.log(_positive(rng, row)))
+        normal *= math.cos(2 * math.pi * uniform(rng, row))
+        cube = (1 + normal / math.sqrt(9 * d)) ** 3
+        if cube > 0 and math.log(_positive(rng, row)) < normal**2 / 2 + d * (
+            1 - cube + math.log(cube)
+        ):
+            return max(d * cube * _positive(rng, row) ** (1 / shape), 1e-300)
+
+
+@kernel
+def add_dirichlet_noise(prior: Array, alpha: float, fraction: float, rng: Array) -> None:
+    """Mix noise into the legal choices of `prior` (B, S, K)."""
+    noise = np.empty(prior.shape[2])
+    for b, slot in np.ndindex(prior.shape[:2]):
+        for k in range(len(noise)):
+            noise[k] = _gamma(alpha, rng, b) if prior[b, slot, k] > 0 else 0.0
+        total = noise.sum()
+        for k in range(len(noise)):
+            prior[b, slot, k] += fraction * (noise[k] / total - prior[b, slot, k])

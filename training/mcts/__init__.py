@@ -1,0 +1,1 @@
+"""AlphaZero, NSGZero and MuZero as one RLlib Algorithm."""
