@@ -5,11 +5,17 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: setup demo test lint
 
-setup: .venv/installed build/typing/covey
+setup: .venv/installed .venv-reference/installed build/typing/covey
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# The engines that the tests compare with. Their pins conflict with Ray's.
+.venv-reference/installed: constraints-reference.txt
+	test -x .venv-reference/bin/python || $(PYTHON) -m venv .venv-reference
+	.venv-reference/bin/python -m pip install --quiet --constraint $< flatland-rl
 	touch $@
 
 # mypy and editors cannot follow the package-dir mapping, so they get a tree of links.

@@ -7,6 +7,7 @@ import typer
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate
 from covey.cli.printing import printable
+from covey.cli.replay import replay
 from covey.cli.solve import solve
 from covey.cli.train import export, train
 
@@ -16,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fast, exact multi-agent games and tree search for Ray RLlib.",
 )
-for command in (envs, train, evaluate, solve, export):
+for command in (envs, train, evaluate, solve, replay, export):
     app.command()(command)
 
 

@@ -20,6 +20,7 @@ from covey.envs.rows import count_rows, leaves, map_leaves
 
 if TYPE_CHECKING:
     from covey.envs.bots import Bot, Experience
+    from covey.envs.pool import Pooled
 
 S = TypeVar("S")
 
@@ -209,6 +210,10 @@ class Game(ABC, Generic[S]):
         """Each agent's result (W, A) in finished episodes, given its return: its team's total."""
         return returns @ (self.team_of[:, None] == self.team_of)
 
+    def for_evaluation(self) -> Game[Any]:
+        """The game on which players are scored, where its defaults differ from training's."""
+        return self
+
     # Built-in players
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
@@ -246,8 +251,23 @@ class Game(ABC, Generic[S]):
 
     def snapshot(self, state: S) -> dict[str, Any]:
         """A copy of `state` as plain data, for `restore` here or in another process."""
-        arrays = [array.copy() for array in leaves(state)]
-        return {"version": SNAPSHOT_VERSION, "game": self.fingerprint, "arrays": arrays}
+        pooled: dict[Any, int] = {}  # stored once each, and named in the arrays by number
+        arrays = [
+            np.array([pooled.setdefault(item, len(pooled)) for item in array], np.int64)
+            if array.dtype == object
+            else array.copy()
+            for array in leaves(state)
+        ]
+        return {
+            "version": SNAPSHOT_VERSION,
+            "game": self.fingerprint,
+            "arrays": arrays,
+            "pooled": [item.to_data() for item in pooled],
+        }
+
+    def pooled_from(self, data: Any) -> Pooled:
+        """In a game whose State names pooled levels: one of them from its plain data, checked."""
+        raise ValueError("the state does not fit this environment; use the same options")
 
     def restore(self, snapshot: Any) -> S:
         """A new State from a `snapshot`, checked so that no kernel can read out of bounds."""
@@ -258,11 +278,17 @@ class Game(ABC, Generic[S]):
         arrays = [np.atleast_1d(array) for array in snapshot.get("arrays", ())]
         state = self.allocate(len(arrays[0]) if arrays else 0)
         targets = list(leaves(state))
-        if [(a.shape, a.dtype) for a in arrays] != [(a.shape, a.dtype) for a in targets]:
+        stored = [(a.shape, np.int64 if a.dtype == object else a.dtype) for a in targets]
+        if [(a.shape, a.dtype) for a in arrays] != stored:
             raise ValueError("the state does not fit this environment; use the same options")
+        pooled = [self.full.pooled_from(data) for data in snapshot.get("pooled", ())]
+        whole = True
         for target, array in zip(targets, arrays, strict=True):
-            target[...] = array
-        if not self._valid(state):
+            if target.dtype != object:
+                target[...] = array
+            elif whole := whole and within(array, 0, len(pooled)):
+                target[...] = [pooled[number] for number in array]
+        if not whole or not self._valid(state):
             raise ValueError("the state is damaged: it holds values that the game cannot reach")
         return state
 

@@ -33,6 +33,12 @@ GAMES = {
         "Defenders intercept an attacker on a graph before it reaches an exit",
         {},
     ),
+    "Flatland-v0": Entry(
+        "covey.envs.flatland.game:Flatland",
+        "covey.envs.flatland.options:FlatlandOptions",
+        "Trains keep a timetable on shared track, exactly as in flatland-rl 4.3.0",
+        {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
+    ),
 }
 
 

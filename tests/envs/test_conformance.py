@@ -9,17 +9,23 @@ import pettingzoo
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
-from playing import acting_views, legal_actions, play_on, random_legal
+from playing import acting_views, legal_actions, play_on, random_legal, row_bytes
 from toy_game import ID as TOY
 
 from covey.envs import Worlds, aec_env, make_game, parallel_env, rllib_env
 from covey.envs.bots import Lineup, built_in_bots
 from covey.envs.game import ACTING, is_live
 from covey.envs.registry import GAMES
-from covey.envs.rows import leaves, take_rows
+from covey.envs.rows import take_rows
 
 CASES = {id: (id, entry.small) for id, entry in GAMES.items()} | {
     "Pursuit-v0-both-sides": ("Pursuit-v0", {"attacker": None, "signals": 3}),
+    "Flatland-v0-choices": (
+        "Flatland-v0",
+        GAMES["Flatland-v0"].small
+        | {"observation": "path", "actions": "routes", "ask": "choices", "reward": "dense"}
+        | {"malfunction_interval": 20, "malfunction_duration_min": 1, "record": True},
+    ),
     TOY: (TOY, {}),
 }
 registered = pytest.mark.parametrize("id", GAMES)
@@ -92,10 +98,6 @@ def test_equal_seeds_give_equal_episodes(make):
 def test_a_seed_fixes_the_unseeded_episodes_after_it(make):
     runs = [[episode(env, seed) for seed in (3, None)] for env in map(make, [parallel_env] * 2)]
     assert same(*runs)
-
-
-def row_bytes(state, row=0):
-    return b"".join(array[row].tobytes() for array in leaves(state))
 
 
 def test_unseeded_resets_differ(make):

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 
 from covey.envs.game import ACTING
+from covey.envs.rows import leaves
 
 
 def legal_actions(env, infos, rng, agents=None):
@@ -31,6 +32,14 @@ def random_legal(game, state, rng):
     """Random legal actions (W, A, U) for a batch."""
     legal = game.legal(state)
     return (rng.random(legal.shape) + legal).argmax(axis=-1)
+
+
+def row_bytes(state, row=0):
+    """All that a world holds, pooled levels included."""
+    return b"".join(
+        repr(array[row].to_data()).encode() if array.dtype == object else array[row].tobytes()
+        for array in leaves(state)
+    )
 
 
 def acting_views(game, state, world):

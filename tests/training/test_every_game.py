@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from playing import row_bytes
 from ray.rllib.algorithms.ppo import PPOConfig
 from toy_game import ID as TOY
 
 from covey.envs import make_game
 from covey.envs.registry import GAMES
-from covey.envs.rows import leaves
 from covey.training import configure
 
 SMALL = {id: entry.small for id, entry in GAMES.items()} | {TOY: {}}
@@ -58,5 +58,5 @@ def test_runners_and_their_worlds_play_different_episodes(ray_running, id, seed,
         else:
             runner.sample(num_timesteps=0)
             states = [(env.unwrapped.game_state, 0) for env in runner.env.envs]
-        starts += [b"".join(a[row].tobytes() for a in leaves(state)) for state, row in states]
+        starts += [row_bytes(state, row) for state, row in states]
     assert len(set(starts)) == 4

@@ -1,0 +1,204 @@
+"""Flatland-v0 as a Game."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from covey.envs.bots import Bot, RandomBot
+from covey.envs.flatland import batch, observations, routes, tree
+from covey.envs.flatland.level import Level, empty_level
+from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.players import Idle, ShortestPath
+from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
+from covey.envs.flatland.state import DONE, TRAIN, VISIT, State
+from covey.envs.flatland.supply import Generated, Given
+from covey.envs.flatland.timetable import MAX_STEPS
+from covey.envs.game import ABSENT, TERMINATED, Game, Group, is_live, within
+from covey.envs.kernels import Array
+from covey.envs.pool import addresses
+
+TRAINS = "trains"
+MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
+_PLAYERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "shortest_path": ShortestPath}
+
+
+class Flatland(Game[State]):
+    """Every action is allowed: one that the track makes impossible stops the train."""
+
+    options: FlatlandOptions
+    score_name = "normalised reward"
+    view_options = (
+        *("observation", "tree_depth", "prediction_depth"),
+        *("observation_radius", "tree_conflicts"),
+    )
+
+    def __init__(self, options: FlatlandOptions) -> None:
+        self.supply = Generated(options) if options.level is None else Given(options)
+        by_routes = options.actions == "routes"
+        self.mode = (
+            batch.BY_ROUTES * by_routes
+            + batch.CHOICES_ONLY * (options.ask == "choices")
+            + batch.DENSE * (options.reward == "dense")
+        )
+        self.default_action = routes.HALT if by_routes else DO_NOTHING
+        everyone = tuple(range(self.supply.trains))
+        choices = routes.ROUTE_CHOICES if by_routes else ACTIONS
+        super().__init__(
+            "Flatland-v0",
+            self.supply.options,
+            [f"train_{number}" for number in everyone],
+            [Group(TRAINS, everyone, self._observation_space(options), choices)],
+            {TRAINS: everyone},
+        )
+        features = observations.CRITIC_FEATURES * len(everyone) + 1
+        self.state_space = spaces.Box(-1, 1, (features,), np.float32)
+        self.players = dict.fromkeys(_PLAYERS, (TRAINS,))
+
+    def _observation_space(self, options: FlatlandOptions) -> spaces.Box:
+        trees = (tree.FEATURES * (4 ** (options.tree_depth + 1) - 1) // 3,)
+        low, high, shape = {
+            "tree": (-1, 1, trees),
+            "raw_tree": (-np.inf, np.inf, trees),
+            "path": (-1, 1, (observations.PATH_FEATURES,)),
+            "global": (-1, MAX_STEPS + 1, (*self.supply.shape, observations.CHANNELS)),
+            "none": (-1, 1, (1,)),
+        }[options.observation]
+        if np.prod(shape) * self.supply.trains > MAX_OBSERVED:
+            raise ValueError(
+                f"observation={options.observation!r} would take over 2 GB a step on this level; "
+                "use 'tree' or 'path'"
+            )
+        return spaces.Box(low, high, shape, np.float32)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.id} with actions={self.options.actions}, ask={self.options.ask}"
+
+    def for_evaluation(self) -> "Flatland":
+        """Levels that say which malfunctions happen are scored with those."""
+        given = self.options.given()
+        if "malfunctions" in given or not isinstance(self.supply, Given):
+            return self
+        if not all(level.malfunctions.fixed for level in self.supply.levels):
+            return self
+        return Flatland(FlatlandOptions.model_validate(given | {"malfunctions": "file"}))
+
+    def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
+        return _PLAYERS[name](self, agents)
+
+    def allocate(self, worlds: int) -> State:
+        count, logged = len(self.agents), self.supply.horizon if self.options.record else 0
+        return State(
+            time=np.zeros(worlds, np.int64),
+            levels=np.full(worlds, empty_level(), object),
+            trains=np.zeros((worlds, count), TRAIN),
+            visits=np.zeros((worlds, self.supply.stops), VISIT),
+            status=np.full((worlds, count), ABSENT, np.int8),
+            log=np.zeros((worlds, logged, count), np.int8),
+        )
+
+    def _reset(self, state: State, rows: Array, seeds: Array) -> None:
+        levels = [self.supply.draw(np.random.default_rng(seed)) for seed in seeds.tolist()]
+        state.levels[rows], state.time[rows], state.log[rows] = levels, 0, DO_NOTHING
+        batch.reset(addresses(state.levels[rows]), rows, *state[2:5])
+
+    def _step(self, state: State, actions: Array, rewards: Array) -> None:
+        batch.step(addresses(state.levels), self.mode, state.time, *state[2:], actions, rewards)
+
+    def rail_actions(self, state: State, actions: Array) -> Array:
+        """The five-way actions (W, A) that `step` would make of this game's `actions` (W, A)."""
+        chosen = np.ascontiguousarray(actions, np.int64).reshape(state.trains.shape)
+        return batch.translate(
+            addresses(state.levels), self.mode, state.trains, state.status, chosen
+        )
+
+    def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
+        options = self.options
+        if options.observation == "none":
+            out[:] = 0
+            return
+        levels, subjects = addresses(state.levels), (state.trains, worlds, agents)
+        if options.observation == "path":
+            observations.observe_paths(levels, state.time, *subjects, options.prediction_depth, out)
+        elif options.observation == "global":
+            self._require_fit(state.levels[worlds])
+            observations.observe_grids(levels, *subjects, out)
+        else:
+            predicted = options.prediction_depth + 1 if options.tree_conflicts else 0
+            radius = options.observation_radius if options.observation == "tree" else -1
+            tree.observe_trees(levels, *subjects, options.tree_depth, predicted, radius, out)
+
+    def _require_fit(self, levels: Array) -> None:
+        if any(np.greater(level.rail.grid.shape, self.supply.shape).any() for level in set(levels)):
+            raise ValueError("the state's map is larger than this game's; use the same options")
+
+    def _redraw(self, state: State, team: str, seeds: Array) -> None:
+        # Malfunctions have no memory, and the rules never look at those that are past.
+        for row, seed in enumerate(seeds.tolist()):
+            state.levels[row] = state.levels[row].with_new_malfunctions(np.random.default_rng(seed))
+
+    def global_state(self, state: State) -> Array:
+        levels = addresses(state.levels)
+        return observations.critic_view(levels, state.time, state.trains, *self.supply.shape)
+
+    def render(self, state: State, world: int) -> Array:
+        from covey.envs.flatland.render import render
+
+        return render(state, world, self.supply.shape)
+
+    def infos(self, state: State) -> dict[str, Array]:
+        required, speed, arrival = batch.describe(addresses(state.levels), state.time, state.trains)
+        return {
+            "action_required": required,
+            "state": state.trains["state"].copy(),
+            "speed": speed,
+            "malfunction": state.trains["broken"].copy(),
+            "predicted_arrival": arrival,
+        }
+
+    def metrics(self, state: State) -> dict[str, Array]:
+        count = np.maximum((state.status != ABSENT).sum(axis=1), 1)
+        horizon = np.array([level.horizon for level in state.levels], np.int64)
+        capped = np.maximum(state.trains["score"], -horizon[:, None])
+        return {
+            "arrived": (state.trains["state"] == DONE).sum(axis=1) / count,
+            "normalized_reward": 1 + capped.sum(axis=1) / (horizon * count),
+            "deadlocks": batch.find_deadlocks(addresses(state.levels), state.trains).sum(axis=1),
+            "malfunctions": state.trains["malfunctions"].sum(axis=1),
+        }
+
+    def scores(self, state: State, returns: Array) -> Array:
+        return np.repeat(self.metrics(state)["normalized_reward"][:, None], len(self.agents), 1)
+
+    def pooled_from(self, data: Any) -> Level:
+        unused = isinstance(data, dict) and data.get("trains") == []
+        return empty_level() if unused else Level.from_data(data)
+
+    def _valid(self, state: State) -> bool:
+        return all(self._valid_world(*world) for world in zip(*state, strict=True))
+
+    def _valid_world(
+        self, time: int, level: Level, trains: Array, visits: Array, status: Array, log: Array
+    ) -> bool:
+        timetable, count = level.timetable, level.trains
+        if (
+            count > len(trains)
+            or len(timetable.stops) > len(visits)
+            or 0 < len(log) < level.horizon
+        ):
+            return False
+        trains, running = trains[:count], bool(is_live(status).any())
+        return (
+            0 <= time <= level.horizon - running
+            and within(status[:count], ABSENT + 1, TERMINATED + 1)
+            and not status[count:].any()
+            and within(log, 0, ACTIONS)
+            and within(trains["state"], 0, DONE + 1)
+            and within(trains["place"], 0, len(level.rail.places))
+            and within(trains["broken"], 0, MAX_STEPS + 2)
+            and within(trains["progress"], 0, timetable.unit)
+            and within(trains["speed"], 0, timetable.unit + 1)
+            and bool(np.isfinite(trains["score"]).all())
+        )

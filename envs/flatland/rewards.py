@@ -1,0 +1,82 @@
+"""flatland-rl's default rewards, and a dense one for training."""
+
+from typing import Any
+
+import numpy as np
+
+from covey.envs.flatland.level import Tables
+from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
+from covey.envs.flatland.state import DONE, STOPPED, off_map, on_map
+from covey.envs.kernels import Array, kernel
+
+ARRIVAL_BONUS = 1.0
+
+
+@kernel
+def _punctuality(terms: Any, stop: Any, arrival: int, departure: int) -> float:
+    late = min(stop.latest_arrival - arrival, 0)
+    early = min(departure - stop.earliest_departure, 0)
+    return (
+        terms.intermediate_late_arrival_penalty_factor * late
+        + terms.intermediate_early_departure_penalty_factor * early
+    )
+
+
+@kernel
+def note_visits(level: Tables, service: Any, train: Any, visits: Array, time: int) -> None:
+    """Follow a train into and out of its intermediate stops."""
+    here = train.place if on_map(train.state) else NOWHERE
+    for row in range(service.first_stop, service.end_stop):
+        stop, visit = level.stops[row], visits[row]
+        if here != NOWHERE and stop.place == here:
+            visit.since = visit.since or time
+            visit.stopped |= train.state == STOPPED
+        elif visit.since:
+            visit.best = max(visit.best, _punctuality(level.terms, stop, visit.since, time))
+            visit.since = 0
+
+
+@kernel
+def _stops_reward(level: Tables, service: Any, visits: Array) -> float:
+    """Each stop counts its best visit, among the places at which the train ever stood still."""
+    total, best = 0.0, -np.inf
+    for row in range(service.first_stop, service.end_stop):
+        stop, visit = level.stops[row], visits[row]
+        if visit.stopped:
+            best = max(best, visit.best)
+            if visit.since:
+                still_there = _punctuality(level.terms, stop, visit.since, stop.earliest_departure)
+                best = max(best, still_there)
+        if row + 1 == service.end_stop or level.stops[row + 1].stop != stop.stop:
+            total += best if best > -np.inf else -level.terms.intermediate_not_served_penalty
+            best = -np.inf
+    return total
+
+
+@kernel
+def final_reward(level: Tables, service: Any, train: Any, visits: Array, time: int) -> float:
+    """What a train is paid when it arrives, or when time is up before it has."""
+    terms, spare = level.terms, service.latest_arrival - time
+    distance = level.distances[service.goal, train.place]
+    # flatland-rl counts both ends of the route, and no time at all where there is no route.
+    cells = 0 if distance == UNREACHABLE else distance + 1
+    travel = -(-cells * terms.unit // service.max_speed)
+    if train.state == DONE:
+        reward = float(min(spare, 0))
+    elif off_map(train.state):
+        reward = -terms.cancellation_factor * (travel + terms.cancellation_time_buffer)
+    else:
+        reward = min(-terms.target_not_reached_minimum_penalty, spare - travel)
+    return reward + _stops_reward(level, service, visits)
+
+
+@kernel
+def dense_reward(level: Tables, service: Any, train: Any, came_from: int, reward: float) -> float:
+    """The share of its route that a train gained, a bonus on arrival, and `reward` scaled down."""
+    distances = level.distances[service.goal]
+    route = max(distances[service.start], 1)
+    # A train that has lost its way counts as being back at its start.
+    before = route if distances[came_from] == UNREACHABLE else distances[came_from]
+    after = route if distances[train.place] == UNREACHABLE else distances[train.place]
+    bonus = ARRIVAL_BONUS if train.state == DONE else 0.0
+    return (before - after) / route + bonus + reward / level.terms.horizon

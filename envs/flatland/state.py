@@ -1,0 +1,62 @@
+"""What changes in an episode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.kernels import Array, kernel
+
+# A train's state, numbered as in flatland-rl.
+WAITING, READY_TO_DEPART, MALFUNCTION_OFF_MAP, MOVING, STOPPED, MALFUNCTION, DONE = range(7)
+STATE_NAMES = (
+    "WAITING",
+    "READY_TO_DEPART",
+    "MALFUNCTION_OFF_MAP",
+    "MOVING",
+    "STOPPED",
+    "MALFUNCTION",
+    "DONE",
+)
+NOBODY = -1
+
+TRAIN = np.dtype(
+    [
+        ("state", "i4"),
+        ("place", "i4"),  # its start until it departs, and where it arrived once it is done
+        ("broken", "i4"),  # steps of malfunction left
+        ("malfunctions", "i4"),  # how many it has had before arriving
+        ("speed", "i8"),  # in 1/unit of a cell a step
+        ("progress", "i8"),  # through its cell, in 1/unit
+        ("score", "f8"),  # flatland-rl's rewards so far
+    ]
+)
+#: A train's history at one row of the level's stops table.
+VISIT = np.dtype(
+    [
+        ("stopped", "i4"),  # whether it has ever stood still there
+        ("since", "i4"),  # when it came, while it is there; otherwise 0
+        ("best", "f8"),  # the reward for its most punctual visit that is over
+    ]
+)
+
+
+class State(NamedTuple):
+    """W worlds of at most A trains and S stop places."""
+
+    time: Array  # (W,) steps taken
+    levels: Array  # (W,) of Level
+    trains: Array  # (W, A) of TRAIN
+    visits: Array  # (W, S) of VISIT
+    status: Array  # (W, A)
+    log: Array  # (W, steps, A): the five-way actions taken, with no steps unless recording
+
+
+@kernel
+def on_map(state: int) -> bool:
+    return MOVING <= state <= MALFUNCTION
+
+
+@kernel
+def off_map(state: int) -> bool:
+    """Yet to depart. A train that is done is neither on the map nor off it."""
+    return state < MOVING

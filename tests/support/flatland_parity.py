@@ -1,0 +1,93 @@
+"""Plays an episode in covey and again in flatland-rl, and compares them."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from covey.envs import Worlds, make_game
+from covey.envs.flatland.state import DONE, MOVING
+from covey.envs.game import ACTING
+
+REFERENCE = Path(__file__).parents[2] / ".venv-reference"
+COLUMNS = "row column heading state speed malfunction action_required progress reward done over"
+VIEWS = {
+    "raw_tree": {"observation": "raw_tree"},
+    "conflicts": {"observation": "raw_tree", "tree_conflicts": True},
+    "tree": {"observation": "tree", "observation_radius": 10},
+    "global": {"observation": "global"},
+}
+
+
+def ask_oracle(jobs):
+    """Run (function name, arguments) jobs of flatland_oracle.py, and return a dict for each."""
+    python = REFERENCE / "bin" / "python"
+    assert python.exists(), "flatland-rl is not installed; run `make setup`"
+    with tempfile.TemporaryDirectory() as scratch:
+        asked, answered = Path(scratch, "jobs.json"), Path(scratch, "results.npz")
+        asked.write_text(json.dumps(jobs, default=str))
+        command = [python, Path(__file__).with_name("flatland_oracle.py"), asked, answered]
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert run.returncode == 0, run.stderr[-3000:]
+        results = [{} for _ in jobs]
+        with np.load(answered) as arrays:
+            for key in arrays:
+                number, name = key.split(".")
+                results[int(number)][name] = arrays[key]
+    return results
+
+
+def policy_actions(game, state, policy, rng):
+    """ "random"; "sensible", the shortest path with a few stops; or "noisy", in between."""
+    actions = np.zeros((len(state.time), len(game.agents), 1), np.int64)
+    game.make_bot("shortest_path", range(len(game.agents))).act(None, state, actions)
+    chance = rng.random(actions.shape)
+    if policy == "sensible":
+        return np.where(chance < 0.02, 4, actions)
+    wild = 1 if policy == "random" else 0.3
+    return np.where(chance < wild, rng.integers(5, size=actions.shape), actions)
+
+
+def play_here(level, policy, seed=0, rules=None, views=(), every=1, depth=2):
+    """The oracle's job for this episode, and what it should answer."""
+    options = {"level": level, "malfunctions": "file", "tree_depth": depth, **(rules or {})}
+    game, rng = make_game("Flatland-v0", **options), np.random.default_rng(seed)
+    viewers = {kind: make_game("Flatland-v0", **options, **VIEWS[kind]) for kind in views}
+    worlds = Worlds(game, 1, seed=0)
+    state, everyone = worlds.state, np.arange(len(game.agents))
+    places, unit = state.levels[0].rail.places, state.levels[0].timetable.unit
+    log, trace, seen = [], [], {kind: [] for kind in views}
+    while not game.over(state)[0]:
+        for kind in views if len(log) % every == 0 else ():
+            seen[kind].append(viewers[kind].observe(state, 0 * everyone, everyone))
+        actions = policy_actions(game, state, policy, rng)
+        rewards, _ = worlds.step(actions)
+        log.append(actions.ravel().tolist())
+        trains, infos = state.trains[0], game.infos(state)
+        on_map = (trains["state"] >= MOVING) & (trains["state"] < DONE)
+        where = [np.where(on_map, places[trains["place"]][key], -1) for key in COLUMNS.split()[:3]]
+        facts = [infos[key][0] for key in COLUMNS.split()[3:7]]
+        ends = state.status[0] != ACTING, np.repeat(game.over(state), len(trains))
+        trace.append(np.column_stack([*where, *facts, trains["progress"] / unit, *rewards, *ends]))
+    job = {"level": level, "actions": log, "rules": rules, "views": views}
+    expected = {"trace": trace, "score": game.scores(state, worlds.returns)[0, 0], **seen}
+    return ("play", job | {"every": every, "depth": depth}), expected
+
+
+def assert_equal(ours, theirs, label):
+    """Only rewards and normalised trees may differ at all, and only by rounding."""
+    trace = np.array(ours["trace"])
+    assert trace.shape == theirs["trace"].shape, f"{label}: the episodes end at different steps"
+    tolerance = 1e-9 * (np.array(COLUMNS.split()) == "reward")
+    for step, train, column in np.argwhere(np.abs(trace - theirs["trace"]) > tolerance)[:1]:
+        raise AssertionError(
+            f"{label}: {COLUMNS.split()[column]} of train {train} in step {step + 1}: "
+            f"{trace[step, train]} here, {theirs['trace'][step, train]} in flatland-rl"
+        )
+    assert abs(ours["score"] - theirs["score"]) < 1e-9, label
+    for kind in set(ours) & set(VIEWS):
+        np.testing.assert_allclose(
+            ours[kind], theirs[kind].astype(np.float32), 0, 1e-6 * (kind == "tree"), err_msg=kind
+        )
