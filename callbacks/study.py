@@ -9,10 +9,12 @@ from covey.policies.mcts_module import MCTSModule
 from covey.policies.network_bot import NetworkBot
 
 STUDY_RESULTS = "study"
+#: A little chance shows up the places where the best action only just wins.
+TEMPERATURE = 0.15
 
 
 class StudyLearner(RLlibCallback):
-    """After each iteration, shows the opponent's Experience the networks' best actions.
+    """After each iteration, shows the opponent's Experience how the networks play.
 
     What it finds goes to all runners, and its figures into the results under "study".
     """
@@ -24,9 +26,9 @@ class StudyLearner(RLlibCallback):
         for policy in dict.fromkeys(policies):
             seats = [int(s) for s, own in zip(game.seats, policies, strict=True) if own == policy]
             if isinstance(modules[policy], MCTSModule):
-                self._bots += modules[policy].bots(seats, None, temperature=0.0)
+                self._bots += modules[policy].bots(seats, None, TEMPERATURE)
             else:
-                self._bots.append(NetworkBot(game.full, seats, modules[policy], temperature=0.0))
+                self._bots.append(NetworkBot(game.full, seats, modules[policy], TEMPERATURE))
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
         experience = algorithm.env_runner._env_to_module.connectors[0].experience

@@ -40,6 +40,8 @@ def _cells(measure: str, name: str, entry: Mapping[str, Any]) -> dict[str, str]:
         measure: f"{entry['score']:.3f}",
         "95% interval": f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else "",
     }
+    if "worst_case" in entry:
+        cells |= {"worst case": f"{entry['worst_case']:.3f}", "found by": entry["method"]}
     for metric, value in entry["metrics"].items():
         cells.setdefault(metric.replace("_", " "), f"{value:.3f}")
     return cells | {"ms a move": f"{entry['seconds_per_move'] * 1000:.3f}"}

@@ -16,7 +16,7 @@ from covey.envs.registry import make_game
 ByAgent = dict[str, Any]
 
 #: The keys of an `env_config` that are the face's and not the game's.
-FACE_OPTIONS = ("masks", "render_mode")
+FACE_OPTIONS = ("masks", "states", "render_mode")
 
 
 def flat_space(group: Group) -> spaces.Box:
@@ -44,7 +44,8 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
 
     Takes a Game, or an `env_config` with the id under "game". Observations are flat float32
     vectors, which RLlib's default model accepts. With `masks=True` they are dicts of the game's
-    own "observation" and a flat "action_mask".
+    own "observation" and a flat "action_mask". With `states=True` each info has a "state" for a
+    search to plan in: a copy of the world in which all that the agent's team cannot know is redrawn.
     """
 
     _episode_fields = ("agents", "_owed", "_unsettled")
@@ -54,15 +55,17 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
         game: Game[Any] | Mapping[str, Any],
         masks: bool = False,
         render_mode: str | None = None,
+        states: bool = False,
     ) -> None:
         MultiAgentEnv.__init__(self)
         self._runner = getattr(game, "worker_index", 0) or 0
         if isinstance(game, Mapping):
             masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
-            game = game_of(game)
+            states, game = game.get("states", states), game_of(game)
         if not isinstance(masks, bool):
             raise ValueError(f"option 'masks' must be True or False, not {masks!r}")
-        self._masks = masks
+        self._masks, self._states = masks, states
+        self._redraws = np.random.default_rng()
         self._open(game, render_mode)
         self.agents = list(self.possible_agents)
         self.observation_space = spaces.Dict(self.observation_spaces)
@@ -82,7 +85,18 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
             for agent, seen in observations.items():
                 group = self._groups[self._number[agent]]
                 seen["action_mask"] = np.ones(group.units * group.choices, np.int8)
+        if self._states:
+            self._offer_states(infos)
         return observations, infos
+
+    def _offer_states(self, infos: ByAgent) -> None:
+        game, state = self.game.full, self.game.full_state(self.game_state)
+        by_team: dict[str, Any] = {}
+        for agent, info in infos.items():
+            team = self.game.teams[self.game.team_of[self._number[agent]]]
+            if team not in by_team:
+                by_team[team] = game.redraw(state, team, self._redraws.integers(2**63, size=1))
+            info["state"] = by_team[team]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         # RLlib checks each new environment with exactly this call. Were its seed to stay in force,
@@ -95,6 +109,8 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
         self._start(seed)
         if probe:
             self._seeds = np.random.default_rng()
+        if self._states:
+            self._redraws = np.random.default_rng(self._seeds.bit_generator.jumped())  # type: ignore[attr-defined]
         self._owed = np.zeros(len(self.possible_agents))
         self._unsettled: set[int] = set()  # agents that have acted, and not been told of an end
         self._skip_idle_steps()

@@ -15,6 +15,7 @@ from covey.envs.registry import make_game
 from covey.evaluation.intervals import interval
 from covey.evaluation.matches import episode_seeds, one_team, play
 from covey.evaluation.recording import write_gif
+from covey.evaluation.worst_case import check_worst_case, worst_case
 from covey.policies.players import load_bots
 
 VERSION = 1
@@ -35,6 +36,7 @@ def evaluate(
     games: int,
     seed: int,
     out: Path | None = None,
+    worst: bool = False,
 ) -> dict[str, Any]:
     """The results, which also go to `out` with a GIF of each player."""
     if not 1 <= games <= MAX_GAMES:
@@ -42,12 +44,16 @@ def evaluate(
     if out is not None:
         require_unused(out, "choose another --out")
     game = make_game(id, **options)
+    if hasattr(game.experience, "study"):
+        raise ValueError("that opponent learns only in training; use --worst-case in its place")
     seeds = episode_seeds(check_seed(seed), games)
     players = [one_team(game, load_bots(e.source, game, **e.settings)) for e in entrants]
+    pursuit = [check_worst_case(game, bots) for bots in players if worst]
 
     def row(name: str, bots: list[Bot]) -> dict[str, Any]:
         # A copy each, or a seated player that learns would carry over from the last entrant.
-        return {"name": name, **_summary(copy.deepcopy(game), bots, seeds)}
+        entry = {"name": name, **_summary(copy.deepcopy(game), bots, seeds)}
+        return entry | worst_case(pursuit[0], bots, games, seed) if worst else entry
 
     results: dict[str, Any] = {
         "version": VERSION,
@@ -58,6 +64,11 @@ def evaluate(
         "players": [row(e.name, bots) for e, bots in zip(entrants, players, strict=True)],
         "baselines": [],
     }
+    for entrant, bots in zip(entrants, players, strict=True):
+        searching: list[Any] = [bot for bot in bots if getattr(bot, "searches", False)]
+        if searching:
+            alone = [bot.without_search() for bot in searching]
+            results["baselines"].append(row(f"{entrant.source}@search=false", alone))
     if BASELINE in game.players and all(entrant.source != BASELINE for entrant in entrants):
         results["baselines"].append(row(BASELINE, one_team(game, load_bots(BASELINE, game))))
     if out is not None:

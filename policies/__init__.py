@@ -1,5 +1,18 @@
 """Whatever chooses actions: networks, search, exports and players."""
 
+from typing import TYPE_CHECKING, Any
+
 from covey.policies.players import load_player
 
-__all__ = ["load_player"]
+if TYPE_CHECKING:
+    from covey.policies.mcts_module import MCTSModule
+
+__all__ = ["MCTSModule", "load_player"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "MCTSModule":  # loads torch and Ray, which built-in players do without
+        from covey.policies.mcts_module import MCTSModule
+
+        return MCTSModule
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

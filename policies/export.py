@@ -18,6 +18,7 @@ from covey.envs.options import Options, brief, unknown, validate
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import flat_space, masked_space
 from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mcts_module import MCTSModule
 from covey.policies.modules import GameModule
 from covey.policies.networks import check_widths
 
@@ -26,7 +27,11 @@ MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
 VERSION = 1
 
 #: The only classes that an export can name.
-_KINDS: dict[str, type[Any]] = {"actor_critic": GameModule, "rllib_ppo": DefaultPPOTorchRLModule}
+_KINDS: dict[str, type[Any]] = {
+    "actor_critic": GameModule,
+    "mcts": MCTSModule,
+    "rllib_ppo": DefaultPPOTorchRLModule,
+}
 _CONSTRUCTOR = "class_and_ctor_args.pkl"
 
 
@@ -127,8 +132,12 @@ def write_export(trained: Trained, path: Path) -> None:
 
 
 def _plain(model_config: Any) -> Any:
-    """Initialisers may be functions, and a trained network has no use for them."""
-    kept = {name: value for name, value in model_config.items() if "initializer" not in name}
+    """Without what only served to start the network, and the game, which is stored once."""
+    kept = {
+        name: value
+        for name, value in model_config.items()
+        if "initializer" not in name and name not in ("game", "weights")
+    }
     try:
         return json.loads(json.dumps(kept))
     except TypeError as error:
@@ -169,6 +178,9 @@ def _build(game: Game[Any], policy: _Policy) -> Any:
             check_widths(widths)
     # The observation's layout is the game's to state, not a file's.
     settings = policy.model | {k: v for k, v in group.network.items() if k in policy.model}
+    settings.pop("weights", None)
+    if policy.kind == "mcts":
+        settings["game"] = (game.id, game.options.given())
     stock = policy.kind == "rllib_ppo"
     return _KINDS[policy.kind](
         observation_space=flat_space(group) if stock else masked_space(group),

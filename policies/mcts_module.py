@@ -15,6 +15,7 @@ from covey.envs.kernels import Array
 from covey.envs.options import Options, unknown, validate
 from covey.envs.registry import make_game
 from covey.envs.rows import put_rows, take_rows
+from covey.policies.modules import load_given_weights
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.planner import Planner
@@ -63,6 +64,7 @@ class MCTSModule(TorchRLModule):
         learned = self.settings.model == "learned"
         self.dynamics = Dynamics(self.game, self.predictor.width) if learned else None
         self._offers: Sequence[tuple[Any, int]] = ()
+        load_given_weights(self)
 
     def bots(
         self,

@@ -1,5 +1,6 @@
 """The RLModule that `configure` gives to PPO."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,19 @@ def count_logits(action_space: spaces.Space[Any]) -> int:
     if isinstance(action_space, spaces.MultiDiscrete):
         return int(np.sum(action_space.nvec))
     raise ValueError(f"covey's networks need discrete actions, not {action_space}")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Weights:
+    """For `model_config["weights"]`. Not a dict, which Tune would walk and log in every result."""
+
+    arrays: dict[str, Any]
+
+
+def load_given_weights(module: TorchRLModule) -> None:
+    """Weights in the config reach every runner, wherever it is, with no file."""
+    if weights := module.model_config.get("weights"):
+        module.set_state(weights.arrays)
 
 
 class MaskedModule(TorchRLModule):
@@ -46,6 +60,7 @@ class GameModule(MaskedModule, ValueFunctionAPI):
         self.actor = build_network(space, count_logits(self.action_space), settings)
         self.critic = None if settings.get("vf_share_layers") else build_network(space, 0, settings)
         self.value = nn.Linear(self.actor.width, 1)
+        load_given_weights(self)
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         return {Columns.ACTION_DIST_INPUTS: self._act(batch)[0]}

@@ -67,7 +67,8 @@ class GraphNetwork(nn.Module):
     """Scores each move by the node that it leads to, so what is learned holds at every node.
 
     An observation starts with node columns, (number + 1) / nodes or 0 for none, the moves'
-    destinations first. It ends with `move_features` values for each move.
+    destinations first. It ends with `move_features` values for each move. A one-hot signal, if
+    there is one, rescales the first layer.
     """
 
     def __init__(
@@ -83,6 +84,10 @@ class GraphNetwork(nn.Module):
         nn.init.normal_(self.embedding.weight, std=0.3)
         inputs = self.context.stop - self.context.start + len(self.embedded) * _NODE_WIDTH
         self.trunk = mlp(inputs, widths, activation)
+        # As one input among many, a signal would barely tell its plans apart.
+        self.signal = slice(*layout["signal_columns"])
+        signals = self.signal.stop - self.signal.start
+        self.gates = nn.Parameter(torch.rand(signals, widths[0]) * 2) if signals else None
         wishes = _NODE_WIDTH + layout["move_features"]
         self.head = quiet_linear(self.width, wishes) if actions else None
 
@@ -94,7 +99,12 @@ class GraphNetwork(nn.Module):
 
     def features(self, observations: Tensor) -> Tensor:
         places = self._embed(observations[:, self.embedded]).flatten(1)
-        return self.trunk(torch.cat([places, observations[:, self.context]], dim=1))
+        hidden = torch.cat([places, observations[:, self.context]], dim=1)
+        for number, layer in enumerate(self.trunk):
+            hidden = layer(hidden)
+            if number == 0 and self.gates is not None:
+                hidden = hidden * (observations[:, self.signal] @ self.gates)
+        return hidden
 
     def logits(self, observations: Tensor, features: Tensor) -> Tensor:
         assert self.head is not None

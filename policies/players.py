@@ -3,23 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from covey.envs.bots import Bot, Lineup, built_in_bots
 from covey.envs.face import Face
 from covey.envs.game import Game, is_live
-from covey.envs.options import Options, check_seed, unknown, validate
-from covey.envs.registry import make_game
-
-if TYPE_CHECKING:
-    from covey.policies.export import Trained
-
-
-class PlayerSettings(Options):
-    temperature: float | None = Field(None, ge=0, description="0 takes the best action")
+from covey.envs.options import check_seed, unknown
 
 
 def load_bots(source: str | os.PathLike[str], game: Game[Any], **settings: Any) -> list[Bot]:
@@ -33,34 +24,10 @@ def load_bots(source: str | os.PathLike[str], game: Game[Any], **settings: Any) 
         if isinstance(source, str) and source.isidentifier():
             raise unknown(f"{game.id} player", source, game.full.players)
         raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
-    from covey.policies.export import read_trained  # loads torch and Ray
+    from covey.policies.trained_bots import read_for, trained_bots  # loads torch and Ray
 
-    checked = validate(PlayerSettings, settings, "player setting")
-    trained = read_trained(path)
-    if trained.game.fingerprint != game.fingerprint:
-        raise ValueError(
-            f"{source}: was trained on {trained.game.fingerprint}, but this is "
-            f"{game.fingerprint}; use the options that it was trained with"
-        )
-    if not (bots := _trained_bots(trained, game, checked)):
+    if not (bots := trained_bots(read_for(path, game), game, settings)):
         raise ValueError(f"{source}: plays none of this environment's agents; open its seats")
-    return bots
-
-
-def _trained_bots(trained: "Trained", game: Game[Any], settings: PlayerSettings) -> list[Bot]:
-    from covey.policies.network_bot import NetworkBot
-
-    # The bound game's rules, seen as the policy saw them in training.
-    full = game.full
-    view = {name: getattr(trained.game.options, name) for name in full.view_options}
-    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
-    temperature = 1.0 if settings.temperature is None else settings.temperature
-    bots: list[Bot] = []
-    for policy, module in trained.modules.items():
-        for group in game.groups:
-            own = [a for a in group.agents if game.agents[a] in trained.agents[policy]]
-            if own:
-                bots.append(NetworkBot(viewed, game.seats[own].tolist(), module, temperature))
     return bots
 
 
@@ -105,8 +72,8 @@ class Player:
 def load_player(source: str | os.PathLike[str], env: Any, **settings: Any) -> Player:
     """A built-in player, an export or an RLlib checkpoint, bound to a covey environment.
 
-    A checkpoint is a pickle, so load only ones that you trust. `temperature=0` makes a trained
-    player take its best action and not sample.
+    A checkpoint is a pickle, so load only ones that you trust. docs/evaluation.md lists the
+    `settings`, such as `temperature=0` and `search=False`.
     """
     face = getattr(env, "unwrapped", env)
     if not isinstance(face, Face):

@@ -10,6 +10,7 @@ from covey.envs.game import ACTING, TERMINATED, TRUNCATED, Game
 from covey.envs.kernels import Array
 from covey.envs.worlds import Worlds
 from covey.policies.inputs import acting, legal_of, module_input, require_finite, to_tensors
+from covey.policies.mcts_module import MCTSModule
 from covey.training.array_learner import ArrayPPOLearner
 from covey.training.rollouts import Ledger, Rollout
 from covey.training.worlds_runner import Quota, Tally, WorldsRunner
@@ -91,13 +92,18 @@ class ArrayEnvRunner(WorldsRunner):
         actions = np.zeros(legal.shape[:3], np.int64)
         for lane in episodes.lanes:
             rows, agents = acting(game, worlds.state, lane.agents)
-            if len(rows):
+            if not len(rows):
+                continue
+            if isinstance(module := self.module[lane.policy], MCTSModule):
+                chosen = module.choose(game.full_state(worlds.state), rows, game.seats[agents])
+            else:
                 seen = self._observe(worlds, lane, legal, rows, agents)
-                columns = self._decide(self.module[lane.policy], seen, explore)
-                chosen = columns[Columns.ACTIONS].reshape(len(rows), -1)
-                actions[rows, agents, : chosen.shape[1]] = chosen
+                columns = self._decide(module, seen, explore)
                 lane.ledger.decide(rows, agents, columns, episodes.owed)
-                tally.agent_steps += np.bincount(agents, minlength=len(game.agents))
+                chosen = columns[Columns.ACTIONS]
+            chosen = chosen.reshape(len(rows), -1)
+            actions[rows, agents, : chosen.shape[1]] = chosen
+            tally.agent_steps += np.bincount(agents, minlength=len(game.agents))
         tally.env_steps += episodes.quota.running
 
         rewards, ended = worlds.step(actions)

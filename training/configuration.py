@@ -1,5 +1,6 @@
 """`configure`: one call that points an AlgorithmConfig at a game."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -12,10 +13,12 @@ from covey.callbacks.study import StudyLearner
 from covey.envs.game import Game
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import GameMultiAgentEnv
+from covey.policies.mcts_module import MCTSModule
 from covey.policies.modules import GameModule
 from covey.training.array_learner import ArrayPPOLearner
 from covey.training.array_runner import ArrayEnvRunner
-from covey.training.connectors import WithSharedExperience
+from covey.training.connectors import Connectors
+from covey.training.frozen import Frozen, frozen_spec
 from covey.training.mcts.config import MCTSConfig
 
 C = TypeVar("C")
@@ -36,42 +39,71 @@ class PolicyOfGroup:
         return self.policies[agent]
 
 
-def configure(config: C, id: str, /, *, arrays: bool = False, **options: Any) -> C:
+def configure(
+    config: C,
+    id: str,
+    /,
+    *,
+    arrays: bool = False,
+    frozen: Mapping[str, Frozen] | None = None,
+    **options: Any,
+) -> C:
     """Give `config` the game `id`, a policy for each group of agents, and the game's metrics.
 
     PPO also gets a network that fits the game and obeys its masks, unless `config` already has an
     `rl_module_spec`. With `arrays=True` it samples and learns on arrays of many worlds, which is
-    several times faster. `config` is changed in place and returned.
+    several times faster. `frozen` names groups to be played by exports, which do not learn.
+    `config` is changed in place and returned.
     """
     settings: Any = config
-    arrays = arrays and not isinstance(settings, MCTSConfig)  # it has no other path
-    if arrays and not isinstance(settings, PPOConfig):
+    searches = isinstance(settings, MCTSConfig)
+    if arrays and not searches and not isinstance(settings, PPOConfig):
         raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
+    if frozen and searches:
+        raise ValueError("MCTSConfig plays all open seats itself; leave out frozen")
     fitted = isinstance(settings, PPOConfig) and not _has_own_modules(settings)
     face = {"masks": options.pop("masks", fitted), "render_mode": options.pop("render_mode", None)}
     game = make_game(id, **options)
+    seated = {
+        g: frozen_spec(game, g, export, face["masks"]) for g, export in (frozen or {}).items()
+    }
+    face["states"] = not arrays and any(s.module_class is MCTSModule for s in seated.values())
 
     # The options hold data in place of file names: a worker has its own folder, or machine.
     settings.env_config = {"game": game.id, **face, **game.options.given()}
     settings.environment(GameMultiAgentEnv)
-    if not isinstance(settings, MCTSConfig):
-        policies = {group.name for group in game.groups}
-        settings.multi_agent(policies=policies, policy_mapping_fn=PolicyOfGroup(game))
-    if fitted and face["masks"]:
-        specs = {
-            g.name: RLModuleSpec(GameModule, model_config=dict(g.network)) for g in game.groups
-        }
-        settings.rl_module(rl_module_spec=FittedSpec(rl_module_specs=specs))
+    if not searches:
+        _set_policies(settings, game, fitted and face["masks"], seated)
     _set_callback(settings, GameMetrics, wanted=True)
     _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
-    if game.experience is not None:
-        connectors = WithSharedExperience(game.experience, settings._env_to_module_connector)
-        settings.env_runners(env_to_module_connector=connectors)
-    if arrays:
+    connectors = Connectors(settings._env_to_module_connector, game.experience, face["states"])
+    needed = game.experience is not None or face["states"]
+    settings._env_to_module_connector = connectors if needed else connectors.users
+    if arrays and not searches:
         _use_arrays(settings, game)
     elif settings.env_runner_cls is ArrayEnvRunner:
         settings.env_runner_cls = settings._learner_class = None
     return config
+
+
+def _set_policies(
+    config: Any, game: Game[Any], fitted: bool, frozen: dict[str, RLModuleSpec]
+) -> None:
+    names = [group.name for group in game.groups]
+    config.multi_agent(policies=set(names), policy_mapping_fn=PolicyOfGroup(game))
+    if frozen:
+        config.multi_agent(policies_to_train=[name for name in names if name not in frozen])
+    own = config._rl_module_spec if _has_own_modules(config) else None
+    if fitted:
+        specs = {
+            g.name: RLModuleSpec(GameModule, model_config=dict(g.network)) for g in game.groups
+        }
+        config.rl_module(rl_module_spec=FittedSpec(rl_module_specs=specs | frozen))
+    elif frozen:
+        specs = getattr(own, "rl_module_specs", None) or dict.fromkeys(names, own or RLModuleSpec())
+        config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs | frozen))
+    else:
+        config._rl_module_spec = own
 
 
 class FittedSpec(MultiRLModuleSpec):

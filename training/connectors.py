@@ -1,17 +1,19 @@
-"""Sharing what seated players learn (the adaptive attacker's statistics) across runners."""
+"""covey's connectors. Neither changes an observation."""
 
 import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.utils import force_list
 
 from covey.envs.bots import Experience
+from covey.policies.mcts_module import OFFER, MCTSModule
 
 
 class ShareExperience(ConnectorV2):
-    """Changes no data. RLlib merges, broadcasts and checkpoints a connector's state."""
+    """Holds what seated players learn, as RLlib merges and checkpoints a connector's state."""
 
     experience: Experience
 
@@ -28,21 +30,49 @@ class ShareExperience(ConnectorV2):
         return self.experience.merge(states)
 
 
-class WithSharedExperience:
-    """An `env_to_module_connector` that puts `ShareExperience` before the user's own, if any."""
+class HandOverStates(ConnectorV2):
+    """Gives each MCTSModule the States that the environment offers under `states=True`.
 
-    def __init__(self, blank: Experience, users: Callable[..., Any] | None) -> None:
-        self.blank = blank
+    They go past the batch, which would turn them into 32-bit tensors. The batch gets their numbers.
+    """
+
+    def __call__(self, *, rl_module: Any, batch: Any, episodes: Any, **kwargs: Any) -> Any:
+        offers: dict[str, list[tuple[Any, int]]] = {}
+        for own in self.single_agent_episode_iterator(episodes):
+            if isinstance(module := rl_module[own.module_id], MCTSModule):
+                offered = offers.setdefault(own.module_id, [])
+                self.add_batch_item(batch, OFFER, np.int64(len(offered)), own)
+                offered.append((own.get_infos(-1)["state"], module.game.agents.index(own.agent_id)))
+        for policy, offered in offers.items():
+            rl_module[policy].offer(offered)
+        return batch
+
+
+class Connectors:
+    """An `env_to_module_connector` that puts covey's around the user's own, if any."""
+
+    def __init__(
+        self, users: Callable[..., Any] | None, blank: Experience | None, states: bool
+    ) -> None:
         self.users: Any = getattr(users, "users", users)
+        self.blank, self.states = blank, states
         self.leaves_data_alone: bool = self.users is None
 
     def __call__(self, env: Any, spaces: Any = None, device: Any = None) -> list[Any]:
-        games = [face.unwrapped.game for face in env.envs] if env is not None else []
-        # An evaluation environment may seat another attacker, with nothing to share.
-        games = [game for game in games if game.experience is not None]
-        connector = ShareExperience()
-        connector.experience = games[0].experience if games else copy.deepcopy(self.blank)
-        for game in games:
-            game.experience = connector.experience
-        # First, because RLlib pairs the states that it merges with connectors by position.
-        return [connector, *force_list(self.users and self.users(env, spaces, device))]
+        # ShareExperience goes first: RLlib pairs the states that it merges by their place.
+        return [
+            *([] if self.blank is None else [_share_experience(env, self.blank)]),
+            *force_list(self.users and self.users(env, spaces, device)),
+            *([HandOverStates()] if self.states else []),
+        ]
+
+
+def _share_experience(env: Any, blank: Experience) -> ShareExperience:
+    games = [face.unwrapped.game for face in env.envs] if env is not None else []
+    # An evaluation environment may seat another opponent, which has no use for it.
+    games = [game for game in games if type(game.experience) is type(blank)]
+    connector = ShareExperience()
+    connector.experience = games[0].experience if games else copy.deepcopy(blank)
+    for game in games:
+        game.experience = connector.experience
+    return connector

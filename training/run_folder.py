@@ -16,6 +16,8 @@ class Record(Options):
     #: The newest whole checkpoint, relative to the folder, so that the folder can be moved.
     checkpoint: str | None = None
     trials: int = 1
+    #: The figure of the export, where it is chosen by one.
+    best: float | None = None
 
 
 def open_run(out: Path, experiment: str, options: dict[str, Any], resume: bool) -> Record:

@@ -15,13 +15,11 @@ import ray
 from ray import tune
 
 from covey.callbacks.progress import ProgressDisplay
-from covey.policies.export import read_checkpoint, write_export
 from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.training.checkpoints import CheckpointKeeper
 from covey.training.ray_start import local_cpus, start_ray
 from covey.training.run_folder import Record, save_record
 from covey.training.worlds_runner import WorldsRunner
-
-CHECKPOINT_SECONDS = 60
 
 
 class TrainingFailed(RuntimeError):
@@ -40,7 +38,7 @@ class Run:
         self._record, self._minutes, self._address = record, minutes, address
         self._started = time.monotonic()
         self._deadline = _Deadline()
-        self._keeper = _CheckpointKeeper(self.out, record)
+        self._keeper = CheckpointKeeper(self.out, record)
         self._exit = contextlib.ExitStack()
         self._tuned = False
 
@@ -56,10 +54,11 @@ class Run:
     def interrupted(self) -> bool:
         return self._deadline.interrupted
 
-    def tune_settings(self, config: Any, minutes: float) -> dict[str, Any]:
+    def tune_settings(self, config: Any, minutes: float, best: str | None = None) -> dict[str, Any]:
         """Check `config`, start Ray, and return keyword arguments for `tune.run`.
 
-        `minutes` is how long to train if the command line does not say.
+        `minutes` is how long to train if the command line does not say. With `best`, the path of a
+        figure in the results, the export is the latest checkpoint at which that was highest.
         """
         self._check(config)
         self._start_ray()
@@ -68,7 +67,7 @@ class Run:
         save_record(self.out, self._record)
         self._exit.enter_context(self._finishing_on_interrupt())
         display = self._exit.enter_context(ProgressDisplay(self._started, seconds))
-        self._tuned = True
+        self._tuned, self._keeper.best = True, best
         os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even at verbose=0
         restore = self._record.checkpoint
         return {
@@ -136,15 +135,13 @@ class Run:
             except tune.TuneError:
                 if self._keeper.failed is None:
                     raise
-                raise TrainingFailed(_cause_of_failure(self._keeper.failed)) from None
+                raise TrainingFailed(self._keeper.cause_of_failure()) from None
         if not self._tuned or self._keeper.record.checkpoint is None:
             raise ValueError(
                 "the experiment left no checkpoint; pass **run.tune_settings(config, minutes) "
                 "to tune.run"
             )
-        write_export(
-            read_checkpoint(self.out / self._keeper.record.checkpoint), self.out / "policy"
-        )
+        self._keeper.export()
         return self.out / "policy"
 
 
@@ -157,54 +154,6 @@ class _Deadline(tune.Stopper):
 
     def stop_all(self) -> bool:
         return False
-
-
-class _CheckpointKeeper(tune.Callback):
-    """Asks for a checkpoint every minute, and records it once it is whole.
-
-    Of several trials it records the one with the highest return.
-    """
-
-    def __init__(self, out: Path, record: Record) -> None:
-        self.out, self.record = out, record
-        self.failed: Any = None
-        self._asked: dict[str, float] = {}
-
-    def on_trial_result(
-        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
-    ) -> None:
-        now = time.monotonic()
-        if now - self._asked.setdefault(trial.trial_id, now) >= CHECKPOINT_SECONDS:
-            self._asked[trial.trial_id] = now
-            result["should_checkpoint"] = True
-
-    def on_trial_save(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._record_best(trials)
-
-    def on_experiment_end(self, trials: list[Any], **info: Any) -> None:
-        self._record_best(trials)
-
-    def _record_best(self, trials: list[Any]) -> None:
-        if saved := [trial for trial in trials if trial.checkpoint is not None]:
-            path = Path(max(saved, key=_mean_return).checkpoint.path).relative_to(self.out)
-            self.record = self.record.model_copy(
-                update={"checkpoint": path.as_posix(), "trials": len(trials)}
-            )
-            save_record(self.out, self.record)
-
-    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self.failed = trial
-
-
-def _cause_of_failure(trial: Any) -> str:
-    log = Path(trial.path) / "error.txt"
-    lines = log.read_text(errors="replace").strip().splitlines() if log.is_file() else []
-    return f"{lines[-1].strip() if lines else 'no message'} (traceback in {log})"
-
-
-def _mean_return(trial: Any) -> float:
-    value = trial.last_result.get("env_runners", {}).get("episode_return_mean", float("nan"))
-    return value if value == value else float("-inf")
 
 
 def run_as_script(file: str) -> None:

@@ -19,10 +19,14 @@ from covey.envs.pursuit.rules import State
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit
 
-POOL, NEW_WALKS = 1024, 64
-RANDOM_SHARE = 0.25  # of episodes, so that plain routes are not forgotten
-COVERED_WEIGHT = 0.1  # a walk's weight is multiplied by this for each other plan that stops it
-_ROWS = 3000  # beginnings of walks times signals, in each search
+POOL, NEW_WALKS, TRIES = 1024, 64, 2
+RANDOM_SHARE = 0.1  # of episodes, so that plain routes are not forgotten
+# How a plan's episodes are shared out. A walk is its duty if the other plans stop it least often.
+# Duties met outweigh all that it fails, so that it does not trade one for another.
+DUTY_MET, DUTY_FAILED, OTHER_MET, OTHER_FAILED = 0.5, 0.25, 0.1, 0.06
+# Plans take turns at the walks that none of them stops, or they would all change alike.
+TURN, OUT_OF_TURN = 10, 0.03
+_ROWS = 3000  # beginnings of walks times episodes, in each search
 
 
 class WeakSpots(Experience):
@@ -33,25 +37,29 @@ class WeakSpots(Experience):
         self.walks = np.empty((0, game.board.horizon + 1), np.int32)
         self.weights = np.empty((game.layout.signals, 0))
         self._rng = np.random.default_rng(0)
+        self._studies = 0
 
     def study(self, defenders: Sequence[Bot]) -> dict[str, float]:
-        """Find the worst walks against `defenders`, who must leave nothing to chance."""
-        game, lineup, signals = self._game, Lineup(defenders), np.arange(len(self.weights))
-        episodes = start(game, lineup, np.zeros(len(signals), np.uint64), signals)
-        found = find_escapes(game, lineup, *episodes, _ROWS // len(signals), self._rng)
-        if len(found.walks):
-            escapes = found.escaped.sum(axis=1)
-            worst = self._rng.choice(found.walks[escapes == escapes.max()], NEW_WALKS)
-            self.walks = np.concatenate([self.walks, worst])[-POOL:]
+        """Find the worst walks. A plan stops a walk only if it does so in each of a few tries."""
+        game, lineup, plans = self._game, Lineup(defenders), len(self.weights)
+        signals = np.arange(plans * TRIES)
+        episodes = start(game, lineup, self._seeds(len(signals)), signals)
+        found = find_escapes(game, lineup, *episodes, max(_ROWS // len(signals), 100), self._rng)
+        worst = np.argsort(self._rng.random(len(found.walks)) - found.escaped.sum(axis=1))
+        walks = np.concatenate([found.walks[worst[:NEW_WALKS]], self.walks])
+        self.walks = walks[np.sort(np.unique(walks, axis=0, return_index=True)[1])[:POOL]]
 
-        distinct, number = np.unique(self.walks, axis=0, return_inverse=True)
-        seeds = np.zeros(len(signals) * len(distinct), np.uint64)
-        episodes = start(game, lineup, seeds, signals.repeat(len(distinct)))
-        escaped = play_walks(game, lineup, *episodes, np.tile(distinct, (len(signals), 1)))
-        caught = ~escaped.reshape(len(signals), -1)[:, number]
-        self.weights = COVERED_WEIGHT ** (caught.sum(axis=0) - caught)
-        rates = np.concatenate([1 - found.escaped.mean(axis=1), caught.mean(axis=0), [1]])
-        return {"worst_case": float(rates.min())}
+        count = len(self.walks)
+        episodes = start(game, lineup, self._seeds(len(signals) * count), signals.repeat(count))
+        escaped = play_walks(game, lineup, *episodes, np.tile(self.walks, (len(signals), 1)))
+        caught = ~escaped.reshape(TRIES, plans, count).any(axis=0)
+        self.weights = _share_out(caught, self._studies // TURN % plans)
+        self._studies += 1
+        rates = np.concatenate([caught.mean(axis=0), 1 - found.escaped.mean(axis=1)])
+        return {"worst_case": float(rates.min(initial=1))}
+
+    def _seeds(self, count: int) -> Array:
+        return self._rng.integers(2**63, size=count).astype(np.uint64)
 
     def get_state(self) -> dict[str, Any]:
         return {"version": 1, "walks": self.walks, "weights": self.weights}
@@ -65,6 +73,23 @@ class WeakSpots(Experience):
 
     def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return self.get_state()  # runners add nothing
+
+
+def _share_out(caught: Array, turn: int) -> Array:
+    """Weights (plans, walks), given which plan stops which walk."""
+    weights = np.zeros(caught.shape)
+    for plan, met in enumerate(caught):
+        others = caught.sum(axis=0) - met
+        duty = others == others.min(initial=len(caught))
+        hole = duty & ~met & (others == 0)
+        for share, kind in (
+            (DUTY_MET, duty & met),
+            (OUT_OF_TURN if hole.any() and plan != turn else DUTY_FAILED, duty & ~met),
+            (OTHER_MET, ~duty & met),
+            (OTHER_FAILED, ~duty & ~met),
+        ):
+            weights[plan, kind] = share / max(kind.sum(), 1)
+    return weights
 
 
 class BestResponseAttacker(RandomAttacker):

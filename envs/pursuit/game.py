@@ -77,13 +77,15 @@ class Pursuit(Game[State]):
             "embedded_columns": [layout.team, layout.history, layout.history + 1],
             "move_features": (layout.size - layout.moves) // choices,
         }
+        signal = {DEFENDERS: [layout.clock + 1, layout.exits], ATTACKER: [0, 0]}
+        networks = {side: {"graph": graph | {"signal_columns": signal[side]}} for side in signal}
         sides = {DEFENDERS: tuple(range(count)), ATTACKER: (count,)}
         super().__init__(
             "Pursuit-v0",
             options,
             [*(f"defender_{number}" for number in range(count)), ATTACKER],
             [
-                Group(side, agents, space, choices, network={"graph": graph})
+                Group(side, agents, space, choices, network=networks[side])
                 for side, agents in sides.items()
             ],
             sides,

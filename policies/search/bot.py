@@ -31,6 +31,10 @@ class SearchBot(Bot):
         self.planner, self.settings = planner, settings
         self.temperature, self.explore = temperature, explore
 
+    @property
+    def searches(self) -> bool:
+        return self.settings is not None
+
     def without_search(self) -> "SearchBot":
         return SearchBot(self.planner, self.agents.tolist(), None, self.temperature)
 

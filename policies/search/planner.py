@@ -96,7 +96,7 @@ class Planner:
                 forest = new_forest(self.model, roots, settings)
             else:
                 forest = _view(kept, part)
-                self._carry_over(forest, roots)
+                self._carry_over(forest, roots, settings)
             slots = self._slot_team, self._outside
             parts.append(
                 search(
@@ -124,7 +124,7 @@ class Planner:
             )
         return size
 
-    def _carry_over(self, forest: Forest, state: Any) -> None:
+    def _carry_over(self, forest: Forest, state: Any, settings: SearchSettings) -> None:
         """Keep the most visited child that looks to the team like `state`, or else start anew.
 
         Going by what the team sees, and not by the moves really made, gives nothing away.
@@ -142,7 +142,7 @@ class Planner:
         for row in np.flatnonzero(best).tolist():
             reroot(forest, row, int(best[row]))
         if len(fresh := np.flatnonzero(best == 0)):
-            plant(forest, fresh, *self.model.roots(take_rows(state, fresh)))
+            plant(forest, fresh, *self.model.roots(take_rows(state, fresh)), settings)
 
     def _looks(self, state: Any) -> Array:
         """All that the team knows of each world, as one row."""

@@ -107,7 +107,8 @@ def _least_tried(left: Array, tries: Array, rng: Array) -> Array:
         for slot in range(left.shape[1]):
             fewest = np.inf
             for k in range(left.shape[2]):
-                if left[b, slot, k] and (rank := tries[b, slot, k] + uniform(rng, b)) < fewest:
+                rank = tries[b, slot, k] + uniform(rng, b)
+                if left[b, slot, k] and rank < fewest:
                     fewest, chosen[b, slot] = rank, k
             tries[b, slot, chosen[b, slot]] += 1
     return chosen

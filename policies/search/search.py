@@ -49,11 +49,15 @@ def empty_forest(like: Any, count: int, nodes: int, shape: tuple[int, int, int])
     return Forest(trees.allocate(count, nodes, *shape), positions)
 
 
-def plant(forest: Forest, rows: Array, roots: Any, found: Evaluation) -> None:
+def plant(
+    forest: Forest, rows: Array, roots: Any, found: Evaluation, settings: SearchSettings
+) -> None:
     """Make the trees of `rows` new ones that hold only `roots`."""
     require_finite(found.logits, found.value)
     choices = np.zeros(found.logits.shape[:2], np.int64)
-    trees.add_nodes(forest.tree, rows, np.full(len(rows), NONE), choices, found)
+    trees.add_nodes(
+        forest.tree, rows, np.full(len(rows), NONE), choices, found, settings.prior_temperature
+    )
     put_rows(_flat(forest), rows * forest.tree.parent.shape[1], roots)
 
 
@@ -61,7 +65,7 @@ def new_forest(model: Model, state: Any, settings: SearchSettings) -> Forest:
     (roots, found), count = model.roots(state), count_rows(state)
     shape = (found.logits.shape[1], found.logits.shape[2], found.value.shape[1])
     forest = empty_forest(roots, count, capacity(settings), shape)
-    plant(forest, np.arange(count), roots, found)
+    plant(forest, np.arange(count), roots, found, settings)
     return forest
 
 
@@ -107,7 +111,9 @@ def search(
             parents, choices = stops[rows], choices[rows]
             reached, found = model.step(take_rows(positions, rows * nodes + parents), choices)
             require_finite(found.logits, found.value, found.reward)
-            stops[rows] = trees.add_nodes(tree, rows, parents, choices, found)
+            stops[rows] = trees.add_nodes(
+                tree, rows, parents, choices, found, settings.prior_temperature
+            )
             put_rows(positions, rows * nodes + stops[rows], reached)
         trees.back_up(tree, policy, stops)
         done += 1

@@ -7,7 +7,7 @@ from pydantic import Field
 from covey.envs.options import Options, validate
 
 MAX_SIMULATIONS = 1_000_000
-_SIMULATIONS_BESIDE_A_CLOCK = 20_000
+SIMULATIONS_BESIDE_A_CLOCK = 20_000
 
 
 class SearchSettings(Options):
@@ -17,6 +17,8 @@ class SearchSettings(Options):
     root: Literal["puct", "gumbel"] = "puct"
     c_init: float = Field(1.25, ge=0)
     c_base: float = Field(19652, gt=0)
+    #: Below 1, the search trusts the network's ranking more.
+    prior_temperature: float = Field(1.0, gt=0)
     #: Rescale values to the range seen in the tree. Off suits returns that lie within [-1, 1].
     normalize_values: bool = True
     gumbel_candidates: int = Field(16, ge=1)
@@ -29,5 +31,5 @@ class SearchSettings(Options):
     def changed(self, **changes: object) -> "SearchSettings":
         """Checked. A budget in seconds alone is not cut short by the old count of simulations."""
         if changes.get("seconds") is not None:
-            changes.setdefault("simulations", max(self.simulations, _SIMULATIONS_BESIDE_A_CLOCK))
+            changes.setdefault("simulations", max(self.simulations, SIMULATIONS_BESIDE_A_CLOCK))
         return validate(SearchSettings, dict(self) | changes, "search setting")

@@ -80,10 +80,13 @@ def allocate(trees: int, nodes: int, slots: int, choices: int, teams: int) -> Tr
 
 
 @kernel
-def add_nodes(tree: Tree, rows: Array, parents: Array, choices: Array, found: Evaluation) -> Array:
+def add_nodes(
+    tree: Tree, rows: Array, parents: Array, choices: Array, found: Evaluation, temperature: float
+) -> Array:
     """Give each tree of `rows` one node, a root if its parent is NONE. Returns their numbers."""
     nodes = np.empty(len(rows), np.int64)
     slots, options = tree.prior.shape[2:]
+    sharpness = np.float32(1 / temperature)
     for i in range(len(rows)):
         b, parent = _index(rows[i]), parents[i]
         nodes[i] = 0 if parent == NONE else tree.size[b]
@@ -109,7 +112,8 @@ def add_nodes(tree: Tree, rows: Array, parents: Array, choices: Array, found: Ev
             for k in range(options):
                 weight = np.float32(0)
                 if found.legal[i, slot, k]:
-                    weight = max(np.exp(found.logits[i, slot, k] - top), np.float32(_LEAST_PRIOR))
+                    gap = (found.logits[i, slot, k] - top) * sharpness
+                    weight = max(np.exp(gap), np.float32(_LEAST_PRIOR))
                 tree.prior[b, node, slot, k] = weight
                 total += weight
             for k in range(options):

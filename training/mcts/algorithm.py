@@ -104,7 +104,7 @@ class MCTS(Algorithm):
         state, policy = take_rows(self.replay.steps.state, rows), self.replay.steps.policy[rows]
         teams = [game.teams.index(team) for team in module.settings.teams]
         agents = np.flatnonzero(np.isin(game.team_of, teams))
-        search = module.search.changed(reuse_subtree=False)
+        search = self.config.search_settings(explore=True).changed(reuse_subtree=False)
         for bot in module.bots(agents.tolist(), search, temperature=1.0, explore=True):
             rng = self._rng.integers(2**63, size=len(rows)).astype(np.uint64)
             bot.act((rng,), state, np.zeros(policy.shape[:3], np.int64), policy)

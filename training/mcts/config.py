@@ -8,11 +8,11 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from covey.envs.options import Options, validate
+from covey.envs.options import Options, unknown, validate
 from covey.envs.rllib_face import masked_space
 from covey.policies.mapping import game_of_config
 from covey.policies.mcts_module import MCTSModule, MCTSSettings
-from covey.policies.search.settings import SearchSettings
+from covey.policies.search.settings import SIMULATIONS_BESIDE_A_CLOCK, SearchSettings
 from covey.training.mcts.learner import MCTSLearner
 from covey.training.mcts.runner import POLICY, SearchEnvRunner
 
@@ -52,6 +52,7 @@ class MCTSConfig(AlgorithmConfig):
         self.search_model = "rules"
         self.search_opponents = "search"
         self.temperature: Any = 1.0
+        self.play_settings: dict[str, Any] = {}
         # Plain attributes, so that Tune can vary each of them.
         vars(self).update(SearchSettings())
         vars(self).update(_Training())
@@ -67,14 +68,24 @@ class MCTSConfig(AlgorithmConfig):
         self.search_model = model or self.search_model
         self.search_opponents = opponents or self.search_opponents
         self.temperature = self.temperature if temperature is None else temperature
-        if any(hasattr(value, "sample") or isinstance(value, dict) for value in settings.values()):
-            SearchSettings().changed(**{k: getattr(SearchSettings(), k, 0) for k in settings})
-        else:  # not a search space, so it can be checked now
-            checked = SearchSettings.model_construct(**self._values(SearchSettings))
-            settings = dict(checked.changed(**settings))
+        if settings.get("seconds") is not None:
+            settings.setdefault("simulations", SIMULATIONS_BESIDE_A_CLOCK)
         for name, value in settings.items():
+            if name not in SearchSettings.model_fields:
+                raise unknown("search setting", name, SearchSettings.model_fields)
+            if isinstance(value, int | float | str):  # a Tune search space is checked later
+                validate(SearchSettings, {name: value}, "search setting")
             setattr(self, name, value)
         return self
+
+    def playing(self, **settings: Any) -> Self:
+        """Search settings that replace those of `search` in evaluation and in exports."""
+        self.play_settings = self.play_settings | settings
+        return self
+
+    def search_settings(self, explore: bool) -> SearchSettings:
+        settings = validate(SearchSettings, self._values(SearchSettings), "search setting")
+        return settings if explore else settings.changed(**self.play_settings)
 
     def training(self, **settings: Any) -> Self:
         for name in settings.keys() & _Training.model_fields.keys():
@@ -88,7 +99,7 @@ class MCTSConfig(AlgorithmConfig):
     def validate(self) -> None:
         super().validate()
         validate(_Training, self._values(_Training), "training setting")
-        search = validate(SearchSettings, self._values(SearchSettings), "search setting")
+        reuse = [self.search_settings(explore).reuse_subtree for explore in (True, False)]
         kinds = {"teams": [""], "model": self.search_model, "opponents": self.search_opponents}
         validate(MCTSSettings, kinds, "search setting")
         Scheduler.validate(
@@ -96,7 +107,7 @@ class MCTSConfig(AlgorithmConfig):
             setting_name="temperature",
             description="temperature",
         )
-        if search.reuse_subtree and self.search_model == "learned":
+        if any(reuse) and self.search_model == "learned":
             raise ValueError(
                 "reuse_subtree needs the true rules; leave it off with a learned model"
             )
@@ -124,7 +135,7 @@ class MCTSConfig(AlgorithmConfig):
                 "model": self.search_model,
                 "opponents": self.search_opponents,
                 "gamma": self.gamma,
-                "search": self._values(SearchSettings),
+                "search": dict(self.search_settings(explore=False)),
             },
         }
         return spec

@@ -15,6 +15,7 @@ from covey.envs.seated import Seated
 from covey.envs.worlds import Worlds
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.models import team_rewards
+from covey.policies.search.settings import SearchSettings
 from covey.training.mcts.replay import Recorder, Steps
 from covey.training.worlds_runner import Quota, Tally, WorldsRunner
 
@@ -97,9 +98,8 @@ class SearchEnvRunner(WorldsRunner):
         self._running: Table | None = None
         self._temperature = Scheduler(fixed_value_or_schedule=config.temperature, framework=None)
 
-    def _table(self, count: int | None, seed: int, search: bool = True) -> Table:
-        module = self.module[POLICY]
-        bots = module.bots(self.game.seats.tolist(), module.search if search else None, 0.0)
+    def _table(self, count: int | None, seed: int, search: SearchSettings | None) -> Table:
+        bots = self.module[POLICY].bots(self.game.seats.tolist(), search, temperature=0.0)
         worlds = Worlds(self.game, min(count or self.num_envs, self.num_envs), seed)
         return Table(worlds, bots, count, self.new_seed(), self.config.gamma)
 
@@ -118,11 +118,13 @@ class SearchEnvRunner(WorldsRunner):
             self._running = None
         if num_episodes == 0 or num_timesteps == 0:
             return []
-        seed = self.new_seed()
+        seed, search = self.new_seed(), self.config.search_settings(explore)
         if num_episodes is not None:
-            table = self._table(num_episodes, seed)
+            table = self._table(num_episodes, seed, search)
+        elif self._running and self._running.bots[0].settings == search:
+            table = self._running
         else:
-            table = self._running = self._running or self._table(None, seed)
+            table = self._running = self._table(None, seed, search)
         temperature = self._temperature.update(int(self.num_env_steps_sampled_lifetime))
         for bot in table.bots:
             bot.explore, bot.temperature = explore, float(temperature) if explore else 0.0
@@ -144,7 +146,7 @@ class SearchEnvRunner(WorldsRunner):
 
     def _evaluate_network(self, episodes: int, seed: int) -> None:
         """The same episodes without search, reported under "network"."""
-        table = self._table(episodes, seed, search=False)
+        table = self._table(episodes, seed, search=None)
         tally = self._play(table, None)
         report = {name: np.concatenate(parts).mean() for name, parts in tally.metrics.items()}
         report["episode_return_mean"] = np.concatenate(tally.returns).sum(axis=1).mean()

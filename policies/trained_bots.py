@@ -1,0 +1,73 @@
+"""Trained modules as bots in a given game, with a player's settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from covey.envs.bots import Bot
+from covey.envs.game import Game
+from covey.envs.options import Options, validate
+from covey.envs.registry import make_game
+from covey.policies.export import Trained, read_trained
+from covey.policies.mcts_module import MCTSModule
+from covey.policies.network_bot import NetworkBot
+from covey.policies.search.settings import SearchSettings
+
+
+class PlayerSettings(Options):
+    """None keeps what the policy was exported with."""
+
+    temperature: float | None = Field(None, ge=0)
+    search: bool | None = None
+    simulations: int | None = Field(None, ge=1)
+    seconds: float | None = Field(None, gt=0)
+    root: str | None = None
+    c_init: float | None = None
+    prior_temperature: float | None = None
+    reuse_subtree: bool | None = None
+
+
+def read_for(path: Path, game: Game[Any]) -> Trained:
+    trained = read_trained(path)
+    if trained.game.fingerprint != game.fingerprint:
+        raise ValueError(
+            f"{path}: was trained on {trained.game.fingerprint}, but this is "
+            f"{game.fingerprint}; use the options that it was trained with"
+        )
+    return trained
+
+
+def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSettings | None, float]:
+    """The search, if any, and the temperature with which `module` plays under `settings`."""
+    changes = validate(PlayerSettings, settings, "player setting").model_dump(exclude_none=True)
+    searches = isinstance(module, MCTSModule)
+    temperature = changes.pop("temperature", module.settings.temperature if searches else 1.0)
+    if not changes.pop("search", searches):
+        if changes:
+            raise ValueError(f"the setting {next(iter(changes))!r} is for a player that searches")
+        return None, temperature
+    if not searches:
+        raise ValueError("search=True needs a policy that was trained by MCTSConfig")
+    return (module.search or SearchSettings()).changed(**changes), temperature
+
+
+def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
+    # The bound game's rules, seen as the policy saw them in training.
+    full = game.full
+    view = {name: getattr(trained.game.options, name) for name in full.view_options}
+    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
+    bots: list[Bot] = []
+    for policy, module in trained.modules.items():
+        search, temperature = playing_style(module, settings)
+        by_group = [
+            [int(game.seats[a]) for a in group.agents if game.agents[a] in trained.agents[policy]]
+            for group in game.groups
+        ]
+        if isinstance(module, MCTSModule):
+            seats = [seat for own in by_group for seat in own]
+            bots += module.bots(seats, search, temperature, game=viewed)
+        else:
+            bots += [NetworkBot(viewed, own, module, temperature) for own in by_group if own]
+    return bots
