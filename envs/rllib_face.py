@@ -45,7 +45,7 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
     Takes a Game, or an `env_config` with the id under "game". Observations are flat float32
     vectors, which RLlib's default model accepts. With `masks=True` they are dicts of the game's
     own "observation" and a flat "action_mask". With `states=True` each info has a "state" for a
-    search to plan in: a copy of the world in which all that the agent's team cannot know is redrawn.
+    search to plan in: a copy of the world, with all that the agent's team cannot know redrawn.
     """
 
     _episode_fields = ("agents", "_owed", "_unsettled")

@@ -43,7 +43,7 @@ def evaluate(
         raise ValueError(f"--games must be from 1 to {MAX_GAMES:,}, not {games}")
     if out is not None:
         require_unused(out, "choose another --out")
-    game = make_game(id, **options)
+    game = make_game(id, **options).for_evaluation()
     if hasattr(game.experience, "study"):
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
     seeds = episode_seeds(check_seed(seed), games)

@@ -3,16 +3,22 @@
 from typing import Any
 
 from covey.envs.game import Game
+from covey.envs.registry import GAMES
 from covey.envs.rllib_face import GameMultiAgentEnv, game_of
 
 _TRIALS = 20  # enough calls to notice a mapping that draws at random
 
 
+def is_game(env: Any) -> bool:
+    """Whether a config's `env` is one of covey's games."""
+    return env is GameMultiAgentEnv or (isinstance(env, str) and env.rpartition("/")[2] in GAMES)
+
+
 def game_of_config(config: Any) -> Game[Any]:
     if config.env is GameMultiAgentEnv:
         return game_of(config.env_config)
-    if not isinstance(config.env, str):
-        raise ValueError(f"{config.env!r} is not a covey environment; name one by its id")
+    if not is_game(config.env):
+        raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
     return game_of({**config.env_config, "game": config.env})
 
 

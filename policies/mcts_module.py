@@ -15,7 +15,7 @@ from covey.envs.kernels import Array
 from covey.envs.options import Options, unknown, validate
 from covey.envs.registry import make_game
 from covey.envs.rows import put_rows, take_rows
-from covey.policies.modules import load_given_weights
+from covey.policies.modules import Weights, load_given_weights
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.planner import Planner
@@ -43,12 +43,13 @@ class MCTSModule(TorchRLModule):
 
     It plans in a copy of the game, so an observation is not enough: each batch must come with
     `offer`. `configure(..., frozen=...)` sets up the connector that does this. `model_config` has
-    the "game" (an id and options) and the "mcts" settings.
+    the "game" (a Game, or an id and options) and the "mcts" settings.
     """
 
     def setup(self) -> None:
-        id, options = self.model_config["game"]
-        self.game: Game[Any] = make_game(id, **options).full
+        game = self.model_config["game"]
+        game = game if isinstance(game, Game) else make_game(game[0], **game[1])
+        self.game: Game[Any] = game.full
         self.settings = validate(MCTSSettings, self.model_config["mcts"], "MCTS setting")
         for team in self.settings.teams:
             if team not in self.game.teams:
@@ -72,10 +73,9 @@ class MCTSModule(TorchRLModule):
         search: SearchSettings | None,
         temperature: float,
         explore: bool = False,
-        game: Game[Any] | None = None,
     ) -> list[SearchBot]:
-        """One for each team among `agents`, of the full game. `game` replaces the module's own."""
-        game = game or self.game
+        """One for each team among `agents`, of the full game."""
+        game = self.game
         searched = self._teams if self.settings.opponents == "search" else []
         bots = []
         for team in np.unique(game.team_of[list(agents)]).tolist():
@@ -85,6 +85,14 @@ class MCTSModule(TorchRLModule):
             own = [agent for agent in agents if game.team_of[agent] == team]
             bots.append(SearchBot(planner, own, search, temperature, explore))
         return bots
+
+    def in_game(self, game: Game[Any]) -> "MCTSModule":
+        """A copy that plans in `game`, which may differ from its own in level and size."""
+        return MCTSModule(
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            model_config=self.model_config | {"game": game, "weights": Weights(self.get_state())},
+        )
 
     def offer(self, offers: Sequence[tuple[Any, int]]) -> None:
         """Give the next batch its worlds: a one-row State of the full game, and an agent of it."""

@@ -53,21 +53,28 @@ def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSetti
     return (module.search or SearchSettings()).changed(**changes), temperature
 
 
-def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
-    # The bound game's rules, seen as the policy saw them in training.
+def viewed_as(trained: Trained, game: Game[Any]) -> Game[Any]:
+    """The full `game`, with the observations that `trained` had in training."""
     full = game.full
     view = {name: getattr(trained.game.options, name) for name in full.view_options}
-    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
+    return make_game(full.id, **(full.options.given() | view)).full if view else full
+
+
+def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
+    viewed = viewed_as(trained, game)
     bots: list[Bot] = []
     for policy, module in trained.modules.items():
         search, temperature = playing_style(module, settings)
+        names, then = set(trained.agents[policy]), trained.game
+        whole = {g.name for g in then.groups if {then.agents[a] for a in g.agents} <= names}
+        # A policy that played a whole group does so here too, however many agents that has.
         by_group = [
-            [int(game.seats[a]) for a in group.agents if game.agents[a] in trained.agents[policy]]
-            for group in game.groups
+            [int(game.seats[a]) for a in g.agents if g.name in whole or game.agents[a] in names]
+            for g in game.groups
         ]
         if isinstance(module, MCTSModule):
             seats = [seat for own in by_group for seat in own]
-            bots += module.bots(seats, search, temperature, game=viewed)
+            bots += module.in_game(viewed).bots(seats, search, temperature)
         else:
             bots += [NetworkBot(viewed, own, module, temperature) for own in by_group if own]
     return bots

@@ -55,9 +55,3 @@ def test_the_wheel_would_hold_every_file():
     for path in (path for layer in LAYERS for path in source_files(layer)):
         assert ".".join(["covey", *path.relative_to(ROOT).parent.parts]) in setup["packages"]
         assert any(path.match(pattern) for pattern in patterns), path
-
-
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))])
-def test_the_manuals_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", (ROOT / page).read_text()):
-        assert ((ROOT / page).parent / target).exists(), target

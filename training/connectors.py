@@ -1,6 +1,7 @@
 """covey's connectors. Neither changes an observation."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -37,14 +38,16 @@ class HandOverStates(ConnectorV2):
     """
 
     def __call__(self, *, rl_module: Any, batch: Any, episodes: Any, **kwargs: Any) -> Any:
-        offers: dict[str, list[tuple[Any, int]]] = {}
+        offers: dict[str, list[tuple[Any, int]]] = defaultdict(list)
         for own in self.single_agent_episode_iterator(episodes):
+            # Every agent gets the column: RLlib finds who acts from a batch's first one.
+            self.add_batch_item(batch, OFFER, np.int64(len(offers[own.module_id])), own)
             if isinstance(module := rl_module[own.module_id], MCTSModule):
-                offered = offers.setdefault(own.module_id, [])
-                self.add_batch_item(batch, OFFER, np.int64(len(offered)), own)
-                offered.append((own.get_infos(-1)["state"], module.game.agents.index(own.agent_id)))
+                seat = module.game.agents.index(own.agent_id)
+                offers[own.module_id].append((own.get_infos(-1)["state"], seat))
         for policy, offered in offers.items():
-            rl_module[policy].offer(offered)
+            if offered:
+                rl_module[policy].offer(offered)
         return batch
 
 

@@ -11,7 +11,7 @@ from covey.envs.game import Game
 from covey.envs.options import unknown
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.modules import GameModule, Weights
-from covey.policies.trained_bots import playing_style, read_for
+from covey.policies.trained_bots import playing_style, read_for, viewed_as
 
 #: An export or checkpoint, alone or with a player's settings.
 Frozen = str | os.PathLike[str] | tuple[str | os.PathLike[str], Mapping[str, Any]]
@@ -33,6 +33,7 @@ def frozen_spec(game: Game[Any], group_name: str, frozen: Frozen, masks: bool) -
         search, temperature = playing_style(module, settings)
         style = {"search": search and dict(search), "temperature": temperature}
         model_config["mcts"] = model_config["mcts"] | style
+        model_config["game"] = (game.id, viewed_as(trained, game).options.given())
     elif settings or not masks or type(module) is not GameModule:
         raise ValueError(
             f"{source}: without search, only a policy that configure chose can be frozen, with "

@@ -1,8 +1,4 @@
-"""Pure strategies of the defenders, and the best one against a mix of the attacker's walks.
-
-A defender that can meet a walk anywhere can also follow it to its exit. So a plan only has to say
-which defender is on which walk's exit in time.
-"""
+"""Pure strategies of the defenders, and the best one against a mix of the attacker's walks."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,7 +24,7 @@ MAX_VARIABLES = 300_000
 
 
 class Assignment(NamedTuple):
-    catchers: dict[Walk, int]  # the defender that catches each walk, of those that are caught
+    catchers: dict[Walk, tuple[int, int]]  # for each walk that is caught, by whom and when
     bound: float  # no plan catches more weight than this
 
 
@@ -41,6 +37,7 @@ def _histories(walks: Sequence[Walk]) -> list[Walk]:
 def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignment:
     """Catch the greatest weight of walks, by an integer program."""
     walks = list(weights)
+    # A defender that could meet a walk anywhere could also be on its exit in time.
     useful: dict[Walk, Array] = {}
     for walk in walks:
         distance = board.guard_distance[:, board.exit_number[walk[-1]]]
@@ -69,11 +66,16 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
             if len(history) > 1:
                 rows += [([own[node]], sources[node], 0) for node in own]
     defenders = range(len(board.defender_starts))
-    on_exit = [
-        {d: column[d, w[:-1]][w[-1]] for d in defenders if w[-1] in column[d, w[:-1]]}
-        for w in walks
+    meetings = [
+        {
+            (defender, time): column[defender, walk[:time]][walk[time]]
+            for defender in defenders
+            for time in range(1, len(walk))
+            if walk[time] in column[defender, walk[:time]]
+        }
+        for walk in walks
     ]
-    rows += [([number], list(variables.values()), 0) for number, variables in enumerate(on_exit)]
+    rows += [([number], list(variables.values()), 0) for number, variables in enumerate(meetings)]
 
     entries = [
         (row, variable, sign)
@@ -93,22 +95,22 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
     if result.x is None:
         return Assignment({}, sum(weights.values()))
     catchers = {
-        walk: defender
-        for walk, variables in zip(walks, on_exit, strict=True)
-        for defender, variable in variables.items()
+        walk: meeting
+        for walk, variables in zip(walks, meetings, strict=True)
+        for meeting, variable in variables.items()
         if result.x[variable] > 0.5
     }
     return Assignment(catchers, -result.mip_dual_bound)
 
 
-def make_plan(game: "Pursuit", catchers: dict[Walk, int]) -> Plan:
+def make_plan(game: "Pursuit", catchers: dict[Walk, tuple[int, int]]) -> Plan:
     """Keep each defender in time for its walks, and within that cover all else that can be."""
     board = game.board
-    histories = _histories(list(catchers))
+    histories = _histories([walk[: time + 1] for walk, (_, time) in catchers.items()])
     # Where each defender may stand after its move. Longer histories constrain shorter ones.
     allowed = {h: np.ones((len(board.defender_starts), len(board.moves)), bool) for h in histories}
-    for walk, defender in catchers.items():
-        allowed[walk[:-1]][defender] &= np.arange(len(board.moves)) == walk[-1]
+    for walk, (defender, time) in catchers.items():
+        allowed[walk[:time]][defender] &= np.arange(len(board.moves)) == walk[time]
     for history in reversed(histories[1:]):
         allowed[history[:-1]] &= allowed[history][:, board.moves].any(axis=2)
 

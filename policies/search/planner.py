@@ -119,8 +119,8 @@ class Planner:
         size = self._node_bytes * capacity(settings)
         if size > MAX_TREE_BYTES:
             raise ValueError(
-                f"a tree of {settings.simulations:,} simulations needs {size / 2**30:.0f} GB in this "
-                f"game, more than the limit of {MAX_TREE_BYTES // 2**30}; use fewer simulations"
+                f"a tree of {settings.simulations:,} simulations needs {size / 2**30:.0f} GB, "
+                f"more than the limit of {MAX_TREE_BYTES // 2**30}; use fewer simulations"
             )
         return size
 

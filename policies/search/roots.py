@@ -21,7 +21,7 @@ class PuctRoot:
         self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, explore: bool
     ) -> None:
         self.tree, self.rng = tree, rng
-        self.prior = np.ascontiguousarray(tree.prior[:, 0])
+        self.prior = tree.prior[:, 0].copy()
         if explore and settings.noise_fraction:
             add_dirichlet_noise(self.prior, settings.dirichlet_alpha, settings.noise_fraction, rng)
         self._free = np.full(self.prior.shape[:2], NONE)
@@ -42,14 +42,14 @@ class PuctRoot:
 class GumbelRoot:
     """Sequential halving among choices drawn without replacement (Danihelka et al., 2022).
 
-    It improves on the prior even with very few simulations. The temperature scales the draw's noise.
+    It improves on the prior even with very few simulations. The temperature scales the noise.
     """
 
     def __init__(
         self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, temperature: float
     ) -> None:
         self.tree, self.policy, self.settings, self.rng = tree, policy, settings, rng
-        self.prior = np.ascontiguousarray(tree.prior[:, 0])
+        self.prior = tree.prior[:, 0].copy()
         self._logits = _log(self.prior)
         self._drawn = self._logits - temperature * np.log(-np.log(_uniforms(self.prior, rng)))
         count = min(settings.gumbel_candidates, settings.simulations)

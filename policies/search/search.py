@@ -89,7 +89,7 @@ def search(
 ) -> Decision:
     """Grow all trees together, with one call of the model for each simulation.
 
-    `team` (S,) has each slot's team. The slots marked in `outside` (S,) are drawn from their priors.
+    `team` (S,) has each slot's team. Slots marked in `outside` (S,) are drawn from their priors.
     Each tree draws from its own entry of `rng`, so its result does not depend on the others.
     """
     tree, positions = forest.tree, _flat(forest)

@@ -50,7 +50,26 @@ def test_evaluate_prints_one_json_object(call):
     assert players[0]["score"] == 1
 
 
+def test_solve_gives_bounds_and_an_attack(call):
+    solution = json.loads(call("solve", "grid7_open", "--json")[1])
+    assert (solution["lower"], solution["upper"]) == (0.5, 0.5)
+    assert {walk["walk"][0] for walk in solution["attack"]} == {25}
+    assert "the value is 0.5" in call("solve", "grid7", "--set", "defender_starts=23,27,39")[1]
+
+
+@pytest.mark.parametrize("name", [name for name in shipped() if name != "pursuit_ppo"])
+def test_each_experiment_trains_and_exports(name, tmp_path, call):
+    scenario = ["--set", "scenario=grid7_open"] if name.startswith("pursuit") else []
+    run = covey("train", name, "--minutes=0.01", "--out=run", *scenario, cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    id = json.loads((tmp_path / "run/policy/manifest.json").read_text())["game"]
+    results = json.loads(call("evaluate", id, "run", "--games=4", "--json", *scenario)[1])
+    assert results["players"][0]["games"] == 4
+
+
 MISTAKES = {
+    "--seconds must": "solve grid7 --seconds 0",
+    "use --worst-case": "evaluate Pursuit-v0 cover --set attacker=best_response",
     "did you mean 'Pursuit-v0'": "evaluate Persuit-v0 cover",
     "did you mean 'scenario'": "evaluate Pursuit-v0 cover --set senario=grid7",
     "KEY=VALUE": "evaluate Pursuit-v0 cover --set grid7",

@@ -134,7 +134,7 @@ class MCTS(Algorithm):
 
 
 def _sample(runner: Any) -> Any:
-    """An exception comes back as a value. RLlib would log it, restart the runner and try for ever."""
+    """An exception comes back as a value. RLlib would log it and try again for ever."""
     try:
         return runner.sample(), runner.get_metrics()
     except Exception as error:

@@ -4,13 +4,14 @@ from typing import Any, Self
 
 from pydantic import Field
 from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.connectors.common import AddObservationsFromEpisodesToBatch
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from covey.envs.options import Options, unknown, validate
 from covey.envs.rllib_face import masked_space
-from covey.policies.mapping import game_of_config
+from covey.policies.mapping import game_of_config, is_game
 from covey.policies.mcts_module import MCTSModule, MCTSSettings
 from covey.policies.search.settings import SIMULATIONS_BESIDE_A_CLOCK, SearchSettings
 from covey.training.mcts.learner import MCTSLearner
@@ -118,6 +119,11 @@ class MCTSConfig(AlgorithmConfig):
         if self.minibatch_size is not None or self.num_epochs != 1:
             raise ValueError("MCTS takes no epochs or minibatches; set replay_ratio in their place")
         SearchEnvRunner.check_settings(self)
+        if self.env is not None and not is_game(self.env):
+            raise ValueError(
+                f"search needs a game that it can copy, and {self.env!r} is not one of covey's; "
+                "choose one with configure(config, id)"
+            )
 
     def get_default_learner_class(self) -> type:
         return MCTSLearner
@@ -139,6 +145,14 @@ class MCTSConfig(AlgorithmConfig):
             },
         }
         return spec
+
+    def build_env_to_module_connector(self, **arguments: Any) -> Any:
+        """Search observes the game itself, so agents need not be mapped to modules."""
+        bare = self.copy(copy_frozen=False)
+        bare.add_default_connectors_to_env_to_module_pipeline = False
+        pipeline = AlgorithmConfig.build_env_to_module_connector(bare, **arguments)
+        pipeline.append(AddObservationsFromEpisodesToBatch())  # an empty one has no spaces
+        return pipeline
 
     def get_multi_agent_setup(self, *, policies: Any = None, **arguments: Any) -> Any:
         """One policy plays groups with unlike spaces, which RLlib would refuse to infer."""

@@ -25,7 +25,7 @@ class Steps(NamedTuple):
 
 
 class Replay:
-    """A ring of the latest `capacity` rows. Old rows go first, so a row's future is always there."""
+    """A ring of the latest `capacity` rows. Old rows go first, so none outlives its future."""
 
     def __init__(self, game: Game[Any], capacity: int) -> None:
         self.game, self.capacity = game, capacity
@@ -98,7 +98,7 @@ class Replay:
         actions = np.where(
             past[:, 1:, None, None], rng.integers(limits, size=actions.shape), actions
         )
-        views = views_of(game, steps.state, rows)
+        views = views_of(game, state, np.arange(len(rows)) * (unroll + 1))
         return {
             "present": present[:, 0].astype(np.float32),
             "views": {group.name: own for group, own in zip(game.groups, views, strict=True)},

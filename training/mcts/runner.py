@@ -96,7 +96,7 @@ class SearchEnvRunner(WorldsRunner):
     def __init__(self, config: Any, **kwargs: Any) -> None:
         super().__init__(config, **kwargs)
         self._running: Table | None = None
-        self._temperature = Scheduler(fixed_value_or_schedule=config.temperature, framework=None)
+        self._temperature = Scheduler(fixed_value_or_schedule=config.temperature, framework="torch")
 
     def _table(self, count: int | None, seed: int, search: SearchSettings | None) -> Table:
         bots = self.module[POLICY].bots(self.game.seats.tolist(), search, temperature=0.0)

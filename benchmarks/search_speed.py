@@ -1,0 +1,117 @@
+"""Simulations a second: covey's search beside mctx's, and in Pursuit with the NSGZero network.
+
+The comparison needs `pip install mctx`. Both sides search the same small MuZero model.
+"""
+
+from common import side_by_side  # isort: skip
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from covey.envs import Worlds, make_game
+from covey.policies import MCTSModule
+from covey.policies.search.search import new_forest, search
+from covey.policies.search.settings import SearchSettings
+from covey.policies.search.tree import Evaluation
+
+BATCH, SIMULATIONS, ACTIONS, LATENT, HIDDEN, DISCOUNT = 256, 50, 5, 32, 64, 0.99
+
+_rng = np.random.default_rng(0)
+ROOTS = _rng.normal(size=(BATCH, LATENT)).astype(np.float32)
+FROM_LATENT, FROM_ACTION, TO_LATENT, TO_OUTPUTS = (
+    (_rng.normal(size=shape) / shape[0] ** 0.5).astype(np.float32)
+    for shape in ((LATENT, HIDDEN), (ACTIONS, HIDDEN), (HIDDEN, LATENT), (LATENT, ACTIONS + 2))
+)
+
+
+class TorchModel:
+    def __init__(self) -> None:
+        arrays = FROM_LATENT, FROM_ACTION, TO_LATENT, TO_OUTPUTS
+        self.from_latent, self.from_action, self.to_latent, self.out = map(torch.tensor, arrays)
+
+    def roots(self, latent: Any) -> tuple[Any, Evaluation]:
+        out = (torch.from_numpy(latent) @ self.out).numpy()
+        logits = np.ascontiguousarray(out[:, None, 2:])
+        legal, ended = np.ones(logits.shape, bool), np.zeros(len(out), bool)
+        return latent, Evaluation(logits, legal, out[:, :1].copy(), out[:, 1:2].copy(), ended)
+
+    def step(self, latent: Any, choices: Any) -> tuple[Any, Evaluation]:
+        deed = self.from_action.index_select(0, torch.from_numpy(choices[:, 0]))
+        hidden = torch.addmm(deed, torch.from_numpy(latent), self.from_latent).relu_()
+        return self.roots((hidden @ self.to_latent).tanh_().numpy())
+
+
+def with_covey(root: str) -> Callable[[], float]:
+    model, settings = TorchModel(), SearchSettings().changed(simulations=SIMULATIONS, root=root)
+    rng, slots = np.arange(BATCH, dtype=np.uint64), (np.zeros(1, np.int64), np.zeros(1, bool))
+
+    def work() -> float:
+        forest = new_forest(model, ROOTS, settings)
+        return BATCH * search(model, forest, *slots, DISCOUNT, settings, rng, True, 1).simulations
+
+    return work
+
+
+def with_mctx(name: str) -> Callable[[], float]:
+    import jax
+    import jax.numpy as jnp
+    import mctx
+
+    def step(params: Any, key: Any, action: Any, latent: Any) -> Any:
+        hidden = jax.nn.relu(latent @ FROM_LATENT + jnp.asarray(FROM_ACTION)[action])
+        latent = jnp.tanh(hidden @ TO_LATENT)
+        out, discount = latent @ TO_OUTPUTS, jnp.full(BATCH, DISCOUNT)
+        found = {"value": out[:, 0], "reward": out[:, 1], "prior_logits": out[:, 2:]}
+        return mctx.RecurrentFnOutput(discount=discount, **found), latent
+
+    @jax.jit
+    def decide(key: Any, latent: Any) -> Any:
+        out = latent @ TO_OUTPUTS
+        root = mctx.RootFnOutput(prior_logits=out[:, 2:], value=out[:, 0], embedding=latent)
+        return getattr(mctx, name)((), key, root, step, SIMULATIONS).action_weights
+
+    def work() -> float:
+        decide(jax.random.key(0), ROOTS).block_until_ready()
+        return BATCH * SIMULATIONS
+
+    return work
+
+
+def in_pursuit(root: str, simulations: int) -> Callable[[], float]:
+    """Whole episodes of grid7, with the network of the experiment `pursuit_nsgzero`."""
+    game = make_game("Pursuit-v0", scenario="grid7", signals=2)
+    config = {"game": (game.id, game.options.given()), "fcnet_hiddens": [96, 64]}
+    config["mcts"] = {"teams": ["defenders"], "opponents": "model"}
+    spaces = game.groups[0].observation_space, game.groups[0].action_space()
+    module = MCTSModule(observation_space=spaces[0], action_space=spaces[1], model_config=config)
+    settings = SearchSettings().changed(simulations=simulations, root=root)
+    (bot,) = module.bots(game.seats.tolist(), settings, 1.0, explore=True)
+    worlds, memory = Worlds(game, BATCH, seed=0), (np.arange(BATCH, dtype=np.uint64),)
+    actions = np.zeros((BATCH, len(game.full.agents), 1), np.int64)
+
+    def work() -> float:
+        bot.act(memory, game.full_state(worlds.state), actions)
+        worlds.reset(worlds.step(actions[:, game.seats])[1])
+        return BATCH * simulations
+
+    return work
+
+
+def main() -> None:
+    unit = "simulations/s"
+    if "--no-mctx" not in sys.argv:
+        for theirs, ours in (("muzero_policy", "puct"), ("gumbel_muzero_policy", "gumbel")):
+            pair = {f"mctx {theirs}": with_mctx(theirs), f"covey {ours}": with_covey(ours)}
+            side_by_side(pair, unit, 2)
+    budgets = (("gumbel", 16), ("puct", 32))
+    side_by_side(
+        {f"grid7, {root}, {n} a move": in_pursuit(root, n) for root, n in budgets}, unit, 2
+    )
+
+
+if __name__ == "__main__":
+    main()

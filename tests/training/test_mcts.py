@@ -1,0 +1,218 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from ray.rllib.algorithms.ppo import PPOConfig
+from toy_game import ID as TOY
+
+from covey.envs import parallel_env
+from covey.envs.registry import GAMES
+from covey.evaluation.scoring import Entrant, evaluate
+from covey.policies import load_player
+from covey.policies.export import read_checkpoint, write_export
+from covey.training import MCTSConfig, configure
+
+SMALL = {id: entry.small for id, entry in GAMES.items()} | {TOY: {}}
+SETTINGS = {
+    "alphazero": {"reuse_subtree": True},
+    "nsgzero": {"opponents": "model", "root": "gumbel"},
+    "muzero": {"model": "learned"},
+}
+
+
+def small(runners=0, **search):
+    return (
+        MCTSConfig()
+        .search(**{"simulations": 3} | search)
+        .training(train_batch_size_per_learner=16, replay_ratio=1, replay_capacity=2000)
+        .rl_module(model_config={"fcnet_hiddens": [16]})
+        .env_runners(num_env_runners=runners, num_envs_per_env_runner=8, rollout_fragment_length=8)
+        .debugging(seed=0)
+    )
+
+
+def train_until_it_learns(algorithm):
+    for _ in range(200):
+        if "learners" in (result := algorithm.train()):
+            return result
+    pytest.fail("no episode ended")
+
+
+@pytest.mark.parametrize("id", SMALL)
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_it_trains_on_every_game(build, toy, id, setting):
+    algorithm = build(configure(small(**SETTINGS[setting]), id, **SMALL[id]))
+    before = algorithm.env_runner.module["mcts"].get_state()
+    before = {name: weights.copy() for name, weights in before.items()}
+    assert np.isfinite(train_until_it_learns(algorithm)["learners"]["mcts"]["total_loss"])
+    after = algorithm.env_runner.module["mcts"].get_state()
+    assert any((after[name] != before[name]).any() for name in before)
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_reanalysis_renews_its_share_of_the_policies(build, share):
+    config = small(model="learned").training(reanalyze_share=share, n_step=2, unroll_steps=1)
+    algorithm = build(configure(config, "Pursuit-v0"))
+    for _ in range(10):
+        result = algorithm.train()
+    assert np.isfinite(result["learners"]["mcts"]["total_loss"])
+    trained = result["learners"]["mcts"]["num_module_steps_trained"]
+    # Each reanalysed sample has two rows, and some rows repeat.
+    assert share * trained * 0.9 <= result["reanalyzed_steps"] <= share * trained * 4
+    policy = algorithm.replay.steps.policy
+    before, rows = policy.copy(), np.flatnonzero(algorithm.replay.steps.left)[:50]
+    algorithm._reanalyze(rows)
+    assert (policy[rows, :4] != before[rows, :4]).any()
+    np.testing.assert_array_equal(policy[:, 4], before[:, 4], "what the attacker did is a fact")
+
+
+def test_the_temperature_follows_its_schedule_and_evaluation_reports_the_network(build):
+    config = small(temperature=[[0, 1.0], [128, 0.25]]).playing(simulations=40)
+    config.evaluation(evaluation_interval=3, evaluation_duration=200)
+    algorithm = build(configure(config, "Pursuit-v0"))
+    results = [algorithm.train() for _ in range(3)]
+    assert [r["env_runners"]["temperature"] for r in results] == [1, 0.625, 0.25]
+    evaluation = results[-1]["evaluation"]["env_runners"]
+    assert evaluation["num_episodes"] == 200
+    assert evaluation["game"]["win_rate"] > evaluation["network"]["win_rate"]
+    assert evaluation["seconds_per_move"] > 0 < evaluation["network"]["seconds_per_move"]
+
+
+def test_nsgzero_learns_and_models_the_attacker(build):
+    config = small(opponents="model", root="gumbel", simulations=12, normalize_values=False)
+    config.search(c_scale=0.3).rl_module(model_config={"fcnet_hiddens": [48]})
+    config.training(train_batch_size_per_learner=128, replay_ratio=8, lr=5e-3, n_step=2)
+    config.env_runners(num_envs_per_env_runner=64)
+    algorithm = build(configure(config, "Pursuit-v0", attacker=[25, 33, 40, 47, 46, 45]))
+    for _ in range(12):
+        result = algorithm.train()
+    assert result["learners"]["mcts"]["opponent_loss"] < 0.1
+    assert result["env_runners"]["game"]["win_rate"] > 0.95
+
+
+@pytest.fixture(scope="module")
+def trained(ray_running, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mcts")
+    config = small(runners=1, opponents="model").playing(simulations=24)
+    algorithm = configure(config, "Pursuit-v0", attacker="adaptive", signals=2).build_algo()
+    train_until_it_learns(algorithm)
+    algorithm.save_to_path(folder / "checkpoint")
+    write_export(read_checkpoint(folder / "checkpoint"), folder / "policy")
+    summary = {
+        "weights": algorithm.learner_group.get_weights(),
+        "replay": algorithm.replay.get_state(),
+        "attacker": algorithm.env_runner._env_to_module.get_state(),
+    }
+    algorithm.stop()
+    return folder, summary
+
+
+RESTORE = """
+import pickle, sys
+from ray.rllib.algorithms import Algorithm
+from covey.training import start_ray
+
+start_ray(log_to_driver=False)
+algorithm = Algorithm.from_checkpoint(sys.argv[1])
+(remote,) = algorithm.env_runner_group.foreach_env_runner(
+    lambda runner: (runner.module.get_state(), runner._env_to_module.get_state()),
+    local_env_runner=False,
+)
+found = {"weights": remote[0], "replay": algorithm.replay.get_state(), "attacker": remote[1]}
+open(sys.argv[2], "wb").write(pickle.dumps(found))
+assert algorithm.train()["replay_size"] > len(found["replay"]["steps"].left)
+"""
+
+
+def test_a_new_process_restores_weights_buffer_and_attacker_statistics(trained, tmp_path):
+    folder, expected = trained
+    command = [sys.executable, "-c", RESTORE, folder / "checkpoint", tmp_path / "found"]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr
+    assert expected["attacker"]["ShareExperience"]["recent"]
+    np.testing.assert_equal(pickle.loads((tmp_path / "found").read_bytes()), expected)
+
+
+def test_a_new_process_plays_the_export_with_and_without_search(trained):
+    from playing import covey
+
+    policy = trained[0] / "policy"
+    run = covey("evaluate", "Pursuit-v0", policy, f"{policy}@search=false", "--games=400", "--json")
+    results = json.loads(run.stdout)
+    searched, alone = results["players"]
+    assert searched["score"] > alone["score"] + 0.1
+    assert results["baselines"][0]["score"] == alone["score"]
+
+
+def test_a_players_settings_reach_its_search(trained):
+    env = parallel_env("Pursuit-v0")
+    (default,) = load_player(trained[0], env)._lineup.bots
+    (chosen,) = load_player(trained[0], env, simulations=5, temperature=0.5)._lineup.bots
+    assert (default.settings.simulations, default.temperature) == (24, 0)
+    assert (chosen.settings.simulations, chosen.temperature) == (5, 0.5)
+    with pytest.raises(ValueError, match="'simulations': input should be greater"):
+        load_player(trained[0], env, simulations=0)
+    with pytest.raises(ValueError, match="is for a player that searches"):
+        load_player(trained[0], env, search=False, simulations=5)
+    with pytest.raises(ValueError, match="was trained on"):
+        evaluate("Pursuit-v0", {"scenario": "grid15"}, [Entrant("", str(trained[0]), {})], 1, 0)
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_a_frozen_module_searches_in_a_ppo_run_with_a_remote_runner(build, trained, arrays):
+    def ppo(runners, **settings):
+        config = PPOConfig().env_runners(num_env_runners=runners, num_envs_per_env_runner=16)
+        config.training(train_batch_size_per_learner=1024, minibatch_size=256, num_epochs=1)
+        frozen = {"defenders": (trained[0] / "policy", settings)}
+        config = config.reporting(metrics_num_episodes_for_smoothing=1000).debugging(seed=0)
+        return build(configure(config, "Pursuit-v0", attacker=None, arrays=arrays, frozen=frozen))
+
+    searching, alone = ppo(1, simulations=48), ppo(0, search=False)
+    results = [algorithm.train() for algorithm in (searching, alone)]
+    with_search, without = (result["env_runners"]["game"]["capture_rate"] for result in results)
+    assert with_search > without + 0.1
+    assert np.isfinite(results[0]["learners"]["attacker"]["total_loss"])
+    weights = searching.env_runner_group.foreach_env_runner(lambda r: r.module.get_state())
+    for own in weights:
+        np.testing.assert_equal(own["defenders"], trained[1]["weights"]["mcts"])
+
+
+def test_a_runners_exception_fails_the_iteration(build):
+    def broken(**kwargs):
+        raise OSError("the runner broke")
+
+    algorithm = build(configure(small(runners=1).callbacks(on_sample_end=broken), "Pursuit-v0"))
+    with pytest.raises(OSError, match="the runner broke"):
+        algorithm.train()
+
+
+@pytest.mark.parametrize("config", [small, lambda: PPOConfig().env_runners(num_env_runners=0)])
+def test_the_best_response_attacker_studies_either_algorithm(build, config):
+    config = config()
+    if isinstance(config, PPOConfig):
+        config.training(train_batch_size_per_learner=128, num_epochs=1)
+    algorithm = build(configure(config, "Pursuit-v0", attacker="best_response", arrays=True))
+    first, *_, last = (algorithm.train() for _ in range(4))
+    assert first["study"] == {"worst_case": 0}
+    assert len(algorithm.env_runner.game.experience.walks) > 64
+    assert np.isfinite(last["env_runners"]["game"]["win_rate"])
+
+
+MISTAKES = {
+    "'simulations': input should be greater": lambda c: c.search(simulations=0),
+    "did you mean 'simulations'": lambda c: c.search(simulation=5),
+    "'model': input should be": lambda c: c.search(model="true"),
+    "'reanalyze_share'": lambda c: c.training(reanalyze_share=2),
+    "needs the true rules": lambda c: c.search(model="learned", reuse_subtree=True),
+    "a game that it can copy": lambda c: c.environment("CartPole-v1"),
+    "takes no epochs": lambda c: c.training(num_epochs=3),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_stops_it_before_it_starts(message):
+    with pytest.raises(ValueError, match=message):
+        MISTAKES[message](configure(small(), "Pursuit-v0")).validate()
