@@ -25,7 +25,7 @@ def solve(
     game: Any = make_game("Pursuit-v0", **parse_pairs(settings) | {"scenario": scenario}).full
     solution = solver.solve(game, seconds)
     ids = game.level.scenario.streets.ids
-    walks = [
+    walks: list[dict[str, Any]] = [
         {"probability": chance, "walk": [ids[node] for node in walk]}
         for walk, chance in solution.attack
     ]

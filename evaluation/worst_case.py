@@ -80,7 +80,8 @@ def _count_beginnings(game: Pursuit) -> float:
     """How many beginnings of walks can still reach an exit in time."""
     board = game.board
     real = np.arange(game.choices) < board.degree[:, None]
-    counts, total = np.zeros(len(board.moves)), 0.0
+    counts: Array = np.zeros(len(board.moves))
+    total = 0.0
     counts[board.attacker_start] = 1
     for left in range(board.horizon - 1, -1, -1):
         total += counts.sum()

@@ -17,7 +17,7 @@ def train(run: Run) -> None:
         .env_runners(num_env_runners=min(run.cpus - 1, 2), num_envs_per_env_runner=256)
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=1000)
     )
-    configure(config, "Pursuit-v0", **{"attacker": None} | run.options)
+    configure(config, "Pursuit-v0", **run.options_over(attacker=None))
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=5))
 
 

@@ -12,7 +12,6 @@ from covey.training import MCTSConfig, Run, configure, run_as_script
 
 
 def train(run: Run) -> None:
-    options = {"attacker": "best_response", "signals": 2} | run.options
     config = (
         MCTSConfig()
         .search(
@@ -35,6 +34,7 @@ def train(run: Run) -> None:
         )
         .reporting(metrics_num_episodes_for_smoothing=1000)
     )
+    options = run.options_over(attacker="best_response", signals=2)
     configure(config, "Pursuit-v0", **options)
     best = "study/worst_case" if options["attacker"] == "best_response" else None
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=3, best=best))

@@ -32,6 +32,10 @@ class Run:
     def __init__(
         self, out: Path, record: Record, minutes: float | None, address: str | None = None
     ) -> None:
+        for name in record.options.keys() & {"arrays", "frozen"}:
+            raise ValueError(
+                f"--set {name} is not an environment option; change the experiment file"
+            )
         self.out = out.resolve()
         #: The environment options given with `--set`.
         self.options = dict(record.options)
@@ -41,6 +45,10 @@ class Run:
         self._keeper = CheckpointKeeper(self.out, record)
         self._exit = contextlib.ExitStack()
         self._tuned = False
+
+    def options_over(self, **defaults: Any) -> dict[str, Any]:
+        """`options`, with an experiment's own `defaults` where they are silent."""
+        return defaults | self.options
 
     @property
     def cpus(self) -> int:

@@ -52,7 +52,7 @@ class WeakSpots(Experience):
         count = len(self.walks)
         episodes = start(game, lineup, self._seeds(len(signals) * count), signals.repeat(count))
         escaped = play_walks(game, lineup, *episodes, np.tile(self.walks, (len(signals), 1)))
-        caught = ~escaped.reshape(TRIES, plans, count).any(axis=0)
+        caught = escaped.reshape(TRIES, plans, count).sum(axis=0) == 0
         self.weights = _share_out(caught, self._studies // TURN % plans)
         self._studies += 1
         rates = np.concatenate([caught.mean(axis=0), 1 - found.escaped.mean(axis=1)])

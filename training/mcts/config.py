@@ -55,8 +55,8 @@ class MCTSConfig(AlgorithmConfig):
         self.temperature: Any = 1.0
         self.play_settings: dict[str, Any] = {}
         # Plain attributes, so that Tune can vary each of them.
-        vars(self).update(SearchSettings())
-        vars(self).update(_Training())
+        for name, value in (*SearchSettings(), *_Training()):
+            setattr(self, name, value)
 
     def search(
         self,
