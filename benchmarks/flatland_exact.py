@@ -1,7 +1,7 @@
 """Compare every step with flatland-rl: `flatland_exact.py FILE_OR_FOLDER...`.
 
 Each level is played under random actions and under sensible ones. Raw trees are compared at about
-five steps of the second episode.
+five steps of the second episode, unless track runs off the map: flatland-rl's tree raises there.
 """
 
 import sys
@@ -20,16 +20,18 @@ def main() -> None:
     steps = trees = 0
     paths = [Path(source) for source in list_sources(sys.argv[1:])]
     for path in paths:
-        every = load_level(path).horizon // 5 + 1
+        level = load_level(path)
+        rail, every = level.rail, level.horizon // 5 + 1
+        runs_off = ((rail.neighbours >= 0).sum(axis=1) < rail.places["exits"]).any()
         episodes = [
             play_here(path, "random"),
-            play_here(path, "sensible", views=["raw_tree"], every=every),
+            play_here(path, "sensible", views=[] if runs_off else ["raw_tree"], every=every),
         ]
         answers = ask_oracle([job for job, _ in episodes])
         for (_, ours), theirs in zip(episodes, answers, strict=True):
             assert_equal(ours, theirs, path.name)
             steps += np.prod(theirs["trace"].shape[:2])
-        trees += np.prod(answers[1]["raw_tree"].shape[:2])
+        trees += 0 if runs_off else np.prod(answers[1]["raw_tree"].shape[:2])
         print(f"{path.name}: equal ({steps:,} train-steps and {trees:,} trees so far)", flush=True)
     print(f"All {len(paths)} levels are equal.")
 

@@ -145,10 +145,13 @@ class Face:
         self._require_running()
         game = self.game
         joint = np.full((1, len(game.agents), game.units), game.default_action or 0, np.int64)
-        for agent, action in actions.items():
-            checked = self._checked(agent, action)
-            number = self._number[agent]
-            joint[0, number, : self._groups[number].units] = checked
+        chosen = [self._checked(agent, action) for agent, action in actions.items()]
+        numbers = [self._number[agent] for agent in actions]
+        if game.units == 1:
+            joint[0, numbers, 0] = chosen
+        else:
+            for number, units in zip(numbers, chosen, strict=True):
+                joint[0, number, : self._groups[number].units] = units
         if game.default_action is None:
             for number in self._acting():
                 if game.agents[number] not in actions:
@@ -177,9 +180,12 @@ class Face:
                 views.update(zip(members, seen, strict=True))
         legal = game.legal(self._state)[0].view(np.int8) if game.masked else None
         columns = {name: values[0].tolist() for name, values in game.infos(self._state).items()}
+        described: list[dict[str, Any]] = [{} for _ in agents]
+        for name, values in columns.items():
+            for info, agent in zip(described, agents, strict=True):
+                info[name] = values[agent]
         observations, infos = {}, {}
-        for agent in agents:
-            info = {name: values[agent] for name, values in columns.items()}
+        for info, agent in zip(described, agents, strict=True):
             mask = None
             if legal is not None:
                 group = self._groups[agent]

@@ -222,6 +222,10 @@ class Game(ABC, Generic[S]):
 
         return RandomBot(self, agents)
 
+    def adopt(self, bot: Bot) -> Bot:
+        """`bot`, made for these rules with another form of action, as a bot of this game."""
+        return bot
+
     @property
     def full(self) -> Game[Any]:
         """This game with every seat open. Bots and search work on the full game."""

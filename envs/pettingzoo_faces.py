@@ -114,13 +114,13 @@ class GameAECEnv(_PettingZooFace, AECEnv):
             )
             if selection := next(finished, None) or next(unasked, None):
                 self.agent_selection = selection
+                self._accumulate_rewards()
                 return
             rewards = self._advance(self._chosen)
             self._chosen = {}
             self._take_stock()
             for agent in self.agents:
                 self.rewards[agent] += rewards[self._number[agent]]
-                self._cumulative_rewards[agent] += rewards[self._number[agent]]
 
     def _take_stock(self) -> None:
         present = sorted({*(self._number[agent] for agent in self.agents), *self._live()})

@@ -29,6 +29,8 @@ def map_leaves(function: Callable[[Array], Array], state: S) -> S:
 
 
 def count_rows(state: Any) -> int:
+    if isinstance(state[0] if isinstance(state, tuple) else None, np.ndarray):
+        return len(state[0])  # the usual case, on the path of every step
     return len(next(leaves(state)))
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.game import Game
-from covey.envs.kernels import Array, next_seeds
+from covey.envs.game import ACTING, WAITING, Game
+from covey.envs.kernels import Array, kernel, next_seeds
 from covey.envs.options import check_seed
 
 
@@ -46,11 +46,9 @@ class Worlds:
     def step(self, actions: Any) -> tuple[Array, Array]:
         """Take `actions` (W, A) or (W, A, U). Return rewards (W, A) and the rows that ended."""
         rewards = self.game.step(self.state, actions)
-        self.returns += rewards
-        self.lengths += ~self._over
-        over = self.game.over(self.state)
-        ended = np.flatnonzero(over & ~self._over)
-        self._over = over
+        ended = _tally(
+            rewards, self.game.status(self.state), self.returns, self.lengths, self._over
+        )
         if len(ended):
             self.game.finish(self.state, ended)
         return rewards, ended
@@ -69,3 +67,19 @@ class Worlds:
 
     def status(self) -> Array:
         return self.game.status(self.state)
+
+
+@kernel
+def _tally(rewards: Array, status: Array, returns: Array, lengths: Array, over: Array) -> Array:
+    """Add a step to `returns`, `lengths` and `over`, and return the rows that it ended."""
+    ended, count = np.empty(len(over), np.int64), 0
+    for world in range(len(over)):
+        live = False
+        for agent in range(status.shape[1]):
+            returns[world, agent] += rewards[world, agent]
+            live |= status[world, agent] == ACTING or status[world, agent] == WAITING
+        lengths[world] += not over[world]
+        if not live and not over[world]:
+            ended[count], count = world, count + 1
+        over[world] = not live
+    return ended[:count]

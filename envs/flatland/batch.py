@@ -96,8 +96,21 @@ def step(
                 )
             if over or train.state == DONE:
                 status[world, number] = TERMINATED
-            elif mode & CHOICES_ONLY:
-                asked = routes.has_choice(level, service, train, time[world])
+            elif mode & CHOICES_ONLY and not routes.has_choice(level, service, train, time[world]):
+                status[world, number] = UNASKED
+            else:
+                status[world, number] = ACTING
+
+
+@kernel
+def ask_again(levels: Array, mode: int, time: Array, trains: Array, status: Array) -> None:
+    """Set the `status` of running trains as a game in this `mode` would have."""
+    for world in range(len(levels)):
+        level, everyone = open_level(levels[world]), time[world] == 0 or not mode & CHOICES_ONLY
+        for number in range(len(level.services)):
+            if status[world, number] != TERMINATED:
+                train, service = trains[world, number], level.services[number]
+                asked = everyone or routes.has_choice(level, service, train, time[world])
                 status[world, number] = ACTING if asked else UNASKED
 
 

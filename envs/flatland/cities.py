@@ -23,7 +23,7 @@ CITY = np.dtype(
 )
 
 # What a line pays to pass through a cell. They make the track about as dense as flatland-rl's.
-_STEP_COST, _BEND_COST, _SHARING_COST = 10, 1, 4
+_STEP_COST, _BEND_COST, _SHARING_COST = 10, 1, 2
 _IMPOSSIBLE = -1
 
 

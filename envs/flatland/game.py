@@ -10,7 +10,7 @@ from covey.envs.bots import Bot, RandomBot
 from covey.envs.flatland import batch, observations, routes, tree
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.options import FlatlandOptions
-from covey.envs.flatland.players import Idle, ShortestPath
+from covey.envs.flatland.players import Idle, ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.state import DONE, TRAIN, VISIT, State
 from covey.envs.flatland.supply import Generated, Given
@@ -88,6 +88,17 @@ class Flatland(Game[State]):
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return _PLAYERS[name](self, agents)
 
+    def adopt(self, bot: Bot) -> Bot:
+        theirs: Any = bot.game
+        if (theirs.options.actions, theirs.options.ask) == (self.options.actions, self.options.ask):
+            return bot
+        if self.options.actions != "rail" or self.options.ask != "always":
+            raise ValueError(
+                f"the player takes actions={theirs.options.actions}, ask={theirs.options.ask}; "
+                "set those options, or leave both at their defaults"
+            )
+        return Translated(self, bot)
+
     def allocate(self, worlds: int) -> State:
         count, logged = len(self.agents), self.supply.horizon if self.options.record else 0
         return State(
@@ -105,6 +116,8 @@ class Flatland(Game[State]):
         batch.reset(addresses(state.levels[rows]), rows, *state[2:5])
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
+        if state.trains.shape != rewards.shape:
+            raise ValueError("the state has another number of trains; use the same options")
         batch.step(addresses(state.levels), self.mode, state.time, *state[2:], actions, rewards)
 
     def rail_actions(self, state: State, actions: Array) -> Array:
@@ -113,6 +126,12 @@ class Flatland(Game[State]):
         return batch.translate(
             addresses(state.levels), self.mode, state.trains, state.status, chosen
         )
+
+    def as_asked(self, state: State) -> State:
+        """A State of any `ask` setting, with the trains acting that this game would ask."""
+        status = state.status.copy()
+        batch.ask_again(addresses(state.levels), self.mode, state.time, state.trains, status)
+        return state._replace(status=status)
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
         options = self.options

@@ -10,7 +10,7 @@ from covey.envs.flatland import cities as track
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import DIAMOND_CROSSING, UNREACHABLE, Rail
 from covey.envs.flatland.routes import next_place
-from covey.envs.flatland.timetable import MAX_STEPS, SERVICE, STOP_PLACE, Rules, Timetable
+from covey.envs.flatland.timetable import MAX_STEPS, NEVER, SERVICE, STOP_PLACE, Rules, Timetable
 from covey.envs.kernels import Array, below, kernel
 
 _ATTEMPTS = 200
@@ -136,9 +136,10 @@ def retimed(old: Timetable, rng: np.random.Generator) -> Timetable:
     window = services["latest_arrival"].astype(np.int64) - services["earliest_departure"]
     last = old.horizon - int(old.horizon * _END_BUFFER)
     shift = rng.integers(np.clip(last - window, 1, last)) - services["earliest_departure"]
+    stop_rows = services["end_stop"] - services["first_stop"]
     for field in ("earliest_departure", "latest_arrival"):
-        services[field] += shift
-        stops[field] += np.repeat(shift, services["end_stop"] - services["first_stop"])
+        services[field] = np.clip(services[field] + shift, -NEVER, NEVER)
+        stops[field] = np.clip(stops[field] + np.repeat(shift, stop_rows), -NEVER, NEVER)
     return Timetable(old.rail, services, stops, old.goals, old.horizon, old.unit, old.rules)
 
 

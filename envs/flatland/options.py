@@ -112,6 +112,11 @@ class FlatlandOptions(Options):
     braking_delta: Braking = Field(-1, description="speed lost in a step, as a negative number")
     penalties: Penalties = Field(Penalties(), description="DefaultRewards' settings, as a mapping")
 
+    @field_validator("malfunctions", "observation", mode="before")
+    @classmethod
+    def _none_as_a_word(cls, value: Any) -> Any:
+        return "none" if value is None else value  # which is how `--set observation=none` arrives
+
     @field_validator("preset")
     @classmethod
     def _known_preset(cls, name: str | None) -> str | None:

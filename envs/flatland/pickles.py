@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from covey.envs.options import brief
 
-MAX_OPERATIONS = 5_000_000
+MAX_OPERATIONS = 3_000_000
 MAX_TUPLE_DEPTH = 20
 MAX_TUPLE_ITEMS = 1_000_000  # counting those of the tuples inside
 

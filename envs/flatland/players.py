@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from covey.envs.bots import Bot
 from covey.envs.flatland import routes
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.state import State
+from covey.envs.game import Game
 from covey.envs.kernels import Array, kernel
 from covey.envs.pool import addresses
 
@@ -25,6 +28,32 @@ class ShortestPath(Bot):
             actions[:, self.agents] = routes.BEST_ROUTE
         else:
             _follow_shortest(addresses(state.levels), state.trains, self.agents, actions)
+
+
+class Translated(Bot):
+    """A bot that picks routes, or is asked only at choices, where all trains take five actions."""
+
+    def __init__(self, game: Game[Any], inner: Bot) -> None:
+        super().__init__(game, inner.agents.tolist())
+        self.inner = inner
+
+    def allocate(self, worlds: int) -> Any:
+        return self.inner.allocate(worlds)
+
+    def reset(self, memory: Any, state: State, rows: Array, seeds: Array) -> None:
+        self.inner.reset(memory, state, rows, seeds)
+
+    def redraw(self, memory: Any, state: State, rows: Array, seeds: Array) -> None:
+        self.inner.redraw(memory, state, rows, seeds)
+
+    def valid(self, memory: Any) -> bool:
+        return self.inner.valid(memory)
+
+    def act(self, memory: Any, state: State, actions: Array) -> None:
+        theirs: Any = self.inner.game
+        asked, chosen = theirs.as_asked(state), np.zeros_like(actions)
+        self.inner.act(memory, asked, chosen)
+        actions[:, self.agents, 0] = theirs.rail_actions(asked, chosen)[:, self.agents]
 
 
 @kernel

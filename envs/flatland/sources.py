@@ -26,8 +26,11 @@ def naming(source: Any) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "level"
-        raise ValueError(f"{name}: {error}") from None
+        raise ValueError(f"{_name(source)}: {error}") from None
+
+
+def _name(source: Any) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "level"
 
 
 def level_files(folder: Path) -> list[Path]:
@@ -64,12 +67,12 @@ def load_level(source: Any, **changes: Any) -> Level:
         untimed = data.get("max_episode_steps", 0) is None
         if untimed:
             # The limit of the competitions that such files come from.
-            grid = data.get("grid") or [[]]
-            data["max_episode_steps"] = 8 * (len(grid) + len(grid[0]) + 20)
+            sides = Level.from_data(data | {"max_episode_steps": 1}).rail.grid.shape
+            data["max_episode_steps"] = 8 * (sum(sides) + 20)
         level = Level.from_data(data)
     if untimed:
         warnings.warn(
-            f"{brief(str(source))} has no time limit, so it is played for {level.horizon} steps "
+            f"{_name(source)} has no time limit, so it is played for {level.horizon} steps "
             "under the rules of flatland-rl 4.3.0; set max_episode_steps to choose",
             stacklevel=2,
         )

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from numbers import Number
 from typing import Annotated, Any
 
 import numpy as np
@@ -55,7 +56,7 @@ TERMS = np.dtype(
 
 def as_fraction(value: Any) -> Fraction:
     """A number, or text such as "1/3". A float is the decimal that it prints as."""
-    text = str(value)
+    text = str(value) if isinstance(value, Number | str) else ""
     if len(text) > 50 or not re.fullmatch(r"-?\d+(\.\d+|/0*[1-9]\d*)?(e-\d\d)?", text):
         raise ValueError('give a number, or a fraction such as "1/3"')
     return Fraction(text)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from flatland.env_generation.env_generator import env_generator
 from flatland.envs import observations
+from flatland.envs.grid.rail_env_grid import RailEnvTransitions
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
 from flatland.envs.rewards import DefaultRewards
@@ -34,6 +35,10 @@ def generate(path, steps_before=0, **settings):
         env.reset(regenerate_rail=False, regenerate_schedule=False)
     RailEnvPersister.save(env, path)
     return {}
+
+
+def pieces():
+    return {"pieces": list(RailEnvTransitions().transitions_all)}
 
 
 def load(level, rules=None, builder=None):
