@@ -13,7 +13,7 @@ VERSION = 1
 def replay(paths: Sequence[Path]) -> dict[str, Any]:
     """One entry for each episode. `verified` says whether covey agrees with all of them."""
     episodes = [
-        {"file": str(path), "env": "Flatland-v0", **dataclasses.asdict(episode)}
+        {"file": str(folder), "env": "Flatland-v0", **dataclasses.asdict(episode)}
         for path in paths
         for folder in _trajectory_folders(path)
         for episode in replay_trajectories(folder)

@@ -110,7 +110,9 @@ class FlatlandOptions(Options):
     max_episode_steps: _Steps | None = Field(None, description="replaces the timetable's")
     acceleration_delta: Acceleration = Field(1, description="speed gained in a step")
     braking_delta: Braking = Field(-1, description="speed lost in a step, as a negative number")
-    penalties: Penalties = Field(Penalties(), description="DefaultRewards' settings, as a mapping")
+    penalties: Penalties = Field(
+        {}, validate_default=True, description="DefaultRewards' settings, as a mapping"
+    )
 
     @field_validator("malfunctions", "observation", mode="before")
     @classmethod

@@ -37,6 +37,13 @@ def generate(path, steps_before=0, **settings):
     return {}
 
 
+def generate_with_extras(path, **settings):
+    """As most users save one: after a reset with tree observations, and with distance maps."""
+    env = env_generator(**settings)[0]
+    RailEnvPersister.save(env, path, save_distance_maps=True)
+    return {}
+
+
 def pieces():
     return {"pieces": list(RailEnvTransitions().transitions_all)}
 

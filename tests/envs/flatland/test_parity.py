@@ -60,6 +60,13 @@ def test_every_step_is_equal_on_their_levels(theirs):
     assert set(states) == set(range(7))
 
 
+def test_what_else_flatland_rl_saves_with_a_level_is_ignored(theirs, tmp_path):
+    path = tmp_path / "extras.pkl"
+    ask_oracle([("generate_with_extras", {"path": path, "seed": 3, **THEIRS["stops"]})])
+    assert b"OrderedSet" in path.read_bytes()
+    assert load_level(path).to_data() == load_level(theirs["stops"]).to_data()
+
+
 def test_observations_are_equal(theirs):
     answers = compare(
         [
