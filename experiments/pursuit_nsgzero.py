@@ -15,14 +15,14 @@ def train(run: Run) -> None:
     config = (
         MCTSConfig()
         .search(
-            opponents="model", root="gumbel", simulations=16, c_scale=0.3, normalize_values=False
+            opponents="model", root="gumbel", simulations=16, c_scale=0.5, normalize_values=False
         )
         # The model of the attacker can be fooled, so in play search needs a clear gain to overrule.
         .playing(root="puct", simulations=32, c_init=3, prior_temperature=0.5)
         .training(
             lr=[[0, 2e-3], [300_000, 5e-4], [1_500_000, 1e-4]],
-            n_step=2,
-            replay_capacity=30_000,
+            n_step=1,
+            replay_capacity=15_000,
             replay_ratio=6,
             target_temperature=0.8,
         )

@@ -24,8 +24,9 @@ RANDOM_SHARE = 0.1  # of episodes, so that plain routes are not forgotten
 # How a plan's episodes are shared out. A walk is its duty if the other plans stop it least often.
 # Duties met outweigh all that it fails, so that it does not trade one for another.
 DUTY_MET, DUTY_FAILED, OTHER_MET, OTHER_FAILED = 0.5, 0.25, 0.1, 0.06
-# Plans take turns at the walks that none of them stops, or they would all change alike.
-TURN, OUT_OF_TURN = 10, 0.03
+# A walk that no plan stops goes to one of them at a time, or they would all change alike: first to
+# the plan that guards its exit, and to the next after each TURN studies that this has not helped.
+TURN, OUT_OF_TURN = 10, 0.02
 _ROWS = 3000  # beginnings of walks times episodes, in each search
 
 
@@ -37,7 +38,7 @@ class WeakSpots(Experience):
         self.walks = np.empty((0, game.board.horizon + 1), np.int32)
         self.weights = np.empty((game.layout.signals, 0))
         self._rng = np.random.default_rng(0)
-        self._studies = 0
+        self._open_for: dict[bytes, int] = {}  # studies for which no plan has stopped a walk
 
     def study(self, defenders: Sequence[Bot]) -> dict[str, float]:
         """Find the worst walks. A plan stops a walk only if it does so in each of a few tries."""
@@ -53,10 +54,20 @@ class WeakSpots(Experience):
         episodes = start(game, lineup, self._seeds(len(signals) * count), signals.repeat(count))
         escaped = play_walks(game, lineup, *episodes, np.tile(self.walks, (len(signals), 1)))
         caught = escaped.reshape(TRIES, plans, count).sum(axis=0) == 0
-        self.weights = _share_out(caught, self._studies // TURN % plans)
-        self._studies += 1
+        self.weights = _share_out(caught, self._turns(caught))
         rates = np.concatenate([caught.mean(axis=0), 1 - found.escaped.mean(axis=1)])
         return {"worst_case": float(rates.min(initial=1))}
+
+    def _turns(self, caught: Array) -> Array:
+        """The plan that is to learn each walk, should none stop it."""
+        keys = [walk.tobytes() for walk in self.walks]
+        holes = np.flatnonzero(~caught.any(axis=0))
+        self._open_for = {keys[hole]: self._open_for.get(keys[hole], -1) + 1 for hole in holes}
+        exits = self.walks[:, -1]
+        alone = caught & (caught.sum(axis=0) == 1)
+        guard = np.argmax([np.bincount(exits, own)[exits] for own in alone], axis=0)
+        waited = np.array([self._open_for.get(key, 0) for key in keys], np.int64)
+        return (guard + waited // TURN) % len(caught)
 
     def _seeds(self, count: int) -> Array:
         return self._rng.integers(2**63, size=count).astype(np.uint64)
@@ -75,16 +86,17 @@ class WeakSpots(Experience):
         return self.get_state()  # runners add nothing
 
 
-def _share_out(caught: Array, turn: int) -> Array:
+def _share_out(caught: Array, turns: Array) -> Array:
     """Weights (plans, walks), given which plan stops which walk."""
     weights = np.zeros(caught.shape)
     for plan, met in enumerate(caught):
         others = caught.sum(axis=0) - met
         duty = others == others.min(initial=len(caught))
-        hole = duty & ~met & (others == 0)
+        waits = ~met & (others == 0) & (turns != plan)
         for share, kind in (
             (DUTY_MET, duty & met),
-            (OUT_OF_TURN if hole.any() and plan != turn else DUTY_FAILED, duty & ~met),
+            (DUTY_FAILED, duty & ~met & ~waits),
+            (OUT_OF_TURN, waits),
             (OTHER_MET, ~duty & met),
             (OTHER_FAILED, ~duty & ~met),
         ):

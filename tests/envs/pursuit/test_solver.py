@@ -111,6 +111,6 @@ def test_the_tree_of_walks_finds_what_playing_each_walk_finds(seed, directed, pl
 
 def test_each_plan_is_held_to_the_walks_that_the_other_misses():
     # The walks are stopped by: plan 0 only, plan 1 only, both, and neither.
-    weights = _share_out(np.array([[1, 0, 1, 0], [0, 1, 1, 0]], bool), turn=0)
+    weights = _share_out(np.array([[1, 0, 1, 0], [0, 1, 1, 0]], bool), np.zeros(4))
     assert weights.argmax(axis=1).tolist() == [0, 1]
     assert weights[0, 3] > 5 * weights[1, 3]
