@@ -42,6 +42,6 @@ def _cells(measure: str, name: str, entry: Mapping[str, Any]) -> dict[str, str]:
     }
     if "worst_case" in entry:
         cells |= {"worst case": f"{entry['worst_case']:.3f}", "found by": entry["method"]}
-    for metric, value in entry["metrics"].items():
-        cells.setdefault(metric.replace("_", " "), f"{value:.3f}")
+    for metric in entry["metrics"]:
+        cells.setdefault(metric.replace("_", " "), f"{entry[metric]:.3f}")
     return cells | {"ms a move": f"{entry['seconds_per_move'] * 1000:.3f}"}

@@ -83,12 +83,14 @@ def evaluate(
 def _summary(game: Game[Any], bots: list[Bot], seeds: Array) -> dict[str, Any]:
     play(copy.deepcopy(game), bots, seeds[:1])  # compiles, so that the timing below is of play
     outcomes = play(game, bots, seeds)
+    metrics = {name: float(values.mean()) for name, values in outcomes.metrics.items()}
     return {
         "team": game.full.teams[game.full.team_of[bots[0].agents[0]]],
         "games": len(seeds),
         "failures": 0,  # a built-in or trained player that raises stops the evaluation
         "score": float(outcomes.scores.mean()),
         "interval": interval(outcomes.scores),
-        "metrics": {name: float(values.mean()) for name, values in outcomes.metrics.items()},
+        **metrics,
+        "metrics": list(metrics),
         "seconds_per_move": outcomes.seconds_per_move,
     }

@@ -57,7 +57,15 @@ def viewed_as(trained: Trained, game: Game[Any]) -> Game[Any]:
     """The full `game`, with the observations that `trained` had in training."""
     full = game.full
     view = {name: getattr(trained.game.options, name) for name in full.view_options}
-    return make_game(full.id, **(full.options.given() | view)).full if view else full
+    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
+    shapes = {group.name: group.observation_space.shape for group in viewed.groups}
+    for group in trained.game.groups:
+        if (shape := shapes.get(group.name)) not in (None, group.observation_space.shape):
+            raise ValueError(
+                f"the player observes arrays of shape {group.observation_space.shape}, but here "
+                f"they have shape {shape}; use a map of the size that it was trained on"
+            )
+    return viewed
 
 
 def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
@@ -77,4 +85,4 @@ def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any])
             bots += module.in_game(viewed).bots(seats, search, temperature)
         else:
             bots += [NetworkBot(viewed, own, module, temperature) for own in by_group if own]
-    return bots
+    return [game.full.adopt(bot) for bot in bots]

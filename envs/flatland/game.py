@@ -28,10 +28,10 @@ class Flatland(Game[State]):
     """Every action is allowed: one that the track makes impossible stops the train."""
 
     options: FlatlandOptions
-    score_name = "normalised reward"
+    score_name = "normalized reward"
     view_options = (
         *("observation", "tree_depth", "prediction_depth"),
-        *("observation_radius", "tree_conflicts"),
+        *("observation_radius", "tree_conflicts", "actions", "ask"),
     )
 
     def __init__(self, options: FlatlandOptions) -> None:
@@ -71,10 +71,6 @@ class Flatland(Game[State]):
                 "use 'tree' or 'path'"
             )
         return spaces.Box(low, high, shape, np.float32)
-
-    @property
-    def fingerprint(self) -> str:
-        return f"{self.id} with actions={self.options.actions}, ask={self.options.ask}"
 
     def for_evaluation(self) -> "Flatland":
         """Levels that say which malfunctions happen are scored with those."""

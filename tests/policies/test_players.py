@@ -9,10 +9,12 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.columns import Columns
 
 from covey.envs import aec_env, parallel_env, rllib_env
+from covey.envs.registry import GAMES
+from covey.evaluation.scoring import Entrant, evaluate
 from covey.policies import load_player
 from covey.policies.export import read_checkpoint, write_export
 from covey.policies.players import load_bots
-from covey.training import configure
+from covey.training import MCTSConfig, configure
 
 
 def ppo():
@@ -158,3 +160,23 @@ def test_mistakes_are_named(trained, tmp_path):
         load_player(trained[1], env, temp=0)
     with pytest.raises(FileNotFoundError, match="not an export"):
         load_player(tmp_path, env)
+
+
+@pytest.mark.parametrize("searches", [False, True])
+def test_a_flatland_policy_plays_other_levels_with_its_own_view(build, tmp_path, searches):
+    small = GAMES["Flatland-v0"].small
+    view = {"observation": "path", "actions": "routes", "ask": "choices"}
+    config = MCTSConfig().search(simulations=2).env_runners(num_envs_per_env_runner=2)
+    config = configure(config if searches else ppo(), "Flatland-v0", arrays=True, **small | view)
+    save(build(config), tmp_path)
+    entrants = [Entrant("trained", str(tmp_path), {})]
+    (row,) = evaluate("Flatland-v0", small | {"n_agents": 6}, entrants, 2, 0)["players"]
+    assert 0 < row["score"] == row["normalized_reward"] <= 1 and 0 <= row["arrived"] <= 1
+
+
+def test_a_policy_for_one_size_of_map_is_refused_on_another(build, tmp_path):
+    small = GAMES["Flatland-v0"].small
+    config = ppo().rl_module(model_config={"fcnet_hiddens": [4]})
+    save(build(configure(config, "Flatland-v0", **small | {"observation": "global"})), tmp_path)
+    with pytest.raises(ValueError, match="use a map of the size"):
+        load_player(tmp_path, parallel_env("Flatland-v0", **small | {"x_dim": 40}))
