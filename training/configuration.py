@@ -24,6 +24,8 @@ from covey.training.mcts.config import MCTSConfig
 C = TypeVar("C")
 
 DEFAULT_WORLDS = 256
+# RLlib drops a sample that comes late, and the first may have to wait for the compiler.
+_RLLIB_SAMPLE_TIMEOUT, _SAMPLE_TIMEOUT = 60, 600
 _MOST_AGENTS_IN_DEFAULT_WORLDS = 4096
 
 
@@ -74,6 +76,8 @@ def configure(
     settings.environment(GameMultiAgentEnv)
     if not searches:
         _set_policies(settings, game, fitted and face["masks"], seated)
+    if settings.sample_timeout_s == _RLLIB_SAMPLE_TIMEOUT:
+        settings.sample_timeout_s = _SAMPLE_TIMEOUT
     _set_callback(settings, GameMetrics, wanted=True)
     _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
     connectors = Connectors(settings._env_to_module_connector, game.experience, face["states"])

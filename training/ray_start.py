@@ -6,15 +6,19 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
 
 from covey.envs.registry import register_envs
+
+_CONNECT_SECONDS = 5
 
 
 def start_ray(num_cpus: int | None = None, address: str | None = None, **init_options: Any) -> None:
@@ -27,7 +31,7 @@ def start_ray(num_cpus: int | None = None, address: str | None = None, **init_op
     if not ray.is_initialized():
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         init_options = {"logging_level": logging.ERROR} | init_options
-        if address := address or os.environ.get("RAY_ADDRESS"):
+        if address := cluster_address(address):
             _join(address, init_options)
         else:
             _start_locally(num_cpus, init_options)
@@ -40,11 +44,20 @@ def local_cpus() -> int:
     return min(limit, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else limit
 
 
+def cluster_address(address: str | None) -> str | None:
+    """The cluster to join, or None for a Ray of our own."""
+    address = address or os.environ.get("RAY_ADDRESS")
+    return None if address in (None, "", "local") else address
+
+
 def _join(address: str, init_options: dict[str, Any]) -> None:
     try:
+        if address != "auto":  # Ray itself would keep trying for minutes
+            url = urlsplit(address if "://" in address else f"//{address}")
+            socket.create_connection((url.hostname, url.port or 0), _CONNECT_SECONDS).close()
         ray.init(address, **init_options)
-    except ConnectionError:
-        raise ValueError(f"no Ray cluster answers at {address}; check the address") from None
+    except OSError:
+        raise ValueError(f"no Ray cluster answers at {address}; give it as HOST:PORT") from None
 
 
 def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """A `Run`: what an experiment file hands to `tune.run` to get covey's folder, clock and display."""
 
 import contextlib
+import itertools
 import os
 import runpy
 import signal
@@ -13,13 +14,17 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.search.variant_generator import generate_variants
 
 from covey.callbacks.progress import ProgressDisplay
 from covey.policies.mapping import fixed_mapping, game_of_config
 from covey.training.checkpoints import CheckpointKeeper
-from covey.training.ray_start import local_cpus, start_ray
+from covey.training.ray_start import cluster_address, local_cpus, start_ray
 from covey.training.run_folder import Record, save_record
 from covey.training.worlds_runner import WorldsRunner
+
+_VARIANTS_CHECKED = 50  # of a search space
+_STALL_SECONDS = 60
 
 
 class TrainingFailed(RuntimeError):
@@ -53,7 +58,7 @@ class Run:
     @property
     def cpus(self) -> int:
         """How many CPUs a trial can have."""
-        if self._address is None and "RAY_ADDRESS" not in os.environ and not ray.is_initialized():
+        if cluster_address(self._address) is None and not ray.is_initialized():
             return local_cpus()
         self._start_ray()
         return int(ray.cluster_resources().get("CPU", 0))
@@ -68,7 +73,8 @@ class Run:
         `minutes` is how long to train if the command line does not say. With `best`, the path of a
         figure in the results, the export is the latest checkpoint at which that was highest.
         """
-        self._check(config)
+        for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
+            self._check(config.copy(copy_frozen=False).update_from_dict(variant))
         self._start_ray()
         seconds = 60 * (self._minutes or minutes)
         self._deadline.at = self._started + seconds
@@ -96,8 +102,6 @@ class Run:
 
     def _check(self, config: Any) -> None:
         """Find here what would otherwise fail in a worker, or wait for ever."""
-        if tune.search.variant_generator._has_unresolved_values(config.to_dict()):
-            return  # a search space has no single answer
         if issubclass(config.env_runner_cls or object, WorldsRunner):
             config.env_runner_cls.check_settings(config)
             fixed_mapping(config, game_of_config(config))
@@ -140,7 +144,9 @@ class Run:
         with self._exit:
             try:
                 train(self)
-            except tune.TuneError:
+            except tune.TuneError as error:
+                if isinstance(error.__context__, TrainingFailed):
+                    raise error.__context__ from None
                 if self._keeper.failed is None:
                     raise
                 raise TrainingFailed(self._keeper.cause_of_failure()) from None
@@ -157,8 +163,23 @@ class _Deadline(tune.Stopper):
     at = 0.0
     interrupted = False
 
+    def __init__(self) -> None:
+        self._steps: dict[str, float] = {}
+        self._stalled_since: dict[str, float] = {}
+
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return self.interrupted or time.monotonic() >= self.at
+        now, steps = time.monotonic(), result.get("num_env_steps_sampled_lifetime", 0)
+        over = self.interrupted or now >= self.at
+        # RLlib only logs a remote runner's exception, and goes on counting empty iterations.
+        if steps > self._steps.get(trial_id, 0):
+            self._steps[trial_id] = steps
+            self._stalled_since.pop(trial_id, None)
+        elif now - self._stalled_since.setdefault(trial_id, now) > _STALL_SECONDS or (
+            over and not steps
+        ):
+            logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+            raise TrainingFailed(f"the runners give no samples (their errors are in {logs})")
+        return over
 
     def stop_all(self) -> bool:
         return False

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from playing import covey
@@ -141,10 +140,28 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
     assert len({row["score"] for row in rows}) == 1
 
 
-def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
+def train_changed(folder, change):
     source = shipped()["pursuit_ppo"].read_text()
-    broken = "    config.callbacks(on_train_result=lambda **_: 1 / 0)\n    tune.run("
-    Path(tmp_path / "broken.py").write_text(source.replace("    tune.run(", broken))
-    run = covey("train", "broken.py", cwd=tmp_path)
+    (folder / "mine.py").write_text(source.replace("    tune.run(", f"    {change}\n    tune.run("))
+    return covey("train", "mine.py", "--minutes=0.01", "--out=run", cwd=folder)
+
+
+def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
+    run = train_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
     assert run.returncode == 1
     assert "ZeroDivisionError" in run.stderr and run.stderr.count("\n") == 1
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
+def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path):
+    change = "config.env_runners(num_env_runners=1).callbacks(on_sample_end=lambda **_: 1 / 0)"
+    run = train_changed(tmp_path, change)
+    assert run.returncode == 1 and "give no samples" in run.stderr
+    assert not (tmp_path / "run" / "policy").exists()
+
+
+def test_a_search_space_runs_every_trial_and_exports_one(tmp_path):
+    run = train_changed(tmp_path, "config.training(num_epochs=tune.grid_search([1, 2]))")
+    assert run.returncode == 0, run.stderr
+    assert len(iterations(tmp_path / "run")) == 2
+    assert (tmp_path / "run" / "policy" / "manifest.json").exists()

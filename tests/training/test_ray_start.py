@@ -1,5 +1,6 @@
 import ipaddress
 import json
+import socket
 import subprocess
 import sys
 
@@ -71,3 +72,16 @@ def test_more_cpus_than_the_machine_has_are_refused(monkeypatch):
     monkeypatch.setattr(ray_start.ray, "is_initialized", lambda: False)
     with pytest.raises(ValueError, match=r"this machine has \d+ CPUs"):
         start_ray(num_cpus=100_000)
+
+
+def test_an_address_where_nothing_listens_is_refused(monkeypatch):
+    monkeypatch.setattr(ray_start.ray, "is_initialized", lambda: False)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(ValueError, match="no Ray cluster answers"):
+            start_ray(address=f"127.0.0.1:{silent.getsockname()[1]}")
+
+
+def test_the_address_local_does_not_bypass_the_safe_start(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    assert ray_start.cluster_address(None) is ray_start.cluster_address("local") is None
