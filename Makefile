@@ -1,21 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := callbacks cli envs evaluation experiments policies training
+# Compiling every module ahead would take longer than the rest of the install.
+INSTALL := -m pip install --quiet --no-compile --constraint
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: setup demo test lint
 
-setup: .venv/installed .venv-reference/installed build/typing/covey
+setup:
+	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python $(INSTALL) constraints.txt --editable ".[dev]"
 	touch $@
 
 # The engines that the tests compare with. Their pins conflict with Ray's.
 .venv-reference/installed: constraints-reference.txt
 	test -x .venv-reference/bin/python || $(PYTHON) -m venv .venv-reference
-	.venv-reference/bin/python -m pip install --quiet --constraint $< flatland-rl
+	.venv-reference/bin/python $(INSTALL) $< flatland-rl
 	touch $@
 
 # mypy and editors cannot follow the package-dir mapping, so they get a tree of links.
