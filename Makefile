@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := callbacks cli envs evaluation experiments policies training
-# Compiling every module ahead would take longer than the rest of the install.
-INSTALL := -m pip install --quiet --no-compile --constraint
+INSTALL := -m pip install --quiet --constraint
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
 .PHONY: setup demo test lint
