@@ -17,7 +17,8 @@ setup:
 # The engines that the tests compare with. Their pins conflict with Ray's.
 .venv-reference/installed: constraints-reference.txt
 	test -x .venv-reference/bin/python || $(PYTHON) -m venv .venv-reference
-	.venv-reference/bin/python $(INSTALL) $< flatland-rl
+	.venv-reference/bin/python $(INSTALL) $< flatland-rl flask jsonschema
+	.venv-reference/bin/python $(INSTALL) $< --no-deps kaggle-environments
 	touch $@
 
 # mypy and editors cannot follow the package-dir mapping, so they get a tree of links.

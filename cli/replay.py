@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,10 @@ from covey.cli.printing import printable
 
 
 def replay(
-    files: Annotated[list[Path], typer.Argument(help="flatland-rl trajectory folders.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="Kaggle's Halite replays, or flatland-rl trajectory folders."),
+    ],
     verify: Annotated[
         bool, typer.Option("--verify", help="Exit with 1 unless every step matches the record.")
     ] = False,
@@ -24,12 +27,23 @@ def replay(
     if as_json:
         print(json.dumps(results))
     for episode in () if as_json else results["episodes"]:
-        figures = ", ".join(f"{name} {value:.4g}" for name, value in episode["metrics"].items())
-        name = printable(f"{episode['file']} ({episode['episode']})")
-        print(f"{name}: {episode['trains']} trains, {episode['steps']} steps, {figures}")
+        print(printable(_summary(episode)))
         for kind, first in episode["differences"].items():
             print(f"  {kind} differ, first at {printable(first)}")
         if verify and not episode["differences"]:
             print("  verified: every step matches the record")
     if verify and not results["verified"]:
         raise typer.Exit(1)
+
+
+def _summary(episode: dict[str, Any]) -> str:
+    if episode["env"] == "Halite-v0":
+        seats = zip(episode["names"], episode["rewards"], episode["statuses"], strict=True)
+        results = ", ".join(
+            f"{name} {status if reward is None else f'{reward:,.0f}'}"
+            for name, reward, status in seats
+        )
+        return f"{episode['file']}: {episode['steps']} steps; {results}"
+    figures = ", ".join(f"{name} {value:.4g}" for name, value in episode["metrics"].items())
+    name = f"{episode['file']} ({episode['episode']})"
+    return f"{name}: {episode['trains']} trains, {episode['steps']} steps, {figures}"

@@ -58,8 +58,8 @@ class Face:
         raise NotImplementedError
 
     def _present_mask(self, mask: Array) -> Any:
-        """A mask (U, K) as gymnasium's `Space.sample` takes it."""
-        return mask[0] if len(mask) == 1 else tuple(mask)
+        """A mask (U, K) as the action space's `sample` takes it."""
+        return mask[0] if len(mask) == 1 else mask
 
     @property
     def game_state(self) -> Any:
@@ -179,7 +179,10 @@ class Face:
                 seen = game.observe(self._state, np.zeros(len(members), np.int64), members)
                 views.update(zip(members, seen, strict=True))
         legal = game.legal(self._state)[0].view(np.int8) if game.masked else None
-        columns = {name: values[0].tolist() for name, values in game.infos(self._state).items()}
+        columns = {
+            name: values[0].tolist() if values.ndim == 2 else values[0].copy()
+            for name, values in game.infos(self._state).items()
+        }
         described: list[dict[str, Any]] = [{} for _ in agents]
         for name, values in columns.items():
             for info, agent in zip(described, agents, strict=True):

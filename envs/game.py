@@ -38,6 +38,17 @@ def is_live(status: Array) -> Array:
     return (status == ACTING) | (status == WAITING)
 
 
+class UnitActions(spaces.MultiDiscrete):
+    """Also samples under a mask that is one array (U, K): a tuple of U arrays is slow to make."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> Any:
+        if not isinstance(mask, np.ndarray):
+            return super().sample(mask, probability)
+        if mask.shape != (shape := (len(self.nvec), int(self.nvec[0]))):
+            raise ValueError(f"the mask has shape {mask.shape}; give {shape}")
+        return (self.np_random.random(shape) + (mask != 0)).argmax(axis=1)
+
+
 @dataclass(frozen=True)
 class Group:
     """Agents with equal spaces, which can share one policy."""
@@ -53,7 +64,7 @@ class Group:
     def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete:
         if self.units == 1:
             return spaces.Discrete(self.choices)
-        return spaces.MultiDiscrete([self.choices] * self.units)
+        return UnitActions([self.choices] * self.units)
 
 
 class Game(ABC, Generic[S]):
@@ -114,6 +125,13 @@ class Game(ABC, Generic[S]):
         An action in range is always safe: each game says what an illegal one means. Worlds that
         are over stay over, and an agent earns nothing after the step that ends it.
         """
+        actions = self.checked_actions(state, actions)
+        rewards = np.zeros(actions.shape[:2])
+        self._step(state, actions, rewards)
+        return rewards
+
+    def checked_actions(self, state: S, actions: Any) -> Array:
+        """`actions` as kernels take them: (W, A, U) of int64, all in range."""
         actions = np.asarray(actions)
         shape = (count_rows(state), len(self.agents), self.units)
         if actions.shape != shape and (*actions.shape, 1) != shape:
@@ -127,9 +145,7 @@ class Game(ABC, Generic[S]):
                 f"action {actions[world, agent, unit]} for {self.agents[agent]} is out of range; "
                 f"give 0 to {self._limits[agent] - 1}"
             )
-        rewards = np.zeros(shape[:2])
-        self._step(state, actions, rewards)
-        return rewards
+        return actions
 
     def status(self, state: S) -> Array:
         """Each agent's status (W, A). It may be a view, so copy it to keep it over a step."""
@@ -199,7 +215,7 @@ class Game(ABC, Generic[S]):
         """A picture of one world: (height, width, 3) of uint8."""
 
     def infos(self, state: S) -> dict[str, Array]:
-        """Values (W, A) for the faces to put in each agent's info."""
+        """Values (W, A) or arrays (W, A, ...) for the faces to put in each agent's info."""
         return {}
 
     def metrics(self, state: S) -> dict[str, Array]:
@@ -352,7 +368,11 @@ def _one_group(agents: Array, group_of: Array) -> bool:
 def _first_out_of_range(actions: Array, limits: Array) -> tuple[int, int, int]:
     for world in range(actions.shape[0]):
         for agent in range(actions.shape[1]):
+            # With no early exit, this loop checks several units at a time.
+            limit, inside = limits[agent], True
             for unit in range(actions.shape[2]):
+                inside &= (actions[world, agent, unit] >= 0) & (actions[world, agent, unit] < limit)
+            for unit in range(0 if inside else actions.shape[2]):
                 if not 0 <= actions[world, agent, unit] < limits[agent]:
                     return world, agent, unit
     return -1, -1, -1

@@ -27,8 +27,8 @@ class _PettingZooFace(Face):
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
         if not self.game.masked:
             return group.observation_space
-        one = spaces.Box(0, 1, (group.choices,), np.int8)
-        mask = one if group.units == 1 else spaces.Tuple([one] * group.units)
+        shape = (group.choices,) if group.units == 1 else (group.units, group.choices)
+        mask = spaces.Box(0, 1, shape, np.int8)
         return spaces.Dict(observation=group.observation_space, action_mask=mask)
 
     def _present(self, view: Array, mask: Any) -> Any:

@@ -39,6 +39,12 @@ GAMES = {
         "Trains keep a timetable on shared track, exactly as in flatland-rl 4.3.0",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
+    "Halite-v0": Entry(
+        "covey.envs.halite.game:build",
+        "covey.envs.halite.options:HaliteOptions",
+        "Fleets mine, build and ram on a wrapping board, exactly as in Kaggle's Halite IV",
+        {"size": 5, "episode_steps": 20, "players": 2},
+    ),
 }
 
 

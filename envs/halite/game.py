@@ -1,0 +1,170 @@
+"""Halite-v0 as a Game."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from covey.envs.bots import Bot, RandomBot
+from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group, within
+from covey.envs.halite import boards, observations, orders, rules
+from covey.envs.halite.events import Event, events_of, new_logs
+from covey.envs.halite.options import MAX_STEPS, HaliteOptions
+from covey.envs.halite.players import Idle, KeptApart
+from covey.envs.halite.rewards import KINDS as REWARDS
+from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
+from covey.envs.kernels import Array
+from covey.envs.options import unknown
+from covey.envs.seated import Seated
+
+ID, GROUP = "Halite-v0", "players"
+_PLAYERS: dict[str, Any] = {"idle": Idle, "random": RandomBot}
+_MOST_HALITE = 1e15  # on a cell, on a ship or in a bank of a State from outside
+
+
+def build(options: HaliteOptions) -> Game[Any]:
+    if options.opponents is None:
+        return Halite(options)
+    open_seats = {name: value for name, value in options.given().items() if name != "opponents"}
+    game, seats = Halite(HaliteOptions(**open_seats)), options.opponents
+    if isinstance(seats, str):
+        if seats not in _PLAYERS:
+            raise unknown("opponents", seats, _PLAYERS)
+        seats = dict.fromkeys(game.agents[1:], seats)
+    held: dict[str, list[int]] = {}
+    for seat, name in seats.items():
+        if seat not in game.agents:
+            raise unknown("seat in opponents", seat, game.agents)
+        if name not in _PLAYERS:
+            raise unknown("player in opponents", name, _PLAYERS)
+        held.setdefault(name, []).append(game.agents.index(seat))
+    bots = [game.make_bot(name, sorted(agents)) for name, agents in held.items()]
+    return Seated(game, bots, options) if bots else game
+
+
+class Halite(Game[State]):
+    """The game with every seat open. An order that cannot be carried out is ignored."""
+
+    masked = True
+    default_action = HOLD
+    score_name = "reward"
+    view_options = ("safe_moves",)
+    options: HaliteOptions
+
+    def __init__(self, options: HaliteOptions) -> None:
+        size, count = options.size, options.players
+        self.rules = rules_of(dict(options))
+        space = spaces.Box(0, 1, (len(observations.PLANES), size, size), np.float32)
+        agents = [f"player_{number}" for number in range(count)]
+        group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size)
+        teams = {agent: (number,) for number, agent in enumerate(agents)}
+        super().__init__(ID, options, agents, [group], teams)
+        self.state_space = spaces.Box(0, 1, (2 + 4 * count, size, size), np.float32)
+        self.players = dict.fromkeys(_PLAYERS, (GROUP,))
+        self._reward = REWARDS.index(options.reward)
+
+    def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
+        return _PLAYERS[name](self, agents)
+
+    def adopt(self, bot: Bot) -> Bot:
+        needs_help = getattr(bot.game.options, "safe_moves", False) and not self.options.safe_moves
+        return KeptApart(self, bot) if needs_help else bot
+
+    def allocate(self, worlds: int) -> State:
+        return allocate(worlds, self.options.players, self.options.size)
+
+    def forfeit(self, state: State, world: int, player: int, reason: str) -> None:
+        """Have `player` fail in the coming step, as an "ERROR", "INVALID" or "TIMEOUT".
+
+        As on Kaggle, its units get no orders in that step, and are removed at the end of it.
+        """
+        if reason is None or reason not in FAULT_NAMES:
+            raise unknown("reason to forfeit", reason, map(str, FAULT_NAMES[1:]))
+        if ACTING in state.status[world]:
+            state.players[world, player]["fault"] = FAULT_NAMES.index(reason)
+
+    def step_with_events(self, state: State, actions: Any) -> list[list[Event]]:
+        """`step`, returning what happened in each world in place of the rewards."""
+        actions = self.checked_actions(state, actions)
+        logs = new_logs(len(actions), self.units)
+        self._advance(state, actions, np.zeros(actions.shape[:2]), logs)
+        return [events_of(log) for log in logs]
+
+    def _reset(self, state: State, rows: Array, seeds: Array) -> None:
+        if len(rows):
+            boards.reset(self.options, state, rows, seeds)
+
+    def _step(self, state: State, actions: Array, rewards: Array) -> None:
+        self._advance(state, actions, rewards, new_logs(len(actions), 0))
+        if self.options.reward_scale != 1:
+            rewards *= self.options.reward_scale
+
+    def _advance(self, state: State, actions: Array, rewards: Array, logs: Array) -> None:
+        if not self.options.safe_moves:
+            rules.step(self.rules, state, actions, self._reward, rewards, logs)
+            return
+        safe, running = actions.copy(), ~self.over(state)
+        orders.keep_apart(self.rules, state, np.arange(len(self.agents)), safe)
+        rules.step(self.rules, state, safe, self._reward, rewards, logs)
+        state.ignored[...] |= (safe != actions) & running[:, None, None]
+
+    def _legal(self, state: State, out: Array) -> None:
+        orders.legal(self.rules, state, out)
+
+    def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
+        observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
+
+    def _redraw(self, state: State, team: str, seeds: Array) -> None:
+        """Nothing is hidden, and nothing is left to chance."""
+
+    def global_state(self, state: State) -> Array:
+        return observations.global_state(state, self.options.size)
+
+    def render(self, state: State, world: int) -> Array:
+        from covey.envs.halite.render import render
+
+        return render(self.rules, state, world)
+
+    def infos(self, state: State) -> dict[str, Array]:
+        players = state.players
+        return {"bank": players["bank"], "score": players["score"], "ignored": state.ignored}
+
+    def metrics(self, state: State) -> dict[str, Array]:
+        scores = state.players["score"]
+        return {"first_seat_score": scores[:, 0].copy(), "best_score": scores.max(axis=1)}
+
+    def scores(self, state: State, returns: Array) -> Array:
+        return state.players["score"].copy()
+
+    def _valid(self, state: State) -> bool:
+        counts, players, cells = state.counts, state.players, self.units
+        return (
+            bool(np.isin(state.status, (ABSENT, ACTING, TERMINATED)).all())
+            and within(counts["step"], 0, MAX_STEPS + 1)
+            and within(counts["ships"], 0, cells + 1)
+            and within(counts["yards"], 0, cells + 1)
+            and within(players["fault"], 0, len(FAULT_NAMES))
+            and within(state.ships["fate"], 0, 1)
+            and all(
+                within(amounts, 0, _MOST_HALITE)  # type: ignore[arg-type]
+                for amounts in (state.halite, players["bank"], state.ships["cargo"])
+            )
+            and all(self._units_fit(state, world) for world in range(len(counts)))
+        )
+
+    def _units_fit(self, state: State, world: int) -> bool:
+        """Units are on the board, one of a kind to a cell, and no ship is on a rival's shipyard."""
+        ships = state.ships[world, : state.counts["ships"][world]]
+        yards = state.yards[world, : state.counts["yards"][world]]
+        owner_at = dict(yards[["cell", "owner"]].tolist())
+        return (
+            all(
+                within(units["cell"], 0, self.units)
+                and within(units["owner"], 0, len(self.agents))
+                and len(np.unique(units["cell"])) == len(units)
+                for units in (ships, yards)
+            )
+            and bool((np.diff(ships["owner"]) >= 0).all())
+            and all(owner_at.get(c, o) == o for c, o in ships[["cell", "owner"]].tolist())
+        )
