@@ -26,6 +26,8 @@ C = TypeVar("C")
 DEFAULT_WORLDS = 256
 # RLlib drops a sample that comes late, and the first may have to wait for the compiler.
 _RLLIB_SAMPLE_TIMEOUT, _SAMPLE_TIMEOUT = 60, 600
+# It also drops new weights for a runner that is still taking in the last, as after a restore.
+_UPDATES_IN_FLIGHT = 16
 _MOST_AGENTS_IN_DEFAULT_WORLDS = 4096
 
 
@@ -78,6 +80,9 @@ def configure(
         _set_policies(settings, game, fitted and face["masks"], seated)
     if settings.sample_timeout_s == _RLLIB_SAMPLE_TIMEOUT:
         settings.sample_timeout_s = _SAMPLE_TIMEOUT
+    if searches or isinstance(settings, PPOConfig):
+        in_flight = max(settings.max_requests_in_flight_per_env_runner, _UPDATES_IN_FLIGHT)
+        settings.max_requests_in_flight_per_env_runner = in_flight
     _set_callback(settings, GameMetrics, wanted=True)
     _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
     connectors = Connectors(settings._env_to_module_connector, game.experience, face["states"])

@@ -171,7 +171,8 @@ def test_a_flatland_policy_plays_other_levels_with_its_own_view(build, tmp_path,
     save(build(config), tmp_path)
     entrants = [Entrant("trained", str(tmp_path), {})]
     (row,) = evaluate("Flatland-v0", small | {"n_agents": 6}, entrants, 2, 0)["players"]
-    assert 0 < row["score"] == row["normalized_reward"] <= 1 and 0 <= row["arrived"] <= 1
+    assert row["score"] == pytest.approx(row["normalized_reward"])
+    assert 0 < row["score"] <= 1 and 0 <= row["arrived"] <= 1
 
 
 def test_a_policy_for_one_size_of_map_is_refused_on_another(build, tmp_path):

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -192,7 +194,10 @@ def test_remote_runners_merge_and_checkpoint_the_adaptive_attacker(build, tmp_pa
     assert len(records[0]["recent"]) == episodes
 
     restored = build(config.copy(copy_frozen=False).env_runners(num_env_runners=1))
-    restored.restore_from_path(algorithm.save_to_path(tmp_path))
+    checkpoint = algorithm.save_to_path(tmp_path)
+    # A runner that is still busy with one update must not miss the next.
+    restored.env_runner_group.foreach_env_runner_async(lambda _: time.sleep(2), tag="set_state")
+    restored.restore_from_path(checkpoint)
     assert restored.env_runner_group.foreach_env_runner(attacker_record) == records[:2]
     weights = restored.env_runner_group.foreach_env_runner(lambda r: r.module.get_state())
     np.testing.assert_equal(weights, [algorithm.learner_group.get_weights()] * 2)

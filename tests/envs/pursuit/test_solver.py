@@ -70,8 +70,9 @@ def brute_force_value(graph, starts, horizon):
     return -linprog([0] * rows + [-1], limits, np.zeros(columns), [[1] * rows + [0]], [1]).fun
 
 
-# In game 101, only a capture on the way stops two walks that part later.
-@pytest.mark.parametrize(("seed", "directed"), [(101, True), *((n, n > 9) for n in range(1, 40))])
+# In game 101, only a capture on the way stops two walks that part later. Brute force takes
+# minutes on game 7 with two-way streets.
+@pytest.mark.parametrize(("seed", "directed"), [(101, True), *((n, n > 6) for n in range(1, 40))])
 def test_it_agrees_with_brute_force(seed, directed):
     graph, game = small_game(seed, directed)
     value = brute_force_value(graph, game.level.scenario.defender_starts, 3)
