@@ -11,11 +11,13 @@ from covey.envs.registry import aec_env, make_game, parallel_env, register_envs,
 from covey.envs.worlds import Worlds
 
 if TYPE_CHECKING:
+    from covey.envs.flatland.robust import RobustActions
     from covey.envs.rllib_face import GameMultiAgentEnv
 
 __all__ = [
     "GameMultiAgentEnv",
     "GameParallelEnv",
+    "RobustActions",
     "Worlds",
     "aec_env",
     "make_game",
@@ -32,4 +34,8 @@ def __getattr__(name: str) -> Any:
         from covey.envs.rllib_face import GameMultiAgentEnv
 
         return GameMultiAgentEnv
+    if name == "RobustActions":
+        from covey.envs.flatland.robust import RobustActions
+
+        return RobustActions
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

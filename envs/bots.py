@@ -1,13 +1,13 @@
 """Bots: whatever chooses actions for a batch of worlds, be it a script, a network or a search."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from covey.envs.game import Game
-from covey.envs.kernels import Array, below, kernel, streams
+from covey.envs.kernels import Array, below, kernel, streams, uniform
 from covey.envs.options import unknown
 
 _FIRST_SEAT_STREAM = 1000  # lower numbers are the games' own
@@ -41,6 +41,10 @@ class Bot(ABC):
     def __init__(self, game: Game[Any], agents: Sequence[int]) -> None:
         self.game = game
         self.agents = np.array(agents, np.int64)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Bot":
+        """A built-in player, as `name@key=value` changes it."""
+        raise ValueError("this built-in player takes no settings; leave them out")
 
     def allocate(self, worlds: int) -> Any:
         return np.zeros(worlds, np.uint64)
@@ -117,7 +121,18 @@ class RandomBot(Bot):
     """Takes each legal action with equal probability."""
 
     def act(self, memory: Array, state: Any, actions: Array) -> None:
-        _choose_legal(memory, self.game.legal(state), self.agents, actions)
+        if self.game.continuous:
+            _choose_numbers(memory, self.agents, actions)
+        else:
+            _choose_legal(memory, self.game.legal(state), self.agents, actions)
+
+
+@kernel
+def _choose_numbers(rng: Array, agents: Array, actions: Array) -> None:
+    for world in range(len(actions)):
+        for agent in agents:
+            for unit in range(actions.shape[2]):
+                actions[world, agent, unit] = uniform(rng, world)
 
 
 @kernel

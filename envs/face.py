@@ -8,11 +8,21 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
+from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, in_unit_range
 from covey.envs.kernels import Array
 from covey.envs.options import brief, check_seed, unknown
 
 _ONLY_ROW = np.zeros(1, np.int64)
+
+
+def _checked_numbers(agent: str, action: Any, units: int) -> Array:
+    numbers = np.atleast_1d(action)
+    if numbers.shape == (units,) and numbers.dtype.kind in "iuf" and in_unit_range(numbers):
+        return numbers
+    wanted = "a number" if units == 1 else f"{units} numbers"
+    raise ValueError(
+        f"action {brief(action)} for {agent} is out of range; give {wanted} from 0 to 1"
+    )
 
 
 class Face:
@@ -123,6 +133,8 @@ class Face:
         if agent not in self._number:
             raise unknown("agent", agent, self.possible_agents)
         group = self._groups[self._number[agent]]
+        if group.continuous:
+            return _checked_numbers(agent, action, group.units)
         if group.units == 1:
             try:
                 if 0 <= (index := operator.index(action)) < group.choices:
@@ -144,10 +156,11 @@ class Face:
         """Step the world and return every agent's reward. A bad action changes nothing."""
         self._require_running()
         game = self.game
-        joint = np.full((1, len(game.agents), game.units), game.default_action or 0, np.int64)
+        joint = game.blank_actions(1)
+        joint.fill(game.default_action or 0)
         chosen = [self._checked(agent, action) for agent, action in actions.items()]
         numbers = [self._number[agent] for agent in actions]
-        if game.units == 1:
+        if game.units == 1 and not game.continuous:
             joint[0, numbers, 0] = chosen
         else:
             for number, units in zip(numbers, chosen, strict=True):

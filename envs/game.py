@@ -60,8 +60,12 @@ class Group:
     units: int = 1
     #: The settings of a network that fits the observation (see `covey.policies.networks`).
     network: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether each unit takes a number in [0, 1]. `choices` is then 1. All groups must agree.
+    continuous: bool = False
 
-    def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete:
+    def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete | spaces.Box:
+        if self.continuous:
+            return spaces.Box(0, 1, (self.units,), np.float32)
         if self.units == 1:
             return spaces.Discrete(self.choices)
         return UnitActions([self.choices] * self.units)
@@ -80,7 +84,7 @@ class Game(ABC, Generic[S]):
     default_action: int | None = None
     #: The name of the game's own measure, which `scores` gives.
     score_name: str = "return"
-    #: The options that change what agents observe, but neither the rules nor the State.
+    #: The options that a trained policy takes with it: what it observes, and how it acts.
     view_options: ClassVar[tuple[str, ...]] = ()
     #: Built-in players, each with the names of the groups that it can play.
     players: Mapping[str, tuple[str, ...]]
@@ -105,6 +109,7 @@ class Game(ABC, Generic[S]):
         self.team_of = _index_of(list(teams.values()), len(agents))
         self.units = max(group.units for group in groups)
         self.choices = max(group.choices for group in groups)
+        self.continuous = groups[0].continuous
         self._limits = np.array([groups[group].choices for group in self.group_of], np.int64)
         self.players = {"random": tuple(group.name for group in groups)}
 
@@ -113,6 +118,11 @@ class Game(ABC, Generic[S]):
     @abstractmethod
     def allocate(self, worlds: int) -> S:
         """A State of `worlds` rows, all over until they are reset."""
+
+    def blank_actions(self, worlds: int) -> Array:
+        """Zeros (W, A, U) of the type that `step` takes, for bots to write into."""
+        kind = np.float64 if self.continuous else np.int64
+        return np.zeros((worlds, len(self.agents), self.units), kind)
 
     def reset(self, state: S, rows: Any, seeds: Any) -> None:
         """Start an episode in each of `rows`. The episode depends on its seed alone."""
@@ -131,11 +141,15 @@ class Game(ABC, Generic[S]):
         return rewards
 
     def checked_actions(self, state: S, actions: Any) -> Array:
-        """`actions` as kernels take them: (W, A, U) of int64, all in range."""
+        """`actions` as kernels take them: (W, A, U) like `blank_actions`, all in range."""
         actions = np.asarray(actions)
         shape = (count_rows(state), len(self.agents), self.units)
         if actions.shape != shape and (*actions.shape, 1) != shape:
             raise ValueError(f"actions have shape {actions.shape}; give {shape}")
+        if self.continuous:
+            if actions.dtype.kind not in "iuf" or not in_unit_range(actions):
+                raise ValueError("actions are out of range or NaN; give numbers from 0 to 1")
+            return np.ascontiguousarray(actions, np.float64).reshape(shape)
         if actions.dtype.kind not in "iu":
             raise ValueError(f"actions are {actions.dtype}; give integers")
         actions = np.ascontiguousarray(actions, np.int64).reshape(shape)
@@ -238,9 +252,9 @@ class Game(ABC, Generic[S]):
 
         return RandomBot(self, agents)
 
-    def adopt(self, bot: Bot) -> Bot:
-        """`bot`, made for these rules with another form of action, as a bot of this game."""
-        return bot
+    def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
+        """`bots`, made for these rules with another form of action, as bots of this game."""
+        return list(bots)
 
     @property
     def full(self) -> Game[Any]:
@@ -320,6 +334,11 @@ class Game(ABC, Generic[S]):
 def within(values: Array, low: int, high: int) -> bool:
     """Whether `low <= values < high` throughout."""
     return bool(((values >= low) & (values < high)).all())
+
+
+def in_unit_range(values: Array) -> bool:
+    """Whether `0 <= values <= 1` throughout, which NaN is not."""
+    return bool(((values >= 0) & (values <= 1)).all())
 
 
 def _index_of(parts: Sequence[Sequence[int]], size: int) -> Array:

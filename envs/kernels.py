@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -19,7 +20,17 @@ def kernel(function: F) -> F:
     Kernels are serial: numba's thread pool changes torch's thread count, and runners already
     use the other cores.
     """
-    return numba.njit(cache=True, error_model="numpy")(function)  # type: ignore[return-value]
+    compile_ = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
+    return compile_(function)  # type: ignore[return-value]
+
+
+def helper(function: F) -> F:
+    """A part of a kernel that neither makes nor returns an array.
+
+    It counts no references and has no entry from Python, so it compiles and runs much faster when
+    it takes many arrays.
+    """
+    return register_jitable(error_model="numpy", _nrt=False)(function)
 
 
 def inline(function: F) -> F:

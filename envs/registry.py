@@ -39,6 +39,18 @@ GAMES = {
         "Trains keep a timetable on shared track, exactly as in flatland-rl 4.3.0",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
+    "FlatlandRobust-v0": Entry(
+        "covey.envs.flatland.robust.game:RobustFlatland",
+        "covey.envs.flatland.robust.options:RobustOptions",
+        "Flatland behind a guard, which overrides the actions that could lead to a deadlock",
+        {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
+    ),
+    "FlatlandMeta-v0": Entry(
+        "covey.envs.flatland.meta.game:MetaFlatland",
+        "covey.envs.flatland.meta.options:MetaOptions",
+        "Each train gives a priority, and a guard or the planner then runs the whole episode",
+        {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
+    ),
     "Halite-v0": Entry(
         "covey.envs.halite.game:build",
         "covey.envs.halite.options:HaliteOptions",

@@ -60,7 +60,7 @@ def play(
         memories = {lineup: lineup.allocate(len(rows)) for lineup in (others, player) if lineup}
         for lineup, memory in memories.items():
             lineup.reset(memory, state, rows, batch)
-        actions = np.zeros((len(rows), len(game.full.agents), game.full.units), np.int64)
+        actions = game.full.blank_actions(len(rows))
         while True:
             if watch:
                 watch(worlds.state)

@@ -6,8 +6,9 @@ from covey.policies.players import load_player
 
 if TYPE_CHECKING:
     from covey.policies.mcts_module import MCTSModule
+    from covey.policies.rail_env import RailEnvPlayer
 
-__all__ = ["MCTSModule", "load_player"]
+__all__ = ["MCTSModule", "RailEnvPlayer", "load_player"]
 
 
 def __getattr__(name: str) -> Any:
@@ -15,4 +16,8 @@ def __getattr__(name: str) -> Any:
         from covey.policies.mcts_module import MCTSModule
 
         return MCTSModule
+    if name == "RailEnvPlayer":
+        from covey.policies.rail_env import RailEnvPlayer
+
+        return RailEnvPlayer
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

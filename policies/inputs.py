@@ -8,7 +8,7 @@ import tree
 from gymnasium import spaces
 
 from covey.envs.game import ACTING, Game
-from covey.envs.kernels import Array, kernel, weighted
+from covey.envs.kernels import Array, kernel, uniform, weighted
 
 
 def acting(game: Game[Any], state: Any, agents: Array) -> tuple[Array, Array]:
@@ -43,6 +43,22 @@ def require_finite(*outputs: Array) -> None:
             "the network's output is not finite; its weights have diverged, so lower the "
             "learning rate or go back to an earlier checkpoint"
         )
+
+
+def into_unit_range(outputs: Array) -> Array:
+    """Continuous actions from a module's, which span [-1, 1] under RLlib's `normalize_actions`."""
+    return np.clip((outputs + 1) / 2, 0, 1)
+
+
+@kernel
+def normal_noise(rng: Array, worlds: Array, units: int) -> Array:
+    """Standard normal numbers (n, U), by the generator of each row's world."""
+    noise = np.empty((len(worlds), units))
+    for row, world in enumerate(worlds):
+        for unit in range(units):
+            radius = np.sqrt(-2 * np.log(1 - uniform(rng, world)))
+            noise[row, unit] = radius * np.cos(2 * np.pi * uniform(rng, world))
+    return noise
 
 
 @kernel

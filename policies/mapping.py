@@ -16,10 +16,14 @@ def is_game(env: Any) -> bool:
 
 def game_of_config(config: Any) -> Game[Any]:
     if config.env is GameMultiAgentEnv:
-        return game_of(config.env_config)
-    if not is_game(config.env):
+        game = game_of(config.env_config)
+    elif is_game(config.env):
+        game = game_of({**config.env_config, "game": config.env})
+    else:
         raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
-    return game_of({**config.env_config, "game": config.env})
+    if game.continuous and not config.normalize_actions:
+        raise ValueError(f"covey reads {game.id}'s actions as normalised; set normalize_actions")
+    return game
 
 
 class _NoEpisode:

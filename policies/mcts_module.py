@@ -38,6 +38,11 @@ class MCTSSettings(Options):
     temperature: float = Field(0.0, ge=0)
 
 
+def require_choices(game: Game[Any]) -> None:
+    if game.continuous:
+        raise ValueError(f"search needs discrete actions, which {game.id} lacks; use PPO")
+
+
 class MCTSModule(TorchRLModule):
     """Chooses actions by tree search, under covey's runners and under RLlib's own.
 
@@ -49,6 +54,7 @@ class MCTSModule(TorchRLModule):
     def setup(self) -> None:
         game = self.model_config["game"]
         game = game if isinstance(game, Game) else make_game(game[0], **game[1])
+        require_choices(game)
         self.game: Game[Any] = game.full
         self.settings = validate(MCTSSettings, self.model_config["mcts"], "MCTS setting")
         for team in self.settings.teams:

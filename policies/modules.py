@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.distribution.torch.torch_distribution import TorchMultiCategorical
@@ -19,7 +20,9 @@ def count_logits(action_space: spaces.Space[Any]) -> int:
         return int(action_space.n)
     if isinstance(action_space, spaces.MultiDiscrete):
         return int(np.sum(action_space.nvec))
-    raise ValueError(f"covey's networks need discrete actions, not {action_space}")
+    if isinstance(action_space, spaces.Box):
+        return 2 * action_space.shape[0]  # means, and then the logarithms of deviations
+    raise ValueError(f"covey's networks cannot choose from {action_space}")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -51,7 +54,8 @@ class MaskedModule(TorchRLModule):
 class GameModule(MaskedModule, ValueFunctionAPI):
     """An actor and a critic that never choose an illegal action.
 
-    Reads `fcnet_hiddens`, `fcnet_activation` and `vf_share_layers` from its `model_config`.
+    Reads `fcnet_hiddens`, `fcnet_activation` and `vf_share_layers` from its `model_config`. A
+    `temperature` there is the default with which its export plays.
     """
 
     def setup(self) -> None:
@@ -74,6 +78,10 @@ class GameModule(MaskedModule, ValueFunctionAPI):
         seen = batch[Columns.OBS]
         features = self.actor.features(seen["observation"])
         logits = self.actor.logits(seen["observation"], features)
+        if isinstance(self.action_space, spaces.Box):
+            # A mean beyond the range would be clipped whatever the noise, and learn no more.
+            means, spreads = logits.tanh().chunk(2, dim=1)
+            return torch.cat([means, 2 * spreads - 1], dim=1), features
         return mask_logits(logits, seen["action_mask"]), features
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:

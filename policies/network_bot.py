@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from ray.rllib.core.columns import Columns
 
 from covey.envs.bots import Bot
@@ -10,8 +11,10 @@ from covey.envs.game import Game
 from covey.envs.kernels import Array
 from covey.policies.inputs import (
     acting,
+    into_unit_range,
     legal_of,
     module_input,
+    normal_noise,
     require_finite,
     sample_actions,
     to_tensors,
@@ -35,12 +38,17 @@ class NetworkBot(Bot):
             raise ValueError(f"{type(self.module).__name__} gives no logits, so it cannot play")
         logits = output[Columns.ACTION_DIST_INPUTS].numpy()
         require_finite(logits)
-        return logits.reshape(legal.shape)
+        return logits if self.game.continuous else logits.reshape(legal.shape)
 
     def act(self, memory: Array, state: Any, actions: Array) -> None:
         worlds, agents = acting(self.game, state, self.agents)
         if len(agents):
             legal = legal_of(self.game, self.game.legal(state), worlds, agents)
             logits = self.logits(state, worlds, agents, legal)
-            chosen = sample_actions(logits, legal, self.temperature, memory, worlds)
+            if self.game.continuous:
+                means, log_deviations = np.split(logits, 2, axis=1)
+                noise = normal_noise(memory, worlds, legal.shape[1]) * np.exp(log_deviations)
+                chosen = into_unit_range(means + self.temperature * noise)
+            else:
+                chosen = sample_actions(logits, legal, self.temperature, memory, worlds)
             actions[worlds, agents, : legal.shape[1]] = chosen

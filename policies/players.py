@@ -16,9 +16,11 @@ from covey.envs.options import check_seed, unknown
 def load_bots(source: str | os.PathLike[str], game: Game[Any], **settings: Any) -> list[Bot]:
     """The player `source` in every open seat of `game` that it can take."""
     if isinstance(source, str) and source in game.full.players:
-        if settings:
-            raise ValueError(f"the built-in player {source!r} takes no settings")
-        return built_in_bots(game, source)
+        bots = built_in_bots(game, source)
+        try:
+            return [bot.with_settings(settings) for bot in bots] if settings else bots
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from None
     path = Path(source).expanduser()
     if not path.exists():
         if isinstance(source, str) and source.isidentifier():
@@ -58,14 +60,18 @@ class Player:
         if self._memories is None:
             raise ValueError("the player has not started; call player.reset() after env.reset()")
         full, state = self._env.game.full, self._env.game.full_state(self._env.game_state)
-        actions = np.zeros((1, len(full.agents), full.units), np.int64)
+        actions = full.blank_actions(1)
         self._lineup.act(self._memories, state, actions)
         live = is_live(full.status(state)[0])
         chosen = {}
         for agent, seat in self._seats.items():
             if agent in observations and live[seat]:
                 units = full.groups[full.group_of[seat]].units
-                chosen[agent] = int(actions[0, seat, 0]) if units == 1 else actions[0, seat, :units]
+                own = actions[0, seat, :units]
+                if full.continuous:
+                    chosen[agent] = own.astype(np.float32)
+                else:
+                    chosen[agent] = int(own[0]) if units == 1 else own
         return chosen
 
 

@@ -43,7 +43,8 @@ def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSetti
     """The search, if any, and the temperature with which `module` plays under `settings`."""
     changes = validate(PlayerSettings, settings, "player setting").model_dump(exclude_none=True)
     searches = isinstance(module, MCTSModule)
-    temperature = changes.pop("temperature", module.settings.temperature if searches else 1.0)
+    usual = module.settings.temperature if searches else module.model_config.get("temperature", 1)
+    temperature = changes.pop("temperature", usual)
     if not changes.pop("search", searches):
         if changes:
             raise ValueError(f"the setting {next(iter(changes))!r} is for a player that searches")
@@ -54,10 +55,12 @@ def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSetti
 
 
 def viewed_as(trained: Trained, game: Game[Any]) -> Game[Any]:
-    """The full `game`, with the observations that `trained` had in training."""
-    full = game.full
-    view = {name: getattr(trained.game.options, name) for name in full.view_options}
-    viewed = make_game(full.id, **(full.options.given() | view)).full if view else full
+    """The full `game`, with the observations and any wrapper that `trained` had in training."""
+    viewed, then = game.full, trained.game.full
+    if view := {name: getattr(then.options, name) for name in then.view_options}:
+        known = type(then.options).model_fields
+        shared = {name: value for name, value in viewed.options.given().items() if name in known}
+        viewed = make_game(then.id, **(shared | view)).full
     shapes = {group.name: group.observation_space.shape for group in viewed.groups}
     for group in trained.game.groups:
         if (shape := shapes.get(group.name)) not in (None, group.observation_space.shape):
@@ -85,4 +88,4 @@ def trained_bots(trained: Trained, game: Game[Any], settings: Mapping[str, Any])
             bots += module.in_game(viewed).bots(seats, search, temperature)
         else:
             bots += [NetworkBot(viewed, own, module, temperature) for own in by_group if own]
-    return [game.full.adopt(bot) for bot in bots]
+    return game.full.adopt(bots) if bots else []

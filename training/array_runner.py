@@ -9,7 +9,14 @@ from ray.rllib.core.columns import Columns
 from covey.envs.game import ACTING, TERMINATED, TRUNCATED, Game
 from covey.envs.kernels import Array
 from covey.envs.worlds import Worlds
-from covey.policies.inputs import acting, legal_of, module_input, require_finite, to_tensors
+from covey.policies.inputs import (
+    acting,
+    into_unit_range,
+    legal_of,
+    module_input,
+    require_finite,
+    to_tensors,
+)
 from covey.policies.mcts_module import MCTSModule
 from covey.training.array_learner import ArrayPPOLearner
 from covey.training.rollouts import Ledger, Rollout
@@ -89,7 +96,7 @@ class ArrayEnvRunner(WorldsRunner):
     def _step(self, episodes: Episodes, explore: bool, tally: Tally) -> None:
         game, worlds = self.game, episodes.worlds
         legal = worlds.legal()
-        actions = np.zeros(legal.shape[:3], np.int64)
+        actions = game.blank_actions(worlds.count)
         for lane in episodes.lanes:
             rows, agents = acting(game, worlds.state, lane.agents)
             if not len(rows):
@@ -101,6 +108,7 @@ class ArrayEnvRunner(WorldsRunner):
                 columns = self._decide(module, seen, explore)
                 lane.ledger.decide(rows, agents, columns, episodes.owed)
                 chosen = columns[Columns.ACTIONS]
+                chosen = into_unit_range(chosen) if game.continuous else chosen
             chosen = chosen.reshape(len(rows), -1)
             actions[rows, agents, : chosen.shape[1]] = chosen
             tally.agent_steps += np.bincount(agents, minlength=len(game.agents))

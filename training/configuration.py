@@ -13,7 +13,7 @@ from covey.callbacks.study import StudyLearner
 from covey.envs.game import Game
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import GameMultiAgentEnv
-from covey.policies.mcts_module import MCTSModule
+from covey.policies.mcts_module import MCTSModule, require_choices
 from covey.policies.modules import GameModule
 from covey.training.array_learner import ArrayPPOLearner
 from covey.training.array_runner import ArrayEnvRunner
@@ -68,6 +68,8 @@ def configure(
     fitted = isinstance(settings, PPOConfig) and not _has_own_modules(settings)
     face = {"masks": options.pop("masks", fitted), "render_mode": options.pop("render_mode", None)}
     game = make_game(id, **options)
+    if searches:
+        require_choices(game)
     seated = {
         g: frozen_spec(game, g, export, face["masks"]) for g, export in (frozen or {}).items()
     }

@@ -9,14 +9,15 @@ from covey.envs import game
 from covey.envs.flatland import routes, rules
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DO_NOTHING
-from covey.envs.flatland.rewards import dense_reward
+from covey.envs.flatland.rewards import arrival_reward, route_gained
 from covey.envs.flatland.state import DONE, READY_TO_DEPART, on_map
 from covey.envs.kernels import Array, kernel
 
 ABSENT, ACTING, UNASKED, TERMINATED = game.ABSENT, game.ACTING, game.WAITING, game.TERMINATED
 
 # Flags that say how a game is played.
-BY_ROUTES, CHOICES_ONLY, DENSE = 1, 2, 4
+BY_ROUTES, CHOICES_ONLY, ARRIVAL, DENSE = 1, 2, 4, 8
+TRANSLATED = 16  # the actions are five-way already, also those of trains that were not asked
 
 
 @kernel
@@ -43,7 +44,7 @@ def five_way(
     moves, distances = level.moves, level.distances
     for number in range(len(level.services)):
         train, goal = trains[number], level.services[number].goal
-        if status[number] == ACTING and not mode & BY_ROUTES:
+        if mode & TRANSLATED or (status[number] == ACTING and not mode & BY_ROUTES):
             actions[number] = chosen[number]
         elif status[number] == ACTING or on_map(train.state):
             choice = chosen[number] if status[number] == ACTING else routes.BEST_ROUTE
@@ -53,7 +54,7 @@ def five_way(
 
 
 @kernel
-def _running(status: Array) -> bool:
+def running(status: Array) -> bool:
     for number in range(len(status)):
         if status[number] == ACTING or status[number] == UNASKED:
             return True
@@ -75,7 +76,7 @@ def step(
     """`chosen` is (W, A, 1) and `rewards` (W, A)."""
     actions, came_from = np.empty(trains.shape[1], np.int64), np.empty(trains.shape[1], np.int64)
     for world in range(len(levels)):
-        if not _running(status[world]):
+        if not running(status[world]):
             continue
         level, own = open_level(levels[world]), trains[world]
         five_way(level, mode, own, status[world], chosen[world, :, 0], actions)
@@ -89,11 +90,10 @@ def step(
             train, service = own[number], level.services[number]
             if status[world, number] == TERMINATED:
                 continue
+            if mode & ARRIVAL:
+                rewards[world, number] = arrival_reward(level.terms, train, rewards[world, number])
             if mode & DENSE:
-                paid = rewards[world, number]
-                rewards[world, number] = dense_reward(
-                    level, service, train, came_from[number], paid
-                )
+                rewards[world, number] += route_gained(level, service, train, came_from[number])
             if over or train.state == DONE:
                 status[world, number] = TERMINATED
             elif mode & CHOICES_ONLY and not routes.has_choice(level, service, train, time[world]):

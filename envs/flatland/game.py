@@ -10,9 +10,10 @@ from covey.envs.bots import Bot, RandomBot
 from covey.envs.flatland import batch, observations, routes, tree
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.planner.player import Planner
 from covey.envs.flatland.players import Idle, ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
-from covey.envs.flatland.state import DONE, TRAIN, VISIT, State
+from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
 from covey.envs.flatland.supply import Generated, Given
 from covey.envs.flatland.timetable import MAX_STEPS
 from covey.envs.game import ABSENT, TERMINATED, Game, Group, is_live, within
@@ -21,7 +22,12 @@ from covey.envs.pool import addresses
 
 TRAINS = "trains"
 MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
-_PLAYERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "shortest_path": ShortestPath}
+_PLAYERS: dict[str, Any] = {
+    "random": RandomBot,
+    "idle": Idle,
+    "shortest_path": ShortestPath,
+    "planner": Planner,
+}
 
 
 class Flatland(Game[State]):
@@ -40,21 +46,27 @@ class Flatland(Game[State]):
         self.mode = (
             batch.BY_ROUTES * by_routes
             + batch.CHOICES_ONLY * (options.ask == "choices")
+            + batch.ARRIVAL * (options.reward != "official")
             + batch.DENSE * (options.reward == "dense")
         )
         self.default_action = routes.HALT if by_routes else DO_NOTHING
         everyone = tuple(range(self.supply.trains))
-        choices = routes.ROUTE_CHOICES if by_routes else ACTIONS
         super().__init__(
             "Flatland-v0",
             self.supply.options,
             [f"train_{number}" for number in everyone],
-            [Group(TRAINS, everyone, self._observation_space(options), choices)],
+            [self._group(everyone, options)],
             {TRAINS: everyone},
         )
         features = observations.CRITIC_FEATURES * len(everyone) + 1
         self.state_space = spaces.Box(-1, 1, (features,), np.float32)
         self.players = dict.fromkeys(_PLAYERS, (TRAINS,))
+        if (options.actions, options.ask) != ("rail", "always"):
+            del self.players["planner"]  # it steers every train in every step
+
+    def _group(self, everyone: tuple[int, ...], options: Any) -> Group:
+        choices = routes.ROUTE_CHOICES if options.actions == "routes" else ACTIONS
+        return Group(TRAINS, everyone, self._observation_space(options), choices)
 
     def _observation_space(self, options: FlatlandOptions) -> spaces.Box:
         trees = (tree.FEATURES * (4 ** (options.tree_depth + 1) - 1) // 3,)
@@ -79,21 +91,28 @@ class Flatland(Game[State]):
             return self
         if not all(level.malfunctions.fixed for level in self.supply.levels):
             return self
-        return Flatland(FlatlandOptions.model_validate(given | {"malfunctions": "file"}))
+        return type(self)(type(self.options).model_validate(given | {"malfunctions": "file"}))
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return _PLAYERS[name](self, agents)
 
-    def adopt(self, bot: Bot) -> Bot:
-        theirs: Any = bot.game
-        if (theirs.options.actions, theirs.options.ask) == (self.options.actions, self.options.ask):
-            return bot
-        if self.options.actions != "rail" or self.options.ask != "always":
-            raise ValueError(
-                f"the player takes actions={theirs.options.actions}, ask={theirs.options.ask}; "
-                "set those options, or leave both at their defaults"
-            )
-        return Translated(self, bot)
+    def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
+        theirs: Any = bots[0].game
+        return theirs.lend(bots, self)
+
+    def lend(self, bots: Sequence[Bot], host: "Flatland") -> list[Bot]:
+        """`bots` of this game as bots of `host`."""
+        form = self.options.actions, self.options.ask
+        if host.continuous:
+            raise ValueError(f"the player steers trains, but {host.id} takes priorities")
+        if form == (host.options.actions, host.options.ask):
+            return list(bots)
+        host.require_plain_actions(f"a player of actions={form[0]}, ask={form[1]}")
+        return [Translated(host, bot) for bot in bots]
+
+    def require_plain_actions(self, who: str) -> None:
+        if (self.options.actions, self.options.ask) != ("rail", "always"):
+            raise ValueError(f"{who} needs 'actions' and 'ask' at their defaults; leave both out")
 
     def allocate(self, worlds: int) -> State:
         count, logged = len(self.agents), self.supply.horizon if self.options.record else 0
@@ -112,9 +131,12 @@ class Flatland(Game[State]):
         batch.reset(addresses(state.levels[rows]), rows, *state[2:5])
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
-        if state.trains.shape != rewards.shape:
+        self._require_trains(state)
+        batch.step(addresses(state.levels), self.mode, state.time, *state[2:6], actions, rewards)
+
+    def _require_trains(self, state: State) -> None:
+        if state.trains.shape[1] != len(self.agents):
             raise ValueError("the state has another number of trains; use the same options")
-        batch.step(addresses(state.levels), self.mode, state.time, *state[2:], actions, rewards)
 
     def rail_actions(self, state: State, actions: Array) -> Array:
         """The five-way actions (W, A) that `step` would make of this game's `actions` (W, A)."""
@@ -180,6 +202,7 @@ class Flatland(Game[State]):
         return {
             "arrived": (state.trains["state"] == DONE).sum(axis=1) / count,
             "normalized_reward": 1 + capped.sum(axis=1) / (horizon * count),
+            "cancelled": ((state.trains["state"] < MOVING) & (state.status != ABSENT)).sum(axis=1),
             "deadlocks": batch.find_deadlocks(addresses(state.levels), state.trains).sum(axis=1),
             "malfunctions": state.trains["malfunctions"].sum(axis=1),
         }
@@ -192,7 +215,7 @@ class Flatland(Game[State]):
         return empty_level() if unused else Level.from_data(data)
 
     def _valid(self, state: State) -> bool:
-        return all(self._valid_world(*world) for world in zip(*state, strict=True))
+        return all(self._valid_world(*world) for world in zip(*state[:6], strict=True))
 
     def _valid_world(
         self, time: int, level: Level, trains: Array, visits: Array, status: Array, log: Array

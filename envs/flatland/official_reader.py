@@ -53,8 +53,11 @@ def read_saved(content: bytes) -> dict[str, Any]:
         ) from None
 
 
-def read_live(env: Any) -> dict[str, Any]:
-    """The level of a flatland-rl `RailEnv` that has just been reset. It is left as it was."""
+def read_live(env: Any, luck: bool = True) -> dict[str, Any]:
+    """The level of a flatland-rl `RailEnv` that has just been reset. It is left as it was.
+
+    Without `luck`, the level has the rate of malfunctions but not which ones happen.
+    """
     if env.rail is None:
         raise ValueError("the RailEnv has no level yet; call its reset() first")
     if not env.remove_agents_at_target:
@@ -71,7 +74,7 @@ def read_live(env: Any) -> dict[str, Any]:
         "agents": [agent.to_agent() for agent in env.agents],
         "max_episode_steps": env._max_episode_steps,
         "elapsed_steps": env._elapsed_steps,
-        "np_random_state": env.np_random.get_state(),
+        "np_random_state": env.np_random.get_state() if luck else None,
         "effects_generator": env.effects_generator.__getstate__(),
         RULES_KEY: {
             "acceleration_delta": str(env.acceleration_delta),

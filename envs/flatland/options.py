@@ -73,8 +73,8 @@ class FlatlandOptions(Options):
     ask: Literal["always", "choices"] = Field(
         "always", description="'always', or 'choices': a train acts only when it has a real choice"
     )
-    reward: Literal["official", "dense"] = Field(
-        "official", description="'official' or 'dense'; scores are always the official ones"
+    reward: Literal["official", "arrival", "dense"] = Field(
+        "official", description="'official', 'arrival' or 'dense'; scores are always official"
     )
     record: bool = Field(False, description="keep the actions, for write_trajectory")
 

@@ -1,4 +1,4 @@
-"""flatland-rl's default rewards, and a dense one for training."""
+"""flatland-rl's default rewards, and the parts of those for training."""
 
 from typing import Any
 
@@ -71,12 +71,17 @@ def final_reward(level: Tables, service: Any, train: Any, visits: Array, time: i
 
 
 @kernel
-def dense_reward(level: Tables, service: Any, train: Any, came_from: int, reward: float) -> float:
-    """The share of its route that a train gained, a bonus on arrival, and `reward` scaled down."""
+def arrival_reward(terms: Any, train: Any, reward: float) -> float:
+    """A bonus on arrival, and the official `reward` scaled down."""
+    return (ARRIVAL_BONUS if train.state == DONE else 0.0) + reward / terms.horizon
+
+
+@kernel
+def route_gained(level: Tables, service: Any, train: Any, came_from: int) -> float:
+    """The share of its route that a train gained in a step."""
     distances = level.distances[service.goal]
     route = max(distances[service.start], 1)
     # A train that has lost its way counts as being back at its start.
     before = route if distances[came_from] == UNREACHABLE else distances[came_from]
     after = route if distances[train.place] == UNREACHABLE else distances[train.place]
-    bonus = ARRIVAL_BONUS if train.state == DONE else 0.0
-    return (before - after) / route + bonus + reward / level.terms.horizon
+    return (before - after) / route

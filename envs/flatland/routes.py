@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, STOP, UNREACHABLE
-from covey.envs.flatland.rules import is_straight, new_speed
+from covey.envs.flatland.rules import INTENT, intend, is_straight, new_speed
 from covey.envs.flatland.state import (
     MALFUNCTION_OFF_MAP,
     MOVING,
@@ -57,13 +57,40 @@ def next_place(moves: Array, distances: Array, goal: int, place: int) -> int:
     return moves[place, RIGHT]
 
 
+@inline
+def action_into(moves: Array, place: int, beyond: int) -> int:
+    """The move from `place` to its neighbour `beyond`: FORWARD if it will do, as it gains speed."""
+    if moves[place, FORWARD] == beyond:
+        return FORWARD
+    return LEFT if moves[place, LEFT] == beyond else RIGHT
+
+
+@kernel
+def halt(train: Any) -> int:
+    return DO_NOTHING if off_map(train.state) else STOP  # STOP can put a train on the map
+
+
 @kernel
 def route_action(moves: Array, distances: Array, goal: int, train: Any, choice: int) -> int:
     """The five-way action for a route choice. Without a second route, that choice is the best."""
     if choice == HALT:
-        return DO_NOTHING if off_map(train.state) else STOP  # STOP can put a train on the map
+        return halt(train)
     best, second = ranked_moves(moves, distances, goal, train.place)
     return second if choice == SECOND_ROUTE and second != NO_ACTION else best
+
+
+@kernel
+def wanted_places(level: Tables, trains: Array, time: int, actions: Array) -> Array:
+    """The place (N,) that each train would enter in step `time`, or NOWHERE."""
+    places, services = level.places, level.services
+    wanted, intent = np.empty(len(services), np.int32), np.empty(1, INTENT)
+    for number in range(len(services)):
+        train, action = trains[number], actions[number]
+        beyond = level.moves[train.place, action]
+        straight = beyond != NOWHERE and is_straight(places[train.place], places[beyond])
+        intend(level.terms, services[number], train, time, action, beyond, straight, intent[0])
+        wanted[number] = intent[0].place
+    return wanted
 
 
 @kernel
@@ -94,7 +121,7 @@ def has_choice(level: Tables, service: Any, train: Any, time: int) -> bool:
 
 
 @kernel
-def _departure(service: Any, train: Any, time: int) -> int:
+def first_departure(service: Any, train: Any, time: int) -> int:
     """The first step in which a train that is off the map can enter it."""
     step = time + train.broken + 1
     if train.state == WAITING or step < service.earliest_departure:
@@ -110,7 +137,7 @@ def predicted_arrival(level: Tables, service: Any, train: Any, time: int) -> int
     if level.distances[goal, place] == UNREACHABLE or not (off_map(state) or on_map(state)):
         return NO_ARRIVAL
     if off_map(state):
-        state, time = MOVING, _departure(service, train, time)
+        state, time = MOVING, first_departure(service, train, time)
     else:
         time += train.broken
     while speed < service.max_speed and level.distances[goal, place] > 0 and time < terms.horizon:

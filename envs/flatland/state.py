@@ -1,6 +1,6 @@
 """What changes in an episode."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class State(NamedTuple):
     visits: Array  # (W, S) of VISIT
     status: Array  # (W, A)
     log: Array  # (W, steps, A): the five-way actions taken, with no steps unless recording
+    guard: Any = ()  # what a guard holds, so that players read guarded and plain States alike
 
 
 @kernel

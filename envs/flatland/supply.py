@@ -96,7 +96,7 @@ class Given:
                         "time; use malfunctions='random' or 'none'"
                     )
         kept = {name: value for name, value in given.items() if name not in _CHANGES_TO_A_LEVEL}
-        self.options = FlatlandOptions.model_validate(kept | {"level": self.levels})
+        self.options = type(options).model_validate(kept | {"level": self.levels})
 
         self.trains = max(level.trains for level in self.levels)
         height, width = np.max([level.rail.grid.shape for level in self.levels], axis=0).tolist()

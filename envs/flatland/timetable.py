@@ -155,6 +155,15 @@ class Timetable:
         costs = (value for _, value in rules.penalties)
         self.terms = np.array([(horizon, rail.cells, unit, *changes, *costs)], TERMS)
 
+    def require_instant_stops(self, who: str) -> None:
+        """Whatever promises no deadlock has to be able to stop any train where it is."""
+        fastest = max(self.services[name].max(initial=0) for name in ("speed", "max_speed"))
+        if fastest + self.terms["braking"][0] > 0:
+            raise ValueError(
+                f"{who} must stop any train in one step, which braking_delta="
+                f"{self.rules.braking_delta} cannot; set braking_delta=-1"
+            )
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         tables = self.rail, self.services, self.stops, self.goals
         return Timetable, (*tables, self.horizon, self.unit, self.rules)

@@ -28,6 +28,7 @@ CASES = {id: (id, entry.small) for id, entry in GAMES.items()} | {
     ),
     TOY: (TOY, {}),
 }
+ONE_STEP = {"FlatlandMeta-v0"}  # their episodes have no middle
 registered = pytest.mark.parametrize("id", GAMES)
 
 
@@ -131,7 +132,8 @@ def test_a_world_is_the_same_alone_and_in_a_batch(make):
 def test_copies_continue_alike_and_independently(make, how):
     env = make(parallel_env)
     _, infos = env.reset(seed=11)
-    infos = play_on(env, infos, 0, limit=1)[-1][-1]
+    if env.game.id not in ONE_STEP:
+        infos = play_on(env, infos, 0, limit=1)[-1][-1]
     assert env.agents
     if how == "set_state":
         twin = make(parallel_env)
@@ -183,7 +185,7 @@ def test_frames_are_not_blank_and_change(make):
 def test_a_team_sees_and_decides_the_same_whatever_is_hidden_from_it(make):
     game, rng = make(make_game), np.random.default_rng(0)
     worlds, rows = Worlds(game, 16, seed=0), np.arange(16)
-    for _ in range(2):
+    for _ in range(0 if game.id in ONE_STEP else 2):
         worlds.step(random_legal(game, worlds.state, rng))
     full, running = game.full, ~game.over(worlds.state)
     assert running.any()
@@ -202,7 +204,7 @@ def test_a_team_sees_and_decides_the_same_whatever_is_hidden_from_it(make):
             for state in (real, guess):
                 memories = lineup.allocate(16)
                 lineup.reset(memories, state, rows, rows.astype(np.uint64))
-                choices.append(np.zeros((16, len(full.agents), full.units), np.int64))
+                choices.append(full.blank_actions(16))
                 lineup.act(memories, state, choices[-1])
             assert same(choices[0][:, members], choices[1][:, members]), name
 
@@ -216,8 +218,9 @@ def test_built_in_players_take_legal_actions_only(make):
         for _ in range(30):
             actions = random_legal(full, worlds.state, rng)
             lineup.act(memories, worlds.state, actions)
-            legal = np.take_along_axis(worlds.legal(), actions[..., None], axis=-1)
-            assert legal[worlds.status() == ACTING].all(), name
+            if not full.continuous:  # otherwise all that `step` accepts is legal
+                legal = np.take_along_axis(worlds.legal(), actions[..., None], axis=-1)
+                assert legal[worlds.status() == ACTING].all(), name
             worlds.step(actions)
 
 
@@ -233,7 +236,7 @@ def test_step_before_reset_is_refused(make, face):
         make(face).step(0 if face is aec_env else {})
 
 
-@pytest.mark.parametrize("bad", [-1, 10**6, 2**70, 1.5, "up", None, [0] * 7])
+@pytest.mark.parametrize("bad", [-1, 10**6, 2**70, 1.5, np.nan, "up", None, [0] * 7])
 def test_a_bad_action_is_refused_and_changes_nothing(make, bad):
     env = make(parallel_env)
     _, infos = env.reset(seed=0)
@@ -249,9 +252,10 @@ def test_the_batch_checks_every_index(make):
     state = Worlds(game, 2, seed=0).state
     shape = (2, len(game.agents), game.units)
     calls = [
-        lambda: game.step(state, np.full(shape, game.choices)),
+        lambda: game.step(state, np.full(shape, game.choices + game.continuous)),
         lambda: game.step(state, np.full(shape, -1)),
-        lambda: game.step(state, np.zeros(shape)),
+        lambda: game.step(state, np.full(shape, np.nan)),
+        lambda: game.step(state, np.full(shape, 1.5 if game.continuous else 0.0)),
         lambda: game.step(take_rows(state, np.arange(1)), np.zeros(shape, int)),
         lambda: game.reset(state, [2], [0]),
         lambda: game.reset(state, [0, 1], [0]),

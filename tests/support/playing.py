@@ -31,6 +31,8 @@ def play_on(env, infos, seed, limit=300):
 def random_legal(game, state, rng):
     """Random legal actions (W, A, U) for a batch."""
     legal = game.legal(state)
+    if game.continuous:
+        return rng.random(legal.shape[:3])
     return (rng.random(legal.shape) + legal).argmax(axis=-1)
 
 

@@ -8,7 +8,7 @@ import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 from toy_game import ID as TOY
 
-from covey.envs import parallel_env
+from covey.envs import make_game, parallel_env
 from covey.envs.registry import GAMES
 from covey.evaluation.scoring import Entrant, evaluate
 from covey.policies import load_player
@@ -44,6 +44,10 @@ def train_until_it_learns(algorithm):
 @pytest.mark.parametrize("id", SMALL)
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_it_trains_on_every_game(build, toy, id, setting):
+    if make_game(id, **SMALL[id]).continuous:
+        with pytest.raises(ValueError, match="search needs discrete actions"):
+            configure(small(), id, **SMALL[id])
+        return
     algorithm = build(configure(small(**SETTINGS[setting]), id, **SMALL[id]))
     before = algorithm.env_runner.module["mcts"].get_state()
     before = {name: weights.copy() for name, weights in before.items()}

@@ -1,0 +1,1 @@
+"""FlatlandMeta-v0: one decision an episode, a priority for each train."""

@@ -1,0 +1,59 @@
+"""Bots that give priorities, and what lets one play a plain Flatland-v0."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from covey.envs.bots import Bot
+from covey.envs.flatland.game import Flatland
+from covey.envs.flatland.level import open_level
+from covey.envs.flatland.robust.bots import Guarded, Memory
+from covey.envs.flatland.robust.priorities import PRIORIZERS, prioritize
+from covey.envs.flatland.state import State
+from covey.envs.kernels import Array, kernel
+from covey.envs.pool import addresses
+
+if TYPE_CHECKING:
+    from covey.envs.flatland.meta.game import MetaFlatland
+
+
+class FixedPriorizer(Bot):
+    """Ranks the trains once, as a priorizer does at the start."""
+
+    def __init__(self, game: Flatland, agents: Sequence[int], name: str) -> None:
+        super().__init__(game, agents)
+        self.priorizer = PRIORIZERS.index(name)
+
+    def act(self, memory: Array, state: State, actions: Array) -> None:
+        scores = _scores(addresses(state.levels), state.time, state.trains, self.priorizer)
+        actions[:, self.agents, 0] = (0.5 + np.arctan(scores / 100) / np.pi)[:, self.agents]
+
+
+@kernel
+def _scores(levels: Array, time: Array, trains: Array, priorizer: int) -> Array:
+    scores = np.zeros(trains.shape)
+    for world in range(len(levels)):
+        prioritize(open_level(levels[world]), trains[world], time[world], priorizer, scores[world])
+    return scores
+
+
+class Prioritized(Guarded):
+    """`bots` give priorities at the start, and the trains then run as they would in `robust`."""
+
+    robust: "MetaFlatland"
+
+    def allocate(self, worlds: int) -> Memory:
+        return super().allocate(worlds)._replace(plans=np.full(worlds, None, object))
+
+    def reset(self, memory: Memory, state: State, rows: Array, seeds: Array) -> None:
+        super().reset(memory, state, rows, seeds)
+        # Only `rows` are asked, or the others' generators would move on.
+        status = np.zeros_like(state.status)
+        status[rows] = self.robust.as_asked(state).status[rows]
+        priorities = self.robust.blank_actions(len(status))
+        self.lineup.act(memory.inner, state._replace(status=status), priorities)
+        memory.guard.priorities[rows], memory.plans[rows] = priorities[rows, :, 0], None
+
+    def act(self, memory: Memory, state: State, actions: Array) -> None:
+        actions[:] = self.robust.drive(state._replace(guard=memory.guard), memory.plans)

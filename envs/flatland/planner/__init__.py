@@ -1,0 +1,1 @@
+"""The `planner` player: collision-free plans for all trains, kept up through malfunctions."""

@@ -1,0 +1,84 @@
+"""Who holds each resource when. The gaps between bookings are the safe intervals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.flatland.planner.plan import leaves
+from covey.envs.flatland.state import NOBODY
+from covey.envs.kernels import Array, helper, kernel
+
+BOOKING = np.dtype([("enters", "i4"), ("leaves", "i4"), ("train", "i4"), ("visit", "i4")])
+
+
+class Bookings(NamedTuple):
+    """R resources. Gap i of a resource ends where its booking i begins."""
+
+    slots: Array  # (R, room) of BOOKING, in order of time
+    counts: Array  # (R,)
+
+
+def no_bookings(resources: int, trains: int) -> Bookings:
+    """There is room for every train to pass twice, and only what is used takes up memory."""
+    room = min(2 * trains + 8, max(2**26 // resources, 64))
+    return Bookings(np.empty((resources, room), BOOKING), np.zeros(resources, np.int32))
+
+
+@helper
+def first_after(slots: Array, counts: Array, resource: int, time: int) -> int:
+    """The first booking that begins after `time`, or their count."""
+    first, end = 0, np.int64(counts[resource])
+    while first < end:
+        middle = (first + end) >> 1
+        if slots[resource, middle].enters > time:
+            end = middle
+        else:
+            first = middle + 1
+    return first
+
+
+@helper
+def book(places: Array, runs: Array, visits: Array, bookings: Bookings, number: int) -> bool:
+    """Enter a train's visits. If a resource has no room, some are left out and this is False."""
+    slots, counts = bookings
+    fits = True
+    for index in range(runs[number].length):
+        visit = visits[number, index]
+        resource = places[visit.place].resource
+        at = counts[resource]
+        if at == slots.shape[1]:
+            fits = False
+            continue
+        while at > 0 and slots[resource, at - 1].enters > visit.enters:
+            slots[resource, at] = slots[resource, at - 1]
+            at -= 1
+        slot = slots[resource, at]
+        slot.enters, slot.leaves = visit.enters, leaves(runs, visits, number, index)
+        slot.train, slot.visit = number, index
+        counts[resource] += 1
+    return fits
+
+
+@helper
+def unbook(places: Array, runs: Array, visits: Array, bookings: Bookings, number: int) -> None:
+    slots, counts = bookings
+    for index in range(runs[number].length):
+        resource = places[visits[number, index].place].resource
+        at = first_after(slots, counts, resource, visits[number, index].enters) - 1
+        if at >= 0 and slots[resource, at].train == number and slots[resource, at].visit == index:
+            counts[resource] -= 1
+            for later in range(at, counts[resource]):
+                slots[resource, later] = slots[resource, later + 1]
+
+
+@kernel
+def link_visits(visits: Array, bookings: Bookings) -> None:
+    """Note in each visit the one before it in its cell. That order is all that is executed."""
+    slots, counts = bookings
+    for resource in range(len(counts)):
+        ahead, ahead_visit = NOBODY, 0
+        for at in range(counts[resource]):
+            slot = slots[resource, at]
+            visit = visits[slot.train, slot.visit]
+            visit.ahead, visit.ahead_visit = ahead, ahead_visit
+            ahead, ahead_visit = slot.train, slot.visit

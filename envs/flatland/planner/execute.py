@@ -1,0 +1,185 @@
+"""Following a plan. Each cell sees its trains in the planned order, however late they are.
+
+The planned times satisfy that order, so it has no cycle in which trains wait on one another, other
+than a ring that moves as one. No delay can therefore cause a deadlock.
+"""
+
+import numpy as np
+
+from covey.envs.flatland import routes
+from covey.envs.flatland.level import open_level
+from covey.envs.flatland.planner.bookings import Bookings, book
+from covey.envs.flatland.planner.plan import (
+    NO_STOP,
+    NOT_DEPARTED,
+    Plan,
+    arrival_cost,
+    leaves,
+    may_leave,
+    run_cost,
+)
+from covey.envs.flatland.rail import NOWHERE
+from covey.envs.flatland.state import DONE, MOVING, NOBODY, STOPPED, off_map, on_map
+from covey.envs.kernels import Array, helper, kernel
+
+ON_PLAN, DELAYED, ASTRAY = range(3)
+
+
+@kernel
+def follow(address: int, plan: Plan, trains: Array, time: int) -> int:
+    """Move the cursors to where the trains are, and say how the plan stands."""
+    level, visits, standing = open_level(address), plan.visits, ON_PLAN
+    for number in range(len(plan.runs)):
+        run, train = plan.runs[number], trains[number]
+        departed = not off_map(train.state)
+        if run.cleared and departed and train.place == visits[number, run.cursor + 1].place:
+            run.cursor, run.halted = run.cursor + 1, False
+            if visits[number, run.cursor].stop != NO_STOP:
+                run.leg = visits[number, run.cursor].stop + 1
+        run.cleared = False
+        run.halted |= train.state == STOPPED
+        if train.state == DONE:
+            if run.cursor + 1 < run.length:
+                standing = ASTRAY
+            run.cursor = run.length
+        elif departed != (run.cursor != NOT_DEPARTED) or (
+            departed
+            and (run.cursor >= run.length or train.place != visits[number, run.cursor].place)
+        ):
+            standing = ASTRAY
+        elif train.malfunctions != run.malfunctions and run.arrives:
+            ready = routes.first_departure(level.services[number], train, time)
+            if departed or ready > visits[number, 0].enters:
+                standing = max(standing, DELAYED)
+        run.malfunctions = train.malfunctions
+    return standing
+
+
+@kernel
+def forget(plan: Plan, trains: Array) -> None:
+    """Drop every route. Each train on the map then holds its cell until it is given a new one."""
+    for number in range(len(plan.runs)):
+        run, visit = plan.runs[number], plan.visits[number, 0]
+        run.length = on_map(trains[number].state)
+        run.cursor, run.arrives, run.cleared = run.length - 1, False, False
+        run.malfunctions = trains[number].malfunctions
+        visit.place, visit.stop, visit.ahead = trains[number].place, NO_STOP, NOBODY
+
+
+@kernel
+def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
+    """Work out how soon each train could move on, and arrive."""
+    level, legs = open_level(address), plan.legs
+    for number in range(len(plan.runs)):
+        run, train, service = plan.runs[number], trains[number], level.services[number]
+        if train.state == DONE:
+            run.cost = run.least_cost = 0.0
+            continue
+        cells = np.int64(plan.distances[service.goal, train.place])
+        if off_map(train.state):
+            run.ready = routes.first_departure(service, train, time)
+        else:
+            crossing = -((train.progress - level.terms.unit) // service.max_speed)
+            run.ready, cells = time + train.broken + min(crossing, run.pace), cells - 1
+            stop = plan.visits[number, run.cursor].stop
+            if stop != NO_STOP:
+                run.ready = max(run.ready + (not run.halted), legs[stop].earliest_departure)
+        horizon, due = level.terms.horizon, service.latest_arrival
+        run.soonest = min(run.ready + cells * run.pace, horizon + 1)
+        run.least_cost = arrival_cost(horizon, due, run.soonest)
+
+
+@helper
+def has_passed(runs: Array, number: int, index: int) -> bool:
+    return number == NOBODY or runs[number].cursor > index
+
+
+@kernel
+def retime(plan: Plan, time: int) -> None:
+    """Give every visit to come the earliest time that keeps the order, and the departure time."""
+    runs, visits = plan.runs, plan.visits
+    for number in range(len(runs)):
+        run = runs[number]
+        for index in range(max(run.cursor, 0), run.length):
+            if index or run.cursor != NOT_DEPARTED:
+                visits[number, index].enters = time
+    changed = True
+    while changed:
+        changed = False
+        for number in range(len(runs)):
+            run = runs[number]
+            earliest = run.ready
+            for index in range(run.cursor + 1, run.length):
+                visit = visits[number, index]
+                if not has_passed(runs, visit.ahead, visit.ahead_visit):
+                    earliest = max(earliest, leaves(runs, visits, visit.ahead, visit.ahead_visit))
+                if earliest > visit.enters:
+                    visit.enters, changed = earliest, True
+                earliest = may_leave(plan.legs, visit.stop, visit.enters, run.pace)
+
+
+@kernel
+def rebook(address: int, plan: Plan, trains: Array, bookings: Bookings) -> None:
+    """Cut off the visits that are past, and book the rest, but no departure that cannot arrive."""
+    level, runs, visits = open_level(address), plan.runs, plan.visits
+    for number in range(len(runs)):
+        run, past = runs[number], max(runs[number].cursor, 0)
+        run.length, run.cursor = run.length - past, run.cursor - past
+        for index in range(run.length):
+            visits[number, index] = visits[number, index + past]
+        waits = run.arrives and run.cursor == NOT_DEPARTED
+        if waits and visits[number, run.length - 1].enters > level.terms.horizon:
+            run.length, run.arrives = 0, False
+        if trains[number].state != DONE:
+            book(level.places, runs, visits, bookings, number)
+            run.cost = run_cost(level.terms, plan, number)
+
+
+@kernel
+def dispatch(address: int, plan: Plan, trains: Array, time: int, actions: Array) -> None:
+    """Write the five-way `actions` (N,) of the step after `time`."""
+    level, runs, visits = open_level(address), plan.runs, plan.visits
+    for number in range(len(runs)):
+        run, train = runs[number], trains[number]
+        actions[number] = routes.halt(train)
+        if run.cursor + 1 >= run.length:
+            continue
+        if run.cursor != NOT_DEPARTED:
+            if visits[number, run.cursor].stop != NO_STOP and not run.halted:
+                continue
+            beyond = visits[number, run.cursor + 1].place
+            action = routes.action_into(level.moves, train.place, beyond)
+            # A train that has departed at speed 0 can pull away round a curve only from a halt.
+            if train.state != MOVING or train.speed:
+                actions[number] = action
+        elif time + 1 >= visits[number, 0].enters:
+            goal = level.services[number].goal
+            actions[number] = routes.ranked_moves(level.moves, level.distances, goal, train.place)[
+                0
+            ]
+    wanted = routes.wanted_places(level, trains, time + 1, actions)
+    for number in range(len(runs)):
+        run = runs[number]
+        stop = visits[number, run.cursor].stop if 0 <= run.cursor < run.length else NO_STOP
+        early = stop != NO_STOP and time + 1 < plan.legs[stop].earliest_departure
+        run.cleared = wanted[number] != NOWHERE and not early
+    keep_order(runs, visits)
+    for number in range(len(runs)):
+        if wanted[number] != NOWHERE and not runs[number].cleared:
+            actions[number] = routes.halt(trains[number])
+
+
+@helper
+def keep_order(runs: Array, visits: Array) -> None:
+    """Leave a train cleared only if the one ahead of it has left the cell, or is leaving it."""
+    changed = True
+    while changed:
+        changed = False
+        for number in range(len(runs)):
+            if not runs[number].cleared:
+                continue
+            visit = visits[number, runs[number].cursor + 1]
+            if not has_passed(runs, visit.ahead, visit.ahead_visit):
+                ahead = runs[visit.ahead]
+                if ahead.cursor < visit.ahead_visit or not ahead.cleared:
+                    runs[number].cleared, changed = False, True

@@ -1,0 +1,137 @@
+"""The planner as a bot: when it searches, and for how long."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from covey.envs.bots import Bot
+from covey.envs.flatland.level import Level
+from covey.envs.flatland.planner import execute
+from covey.envs.flatland.planner.bookings import link_visits, no_bookings
+from covey.envs.flatland.planner.improve import NEGLIGIBLE, improve, plan_in_order
+from covey.envs.flatland.planner.plan import NOT_DEPARTED, empty_plan
+from covey.envs.flatland.planner.search import new_scratch
+from covey.envs.flatland.state import DONE, State
+from covey.envs.kernels import Array
+from covey.envs.options import Options, validate
+
+ITERATIONS_A_TRAIN, REPAIRS_A_TRAIN = 250, 40
+# Temperatures are in steps of lateness. A repair starts cooler, from a plan that was good.
+HOT, WARM, COLD = 10.0, 3.0, 0.2
+ITERATIONS_AT_ONCE = 50  # between looks at the clock, and changes of temperature
+
+
+class PlannerSettings(Options):
+    """With seconds and no iterations, a search runs until its time is up."""
+
+    iterations: int | None = Field(None, ge=0)
+    repair_iterations: int | None = Field(None, ge=0)
+    seconds: float | None = Field(None, gt=0)
+    repair_seconds: float | None = Field(None, gt=0)
+
+
+class Budget(NamedTuple):
+    """For one search, which ends at whichever limit comes first."""
+
+    iterations: float
+    seconds: float
+    temperature: float
+
+
+class Dispatcher:
+    """One episode's plan, from the first search to the last repair."""
+
+    def __init__(
+        self, level: Level, settings: PlannerSettings, seed: int, priorities: Array | None = None
+    ) -> None:
+        """Trains are first planned by their `priorities` (N,), or else by soonest arrival."""
+        level.timetable.require_instant_stops("the planner")
+        self.settings, self.priorities = settings, priorities
+        self.timetable = level.timetable
+        self.plan = empty_plan(level)
+        self.rng = np.array([seed], np.uint64)
+        self.started = False
+
+    def act(self, level: Level, trains: Array, now: int, actions: Array) -> None:
+        self.update(level, trains, now)
+        execute.dispatch(level.address, self.plan, trains, now, actions)
+
+    def update(self, level: Level, trains: Array, now: int) -> None:
+        """Plan at first, and again after a malfunction or when a train has left its route."""
+        standing = execute.ASTRAY
+        if self.started:
+            standing = execute.follow(level.address, self.plan, trains, now)
+        if standing == execute.ASTRAY:
+            execute.forget(self.plan, trains)
+        if standing != execute.ON_PLAN:
+            self._replan(level, trains, now)
+        self.started = True
+
+    def _budget(self, live: int) -> Budget:
+        settings = self.settings
+        if self.started:
+            iterations, seconds = settings.repair_iterations, settings.repair_seconds
+            usual, temperature = REPAIRS_A_TRAIN * live, WARM
+        else:
+            iterations, seconds = settings.iterations, settings.seconds
+            usual, temperature = ITERATIONS_A_TRAIN * live, HOT
+        if iterations is None:
+            return Budget(usual if seconds is None else math.inf, seconds or math.inf, temperature)
+        return Budget(iterations, seconds or math.inf, temperature)
+
+    def _replan(self, level: Level, trains: Array, now: int) -> None:
+        began, plan, address = time.perf_counter(), self.plan, level.address
+        runs, live = plan.runs, np.flatnonzero(trains["state"][: level.trains] != DONE)
+        bookings = no_bookings(2 * level.rail.cells, level.trains)
+        scratch, budget = new_scratch(len(level.rail.places)), self._budget(len(live))
+        execute.take_stock(address, plan, trains, now)
+        execute.retime(plan, now)
+        execute.rebook(address, plan, trains, bookings)
+        ranks = runs["soonest"] if self.priorities is None else -self.priorities
+        order = live[np.lexsort((ranks[live], runs["cursor"][live] == NOT_DEPARTED))]
+        plan_in_order(address, plan, bookings, scratch, order)
+        link_visits(plan.visits, bookings)
+        first, floor, done = (runs.copy(), plan.visits.copy()), runs["least_cost"].sum(), 0
+        while done < budget.iterations and runs["cost"].sum() > floor + NEGLIGIBLE:
+            spent = max(done / budget.iterations, (time.perf_counter() - began) / budget.seconds)
+            if spent >= 1:
+                break
+            temperature = budget.temperature * (COLD / budget.temperature) ** spent
+            count = int(min(ITERATIONS_AT_ONCE, budget.iterations - done))
+            improve(address, plan, bookings, scratch, live, self.rng, count, temperature)
+            done += count
+        link_visits(plan.visits, bookings)
+        if runs["cost"].sum() > first[0]["cost"].sum():  # annealing may end above its start
+            runs[:], plan.visits[:] = first
+
+
+class Planner(Bot):
+    """Plans all trains together. Its memory is a Dispatcher for each world."""
+
+    settings = PlannerSettings()
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Planner":
+        changed = Planner(self.game, self.agents.tolist())
+        changed.settings = validate(PlannerSettings, settings, "planner setting")
+        return changed
+
+    def allocate(self, worlds: int) -> Array:
+        return np.full(worlds, None, object)
+
+    def reset(self, memory: Array, state: State, rows: Array, seeds: Array) -> None:
+        for row, seed in zip(rows, seeds.tolist(), strict=True):
+            memory[row] = Dispatcher(state.levels[row], self.settings, seed)
+
+    def act(self, memory: Array, state: State, actions: Array) -> None:
+        chosen = np.zeros(state.trains.shape, np.int64)
+        for world in np.flatnonzero(~self.game.over(state)):
+            level, dispatcher = state.levels[world], memory[world]
+            if dispatcher is None or dispatcher.timetable is not level.timetable:
+                seed = int(dispatcher.rng[0]) if dispatcher else 0  # a new or restored level
+                dispatcher = memory[world] = Dispatcher(level, self.settings, seed)
+            dispatcher.act(level, state.trains[world], int(state.time[world]), chosen[world])
+        actions[:, self.agents, 0] = chosen[:, self.agents]

@@ -1,0 +1,33 @@
+"""The planner as a call: a level's plan before any malfunction."""
+
+from typing import Any, NamedTuple
+
+from covey.envs.flatland.game import Flatland
+from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
+from covey.envs.flatland.sources import load_level
+from covey.envs.options import check_seed, validate
+
+
+class Schedule(NamedTuple):
+    #: For each train with a plan, the (step, row, column, heading) of every cell that it enters.
+    routes: dict[str, list[tuple[int, ...]]]
+    #: The trains for which no way to arrive in time was found. They stay off the map.
+    unplanned: list[str]
+
+
+def plan_level(source: Any, seed: int = 0, **settings: Any) -> Schedule:
+    """`source` is what `load_level` takes, and `settings` are those of the `planner` player."""
+    budget, level = validate(PlannerSettings, settings, "planner setting"), load_level(source)
+    game = Flatland(FlatlandOptions(level=level, malfunctions="none", observation="none"))
+    state, dispatcher = game.allocate(1), Dispatcher(level, budget, check_seed(seed))
+    game.reset(state, [0], [0])
+    dispatcher.update(level, state.trains[0], 0)
+    routes = {
+        agent: [(int(v["enters"]), *level.rail.coordinates(v["place"])) for v in own[:length]]
+        for agent, length, own in zip(
+            game.agents, dispatcher.plan.runs["length"], dispatcher.plan.visits, strict=True
+        )
+        if length
+    }
+    return Schedule(routes, [agent for agent in game.agents if agent not in routes])

@@ -1,0 +1,186 @@
+"""Safe-interval path planning (Phillips and Likhachev, 2011): one train among the others' bookings.
+
+A node is a place, a gap between bookings there and the leg that the train is on, reached as early
+as can be. A* orders the nodes by the arrival that they would give on empty track.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.envs.flatland.planner.bookings import Bookings, first_after
+from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, may_leave
+from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
+from covey.envs.flatland.state import NOBODY
+from covey.envs.kernels import Array, helper
+
+NODE = np.dtype(
+    [
+        ("place", "i4"),
+        ("enters", "i4"),
+        ("gap", "i4"),
+        ("leg", "i4"),  # once it has left
+        ("stop", "i4"),
+        ("parent", "i4"),
+        ("sibling", "i4"),  # the previous node of this place
+        ("beaten", "i4"),  # whether a later node got here sooner
+    ]
+)
+NO_NODE = -1
+ROOT = 0
+
+# A heap key is the arrival, then the cells left, then the node.
+NODE_BITS, CELL_BITS = 19, 18
+MAX_NODES = 1 << NODE_BITS
+
+
+class Scratch(NamedTuple):
+    nodes: Array  # (MAX_NODES,) of NODE
+    heap: Array  # (MAX_NODES,)
+    newest: Array  # (P,): each place's latest node; all NO_NODE between searches
+
+
+def new_scratch(places: int) -> Scratch:
+    newest = np.full(places, NO_NODE, np.int32)
+    return Scratch(np.empty(MAX_NODES, NODE), np.empty(MAX_NODES, np.int64), newest)
+
+
+@helper
+def push(heap: Array, size: int, key: int) -> None:
+    while size > 0 and heap[(size - 1) >> 1] > key:
+        heap[size] = heap[(size - 1) >> 1]
+        size = (size - 1) >> 1
+    heap[size] = key
+
+
+@helper
+def pop(heap: Array, size: int) -> int:
+    """The least key. `size` is the heap's without it."""
+    least, key, at, child = heap[0], heap[size], 0, 1
+    while child < size:
+        child += child + 1 < size and heap[child + 1] < heap[child]
+        if heap[child] >= key:
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = key
+    return least
+
+
+@helper
+def is_sooner(nodes: Array, node: int, gap: int, leg: int, enters: int) -> bool:
+    """Whether `enters` beats all that `node` and its siblings have for this gap and leg."""
+    while node != NO_NODE and (nodes[node].gap != gap or nodes[node].leg != leg):
+        node = nodes[node].sibling
+    sooner = node == NO_NODE or enters < nodes[node].enters
+    if sooner and node != NO_NODE:
+        nodes[node].beaten = True
+    return sooner
+
+
+@helper
+def search(
+    places: Array,
+    moves: Array,
+    plan: Plan,
+    bookings: Bookings,
+    scratch: Scratch,
+    number: int,
+    first_leg: int,
+    deadline: int,
+) -> int:
+    """The node of a train's earliest arrival, or NO_NODE if there is none by `deadline`.
+
+    The train must have no bookings. Its first visit says where it is or starts.
+    """
+    legs, distances, run, start = (
+        plan.legs,
+        plan.distances,
+        plan.runs[number],
+        plan.visits[number, 0],
+    )
+    slots, counts = bookings
+    nodes, heap, newest = scratch
+    pace, last_leg, target = run.pace, run.last_leg, legs[run.last_leg].goal
+    root = nodes[ROOT]
+    root.place, root.enters, root.stop = start.place, start.enters, start.stop
+    root.gap, root.leg, root.parent, root.beaten = 0, first_leg, NO_NODE, False
+    heap[0], size, count, found = ROOT, 1, 1, NO_NODE
+    while size:
+        size -= 1
+        current = pop(heap, size) & (MAX_NODES - 1)
+        node = nodes[current]
+        if node.beaten:
+            continue
+        if current != ROOT and distances[target, node.place] == 0:
+            found = current
+            break
+        departs = current == ROOT and run.cursor == NOT_DEPARTED
+        earliest = run.ready if current == ROOT else may_leave(legs, node.stop, node.enters, pace)
+        here, latest, successor = places[node.place].resource, FOREVER, NOBODY
+        if not departs and node.gap < counts[here]:
+            latest, successor = slots[here, node.gap].enters, slots[here, node.gap].train
+        for action in range(LEFT, RIGHT + 1):
+            beyond = node.place if departs else moves[node.place, action]
+            repeated = action != FORWARD and (departs or beyond == moves[node.place, FORWARD])
+            if beyond == NOWHERE or repeated:
+                continue
+            leg, stop = np.int64(node.leg), NO_STOP
+            if leg < last_leg and distances[legs[leg].goal, beyond] == 0:
+                leg, stop = leg + 1, leg
+            cells, arrives = distances[legs[leg].goal, beyond], distances[target, beyond] == 0
+            if cells == UNREACHABLE or (arrives and leg < last_leg):
+                continue
+            cells += legs[leg].onward
+            there = places[beyond].resource
+            for gap in range(first_after(slots, counts, there, earliest), counts[there] + 1):
+                opens = slots[there, gap - 1].leaves if gap else 0
+                closes = slots[there, gap].enters if gap < counts[there] else FOREVER
+                enters = max(earliest, opens)
+                arrival = enters + cells * pace
+                if enters > latest or arrival > deadline or count == MAX_NODES:
+                    break
+                if (enters + 1 if arrives else may_leave(legs, stop, enters, pace)) > closes:
+                    continue
+                if opens == latest and slots[there, gap - 1].train == successor:
+                    continue  # the two would swap cells
+                if not is_sooner(nodes, newest[beyond], gap, leg, enters):
+                    continue
+                new = nodes[count]
+                new.place, new.enters, new.gap, new.leg, new.stop = beyond, enters, gap, leg, stop
+                new.parent, new.sibling, new.beaten = current, newest[beyond], False
+                key = arrival << CELL_BITS | min(cells, (1 << CELL_BITS) - 1)
+                push(heap, size, key << NODE_BITS | count)
+                newest[beyond], count, size = count, count + 1, size + 1
+    for index in range(1, count):
+        newest[nodes[index].place] = NO_NODE
+    return found
+
+
+@helper
+def adopt_route(
+    places: Array, plan: Plan, bookings: Bookings, nodes: Array, number: int, last: int
+) -> bool:
+    """Make the route to node `last` a train's visits, if there is room for them.
+
+    A train that has yet to depart does its waiting as early on as the gaps allow, so best of all
+    off the map, where it is in nobody's way.
+    """
+    run, visits, slots = plan.runs[number], plan.visits, bookings.slots
+    end = ROOT if run.cursor == NOT_DEPARTED else NO_NODE
+    length, current = 0, last
+    while current != end:
+        length, current = length + 1, nodes[current].parent
+    if length > visits.shape[1]:
+        return False
+    run.length, run.arrives, current = length, True, last
+    lingers = run.cursor == NOT_DEPARTED and run.leg == run.last_leg
+    for index in range(length - 1, -1, -1):
+        node, visit = nodes[current], visits[number, index]
+        visit.place, visit.enters, visit.stop = node.place, node.enters, node.stop
+        current = node.parent
+        if lingers and index + 1 < length:
+            visit.enters = visits[number, index + 1].enters - run.pace
+            behind = places[nodes[current].place].resource
+            if index and nodes[current].gap < bookings.counts[behind]:
+                visit.enters = min(visit.enters, slots[behind, nodes[current].gap].enters)
+    return True
