@@ -4,17 +4,36 @@ import ast
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 import yaml
 
 from covey.envs.options import brief
 
+if TYPE_CHECKING:
+    from covey.evaluation.entries import Entrant
+
+MEMORY_MB = 4096
+_DAY = 86_400
+
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An environment option.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Python = Annotated[
+    str | None, typer.Option(help="The interpreter for code: a path, or 'kaggle' for old bots.")
+]
+Sandbox = Annotated[
+    bool, typer.Option("--sandbox", help="Hide the network and your files from code.")
+]
+TurnSeconds = Annotated[
+    float | None, typer.Option(min=0, max=_DAY, help="Code's time for a turn. Default: 3.")
+]
+OverageSeconds = Annotated[
+    float | None, typer.Option(min=0, max=_DAY, help="Its reserve for a game. Default: 60.")
+]
+MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="Code's memory.")]
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 _NUMBERS = re.compile(r"[-+.\d][-+.\d_eE, ]*")
@@ -55,3 +74,12 @@ def split_player(text: str) -> tuple[str, dict[str, Any]]:
     if not at or "=" not in settings or Path(text).exists():
         return text, {}
     return source, parse_pairs(settings.split(","), "the player setting")
+
+
+def entrant(text: str, python: str | None) -> "Entrant":
+    from covey.evaluation.entries import Entrant
+    from covey.evaluation.submissions.interpreters import portable_name
+
+    source, settings = split_player(text)
+    own = settings.pop("python", python)
+    return Entrant(text, source, settings, portable_name(own and str(own), Path.cwd()))

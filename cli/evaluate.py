@@ -1,45 +1,124 @@
-"""`covey evaluate`."""
+"""`covey evaluate` and `covey kaggle-python`."""
 
+import contextlib
 import json
 import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich import progress
+from rich.console import Console
 
-from covey.cli.arguments import AsJson, Settings, parse_pairs, split_player
-from covey.cli.printing import print_results, printable
+from covey.cli import arguments
+from covey.cli.printing import print_rows, printable
 from covey.cli.quiet import quiet_ray
 
 
 def evaluate(
     env: str,
     players: Annotated[
-        list[str], typer.Argument(help="Built-in names, exports or checkpoints (PATH@KEY=VALUE).")
+        list[str],
+        typer.Argument(
+            help="Built-in names, exports, checkpoints, .py files, submissions, folders of these, "
+            "or YAML lists. Settings follow as PLAYER@KEY=VALUE."
+        ),
     ],
-    games: Annotated[int, typer.Option(help="Episodes for each player.")] = 1000,
+    games: Annotated[
+        int | None, typer.Option(help="For each player. Default: 200, or 20 if one is code.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="All players get the same episodes.")] = 0,
-    settings: Settings = None,
-    out: Annotated[Path | None, typer.Option(help="A folder for the results and GIFs.")] = None,
+    settings: arguments.Settings = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the games and the report.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Play what --out still lacks.")] = False,
+    challenger: Annotated[
+        bool, typer.Option("--challenger", help="The first player meets the others in every game.")
+    ] = False,
+    levels: Annotated[Path | None, typer.Option(help="Flatland: a folder of levels.")] = None,
     worst_case: Annotated[
         bool, typer.Option("--worst-case", help="Pursuit: also against the worst walk.")
     ] = False,
-    as_json: AsJson = False,
+    python: arguments.Python = None,
+    sandbox: arguments.Sandbox = False,
+    turn_seconds: arguments.TurnSeconds = None,
+    overage_seconds: arguments.OverageSeconds = None,
+    memory_mb: arguments.MemoryMb = arguments.MEMORY_MB,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Games at once. Default: one for each CPU.")
+    ] = None,
+    address: Annotated[str | None, typer.Option(help="A Ray cluster to play on.")] = None,
+    as_json: arguments.AsJson = False,
 ) -> None:
-    """Score each player, with a 95% interval."""
-    from covey.evaluation import scoring
-
+    """Score and rank players, with 95% intervals."""
     # Threads gain little on networks this small, and on a busy machine they spin and lose much.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    from covey.evaluation import scoring
+    from covey.evaluation.submissions.process import Limits
+    from covey.evaluation.workers import Workers
 
-    entrants = [scoring.Entrant(player, *split_player(player)) for player in players]
-    with quiet_ray():
+    def start() -> None:
+        from covey.training import start_ray
+
+        # Ray would lower its workers' priority, and with it that of players who are on the clock.
+        os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+        start_ray(address=address, log_to_driver=False)
+
+    here = workers == 1 and not address
+    with quiet_ray(), _progress_bar() as advance:
         results = scoring.evaluate(
-            env, parse_pairs(settings), entrants, games, seed, out, worst_case
+            env,
+            arguments.parse_pairs(settings),
+            [arguments.entrant(player, python) for player in players],
+            games,
+            seed,
+            out,
+            worst_case,
+            levels=levels,
+            resume=resume,
+            challenger=challenger,
+            limits=Limits(turn_seconds, overage_seconds, memory_mb, sandbox),
+            workers=Workers(None if here else start, workers, bool(address or workers)),
+            progress=advance,
         )
     if as_json:
         print(json.dumps(results))
-        return
-    print_results(results)
+    else:
+        _print_results(results, out)
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    console = Console(stderr=True)
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    hidden = not console.is_terminal
+    with progress.Progress("Games", *columns, console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _print_results(results: dict[str, Any], out: Path | None) -> None:
+    from covey.evaluation.report import tables
+
+    print_rows(tables.heading(results), tables.leaderboard(results).rows)
+    for table in (tables.by_test(results), tables.timings(results), tables.forfeits(results)):
+        print_rows(*table)
+    for note in tables.notes(results):
+        print(printable(note))
     if out is not None:
-        print(f"Results and GIFs: {printable(out)}")
+        print(f"Report: {printable(out / 'report.html')}")
+    elif any(player["failures"] for player in results["players"]):
+        print("To keep the players' logs, add --out DIR.")
+
+
+def kaggle_python(
+    base: Annotated[
+        str | None, typer.Option(help="A Python 3.8 to 3.11 to build it from. Default: covey's.")
+    ] = None,
+) -> None:
+    """Build, once, the old Python packages that Kaggle's Halite bots need (`--python kaggle`)."""
+    from covey.evaluation.submissions.interpreters import build_kaggle_python
+
+    with Console(stderr=True).status("Installing numpy 1.23.5, scipy and kaggle-environments"):
+        python = build_kaggle_python(base)
+    print(printable(python))

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from covey.cli.envs import envs
-from covey.cli.evaluate import evaluate
+from covey.cli.evaluate import evaluate, kaggle_python
 from covey.cli.printing import printable
 from covey.cli.replay import replay
 from covey.cli.solve import solve
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fast, exact multi-agent games and tree search for Ray RLlib.",
 )
-for command in (envs, train, evaluate, solve, replay, export):
+for command in (envs, train, evaluate, solve, replay, export, kaggle_python):
     app.command()(command)
 
 

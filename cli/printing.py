@@ -24,24 +24,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     console.print(table)
 
 
-def print_results(results: Mapping[str, Any]) -> None:
-    entries = [(entry["name"], entry) for entry in results["players"]]
-    entries += [(f"{entry['name']} (baseline)", entry) for entry in results["baselines"]]
-    columns = [_cells(results["measure"], name, entry) for name, entry in entries]
-    options = "".join(f", {name}={value}" for name, value in results["options"].items())
-    title = f"{results['env']}{options}: {entries[0][1]['games']:,} games, seed {results['seed']}"
-    print_table(title, list(columns[0]), [list(cells.values()) for cells in columns])
+def print_rows(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    """One of the report's tables, unless it is empty."""
+    from covey.evaluation.report.tables import shown
 
-
-def _cells(measure: str, name: str, entry: Mapping[str, Any]) -> dict[str, str]:
-    bounds = entry["interval"]
-    cells = {
-        "player": name,
-        measure: f"{entry['score']:.3f}",
-        "95% interval": f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else "",
-    }
-    if "worst_case" in entry:
-        cells |= {"worst case": f"{entry['worst_case']:.3f}", "found by": entry["method"]}
-    for metric in entry["metrics"]:
-        cells.setdefault(metric.replace("_", " "), f"{entry[metric]:.3f}")
-    return cells | {"ms a move": f"{entry['seconds_per_move'] * 1000:.3f}"}
+    if rows:
+        print_table(title, list(rows[0]), [list(map(shown, row.values())) for row in rows])

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from covey.cli.arguments import AsJson
-from covey.cli.printing import printable
+from covey.cli import arguments
+from covey.cli.printing import print_rows, printable
+from covey.cli.quiet import quiet_ray
 
 
 def replay(
@@ -18,12 +19,32 @@ def replay(
     verify: Annotated[
         bool, typer.Option("--verify", help="Exit with 1 unless every step matches the record.")
     ] = False,
-    as_json: AsJson = False,
+    losses: Annotated[
+        bool, typer.Option("--losses", help="Halite: say why each ship was lost.")
+    ] = False,
+    player: Annotated[
+        str | None, typer.Option(help="Halite: which losses would this player have changed?")
+    ] = None,
+    seat: Annotated[
+        str | None, typer.Option(help="The team or number whose place it takes. Default: each.")
+    ] = None,
+    python: arguments.Python = None,
+    sandbox: arguments.Sandbox = False,
+    html: Annotated[Path | None, typer.Option(help="Write a page with a viewer.")] = None,
+    as_json: arguments.AsJson = False,
 ) -> None:
     """Play recorded episodes again, and say how they went."""
     from covey.evaluation import replays
+    from covey.evaluation.report import tables
+    from covey.evaluation.submissions.process import Limits
 
-    results = replays.replay(files)
+    if seat is not None and player is None:
+        raise ValueError("--seat says where --player sits; give both")
+    guesser = None
+    if player is not None:
+        guesser = replays.Guesser(arguments.entrant(player, python), seat, Limits(sandbox=sandbox))
+    with quiet_ray():
+        results = replays.replay(files, losses, guesser, html)
     if as_json:
         print(json.dumps(results))
     for episode in () if as_json else results["episodes"]:
@@ -32,6 +53,11 @@ def replay(
             print(f"  {kind} differ, first at {printable(first)}")
         if verify and not episode["differences"]:
             print("  verified: every step matches the record")
+        print_rows(*tables.losses("Ships", episode.get("players", [])))
+        if guesser:
+            print_rows(*tables.second_guesses(episode["second_guesses"], episode["names"]))
+    if html and not as_json:
+        print(f"Viewer: {printable(html)}")
     if verify and not results["verified"]:
         raise typer.Exit(1)
 

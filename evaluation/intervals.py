@@ -6,9 +6,9 @@ from scipy import stats
 from covey.envs.kernels import Array
 
 
-def interval(scores: Array) -> tuple[float, float] | None:
+def interval(scores: Array, binary: bool = True) -> tuple[float, float] | None:
     """Wilson's for wins and losses, which holds near 0 and 1, and Student's otherwise."""
-    if np.isin(scores, (0, 1)).all():
+    if binary and np.isin(scores, (0, 1)).all():
         low, high = stats.binomtest(int(scores.sum()), len(scores)).proportion_ci(method="wilson")
         return float(low), float(high)
     if len(scores) < 2:

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -14,6 +15,7 @@ os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["TUNE_DISABLE_AUTO_INIT"] = "1"
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (or other tests would starve Ray's workers)
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
@@ -56,3 +58,18 @@ def toy(monkeypatch):
 
     monkeypatch.setitem(GAMES, ID, ENTRY)
     return ID
+
+
+@pytest.fixture
+def call(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, and returns its status, output and errors."""
+    from covey.cli.main import main
+
+    def call_(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["covey", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return call_

@@ -9,21 +9,6 @@ from playing import covey
 
 from covey.cli.arguments import parse_value, split_player
 from covey.cli.experiments import shipped
-from covey.cli.main import main
-
-
-@pytest.fixture
-def call(monkeypatch, capsys, tmp_path):
-    """Runs a command in this process, and returns its status, output and errors."""
-
-    def call_(*arguments):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["covey", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return call_
 
 
 def test_values_as_typed():

@@ -1,0 +1,173 @@
+"""The files of a finished evaluation. They are made from its store, and can be made again."""
+
+import copy
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from covey.envs.files import replacing, write_json
+from covey.envs.kernels import Array
+from covey.evaluation.report import tables
+from covey.evaluation.report.episodes import Episode, episode_type
+from covey.evaluation.report.gifs import Gif
+from covey.evaluation.report.page import Page
+from covey.evaluation.store import Result, Store
+from covey.evaluation.tournament import ALONE, Tournament
+from covey.evaluation.venues import game_at
+
+PAGE = "report.html"
+#: For each player: games played back for curves, losses and replay files, and games in the viewer.
+STUDIED, SHOWN = 20, 3
+_MOST_GIFS, _POINTS = 8, 200
+
+
+def write_report(out: Path, tournament: Tournament, store: Store, results: dict[str, Any]) -> None:
+    """Adds to `results` what playing the recorded games back shows."""
+    games, names = store.results(), tables.labels(results)
+    names += [entry.name for entry in tournament.entries[tournament.players :]]
+    rows = dict(enumerate(results["players"] + results["baselines"]))
+    page = Page(tables.heading(results))
+    page.notes = tables.notes(results)
+    page.charts.append(_running_means(games, names, results["measure"]))
+
+    curves: dict[int, list[Array]] = defaultdict(list)
+    accounts: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    gifs: dict[int, Gif] = defaultdict(Gif)
+    seen: Counter[int] = Counter()
+    for result, episode in _episodes(tournament, store, games, names):
+        for entry, curve in zip(result.seating, episode.curves(), strict=True):
+            curves[entry].append(curve)
+        for entry, account in zip(result.seating, episode.losses(), strict=False):
+            accounts[entry].append({k: v for k, v in account.items() if k != "curves"})
+        episode.save(out / "replays" / f"game-{result.number}")
+        own = [entry for entry in result.seating if entry < tournament.players]
+        if any(seen[entry] < SHOWN for entry in own) and page.has_room():
+            page.add_scene(_caption(tournament, result, names), episode.scene())
+            seen.update(own)
+        starring = own[0] if tournament.form == ALONE and own else 0
+        if own and starring < _MOST_GIFS and not gifs[starring].is_enough:
+            gifs[starring].add(episode.game, episode.states)
+        measure = episode.measure
+    page.charts.append(_mean_curves(curves, names, measure))
+
+    for entry, gif in gifs.items():
+        rows[entry]["gif"] = f"{_file_name(entry, names)}.gif"
+        gif.write(out / rows[entry]["gif"])
+    for entry, own_accounts in accounts.items():
+        rows[entry]["losses"] = _mean_account(own_accounts)
+    lost = [rows[entry]["losses"] | {"name": names[entry]} for entry in sorted(accounts)]
+    for number, seat, text in store.logs():
+        name = f"{_file_name(games[number].seating[seat], names)}-game-{number}.log"
+        with replacing(out / "logs" / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+    page.logs = [
+        (f"{names[entry]}, game {forfeit['game']}", forfeit["log"])
+        for entry, row in rows.items()
+        for forfeit in row["forfeits"]
+        if forfeit["log"]
+    ]
+    made = {
+        "leaderboard": tables.leaderboard(results),
+        "tests": tables.by_test(results),
+        "head_to_head": tables.head_to_head(results),
+        "losses": tables.losses(f"Ships a game, in up to {STUDIED} games of each player", lost),
+        "timings": tables.timings(results),
+    }
+    page.tables = [*made.values(), tables.forfeits(results)]
+    for name, table in made.items():
+        if table.rows:
+            tables.write_csv(out / f"{name}.csv", table.rows)
+    tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
+    page.write(out / PAGE)
+    write_json(out / "results.json", results)
+
+
+def _episodes(
+    tournament: Tournament, store: Store, games: list[Result], names: list[str]
+) -> Iterator[tuple[Result, Episode]]:
+    recorded, seeds = store.recorded(), tournament.seeds()
+    studied: Counter[int] = Counter()
+    # Spread over the levels, or a folder's curves would be those of its first test.
+    stride = -(-len(tournament.venues) // STUDIED)
+    for result in games:
+        wanted = result.number in recorded and result.venue % stride == 0
+        if wanted and any(studied[entry] < STUDIED for entry in result.seating):
+            studied.update(set(result.seating))
+            game = game_at(tournament.venues[result.venue])
+            game = copy.deepcopy(game) if game.experience else game
+            seed, record = int(seeds[result.round, result.venue]), store.record(result.number)
+            players = [names[entry] for entry in result.seating]
+            yield result, episode_type(game)(game, seed, record, result.teams, players)
+
+
+def _caption(tournament: Tournament, result: Result, names: list[str]) -> str:
+    seats = zip(result.seating, result.scores, result.forfeits, strict=True)
+    scores = (f"{names[e]} {'forfeits' if lost else tables.shown(s)}" for e, s, lost in seats)
+    level = tournament.venues[result.venue].level
+    return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}"
+
+
+def _file_name(entry: int, names: list[str]) -> str:
+    label = re.sub(r"[^\w.-]+", "_", Path(names[entry]).name)[:50]
+    return f"{entry + 1}-{label}"
+
+
+def _chart(title: str, x: str, first: int, lines: dict[str, Array]) -> dict[str, Any]:
+    length = max(map(len, lines.values()))
+    at = np.linspace(0, length - 1, min(length, _POINTS)).round().astype(int)
+    points = [line[at[at < len(line)]].tolist() for line in lines.values()]
+    return {"title": title, "x": x, "steps": (at + first).tolist(), "names": [*lines], "lines": points}
+
+
+def _running_means(games: list[Result], names: list[str], measure: str) -> dict[str, Any]:
+    scores: dict[int, dict[int, float]] = defaultdict(dict)
+    for result in games:
+        for entry, score in zip(result.seating, result.scores, strict=True):
+            scores[entry][result.number] = score
+    lines = {
+        names[entry]: np.cumsum(list(own.values())) / np.arange(1, len(own) + 1)
+        for entry, own in sorted(scores.items())
+    }
+    return _chart(f"Mean {measure} so far", "games", 1, lines)
+
+
+def _mean_curves(curves: dict[int, list[Array]], names: list[str], measure: str) -> dict[str, Any]:
+    """A game that ends early keeps its last value."""
+    length = max(len(curve) for own in curves.values() for curve in own)
+    lines = {
+        names[entry]: np.mean([np.pad(c, (0, length - len(c)), "edge") for c in own], axis=0)
+        for entry, own in sorted(curves.items())
+    }
+    return _chart(f"Mean {measure} within a game, of the recorded ones", "step", 0, lines)
+
+
+def _mean_account(accounts: list[dict[str, Any]]) -> dict[str, Any]:
+    def means(parts: list[dict[str, Any]]) -> dict[str, float]:
+        keys = [key for key, value in parts[0].items() if isinstance(value, int | float)]
+        return {key: float(np.mean([part[key] for part in parts])) for key in keys}
+
+    causes = means([account["causes"] for account in accounts])
+    return {"games": len(accounts), **means(accounts), "causes": causes}
+
+
+def _game_rows(
+    tournament: Tournament, games: list[Result], names: list[str]
+) -> Iterator[dict[str, Any]]:
+    seeds = tournament.seeds()
+    for result in games:
+        level = tournament.venues[result.venue].level
+        for seat, entry in enumerate(result.seating):
+            yield {
+                "game": result.number,
+                "seed": int(seeds[result.round, result.venue]),
+                **({"level": level} if level else {}),
+                "seat": result.teams[seat],
+                "player": names[entry],
+                "score": result.scores[seat],
+                "forfeit": result.forfeits[seat],
+                **(result.metrics if tournament.form == ALONE else {}),
+            }

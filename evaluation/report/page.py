@@ -1,0 +1,66 @@
+"""One HTML file that needs no network: tables, charts and the replay viewer."""
+
+import base64
+import gzip
+import hashlib
+import json
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from covey.envs.files import MEGABYTE, replacing
+from covey.evaluation.report.scenes import Scene
+from covey.evaluation.report.tables import Table, shown
+
+MAX_SCENE_BYTES = 40 * MEGABYTE
+_FULL = "The viewer leaves out the later games, to keep this file small."
+_SCRIPTS = ("charts.js", "viewer.js")
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.notes: list[str] = []
+        #: Each has a `title`, an `x` label, `steps`, and for each of `names` one of `lines`.
+        self.charts: list[dict[str, Any]] = []
+        #: The first leads the page, and the rest follow the viewer.
+        self.tables: list[Table] = []
+        self.logs: list[tuple[str, str]] = []
+        self._scenes: list[tuple[str, str]] = []
+
+    def has_room(self) -> bool:
+        """For another scene. If not, the page says that some are left out."""
+        room = sum(len(data) for _, data in self._scenes) < MAX_SCENE_BYTES
+        if not room and _FULL not in self.notes:
+            self.notes.append(_FULL)
+        return room
+
+    def add_scene(self, title: str, scene: Scene) -> None:
+        self._scenes.append((title, _packed(scene)))
+
+    def write(self, path: Path) -> None:
+        files = resources.files(__package__)
+        script = "\n".join(files.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
+        template = jinja2.Template(
+            files.joinpath("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
+        )
+        html = template.render(
+            page=self,
+            tables=[table for table in self.tables if table.rows],
+            scenes=self._scenes,
+            charts=_packed(self.charts),
+            shown=shown,
+            style=files.joinpath("page.css").read_text("utf-8"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+        with replacing(path) as draft:
+            draft.write_text(html, encoding="utf-8", errors="replace")
+
+
+def _packed(content: Any) -> str:
+    """Small, and with no character that means anything to HTML."""
+    data = json.dumps(content, separators=(",", ":")).encode()
+    return base64.b64encode(gzip.compress(data, 5, mtime=0)).decode()

@@ -1,0 +1,183 @@
+"""The results as tables, which the terminal, the page and the CSV files all show."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from covey.envs.files import replacing
+from covey.evaluation.losses import CAUSES
+
+Results = Mapping[str, Any]
+
+
+class Table(NamedTuple):
+    title: str
+    #: All with the same keys. A value is text, a number, an interval or None.
+    rows: list[dict[str, Any]]
+
+
+def shown(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple):
+        return " to ".join(map(shown, value))
+    if isinstance(value, float):
+        return f"{value:,.{0 if abs(value) >= 100 else 3}f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def labels(results: Results) -> list[str]:
+    """The players' names, numbered where they repeat."""
+    names = [player["name"] for player in results["players"]]
+    return [f"{name} #{at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
+
+
+def heading(results: Results) -> str:
+    options = "".join(f", {name}={value}" for name, value in results["options"].items())
+    each = f"{results['players'][0]['games']:,} games each"
+    games = each if results["form"] == "alone" else f"{results['form']}, {results['games']:,} games"
+    return f"{results['env']}{options}: {games}, seed {results['seed']}"
+
+
+def _ranked(results: Results) -> list[tuple[str, Mapping[str, Any]]]:
+    names = labels(results)
+    players = [(names[number], results["players"][number]) for number in results["ranking"]]
+    return players + [(f"{row['name']} (baseline)", row) for row in results["baselines"]]
+
+
+def _figures(measure: str, row: Mapping[str, Any]) -> dict[str, Any]:
+    cells = {"games": row["games"], measure: row["score"], "95% interval": row["interval"]}
+    metrics = {name.replace("_", " "): row[name] for name in row["metrics"]}
+    return cells | {name: value for name, value in metrics.items() if name not in cells}
+
+
+def leaderboard(results: Results) -> Table:
+    rows = []
+    for name, row in _ranked(results):
+        cells = {"player": name, **_figures(results["measure"], row)}
+        if "wins" in row:
+            cells["wins"] = row["wins"]
+        if len(results["players"]) > 1:
+            bounds = row.get("rating_interval")
+            cells["rating"] = round(row["rating"]) if "rating" in row else None
+            cells["±"] = round((bounds[1] - bounds[0]) / 2) if bounds else None
+        if "worst_case" in row:
+            cells |= {"worst case": row["worst_case"], "found by": row["method"]}
+        rows.append(cells | {"failures": row["failures"]})
+    return Table("Leaderboard", rows)
+
+
+def timings(results: Results) -> Table:
+    words = {"median": "median", "p99": "99th percentile", "worst": "worst"}
+    rows = [
+        {"player": name} | {word: row["seconds_per_move"][key] * 1000 for key, word in words.items()}
+        for name, row in _ranked(results)
+    ]
+    return Table("Milliseconds a move", rows)
+
+
+def by_test(results: Results) -> Table:
+    ranked = _ranked(results)
+    rows = [
+        {"test": test, "player": name, **_figures(results["measure"], row["tests"][test])}
+        for test in ranked[0][1].get("tests", ())
+        for name, row in ranked
+    ]
+    return Table("By test", rows)
+
+
+def head_to_head(results: Results) -> Table:
+    """Each pair that met, with the higher in the ranking first."""
+    names, place = labels(results), {number: at for at, number in enumerate(results["ranking"])}
+    rows = {}
+    for pair in results["head_to_head"]:
+        if pair["difference"] is None:
+            continue
+        order = 1 if place[pair["players"][0]] < place[pair["players"][1]] else -1
+        first, second = pair["players"][::order]
+        wins, losses = [pair["wins"], pair["losses"]][::order]
+        bounds = pair["interval"] and [order * end + 0.0 for end in pair["interval"][::order]]
+        rows[place[first], place[second]] = {
+            "player": names[first],
+            "against": names[second],
+            "ahead": wins,
+            "tied": pair["ties"],
+            "behind": losses,
+            "mean lead": order * pair["difference"] + 0.0,
+            "95% interval": bounds,
+            "told apart": "yes" if pair["apart"] else "no",
+        }
+    return Table("Head to head", [rows[key] for key in sorted(rows)])
+
+
+def forfeits(results: Results) -> Table:
+    rows = [
+        {"player": name, "game": forfeit["game"], "reason": forfeit["reason"]}
+        for name, row in _ranked(results)
+        for forfeit in row["forfeits"]
+    ]
+    return Table("Forfeits", rows)
+
+
+def losses(title: str, accounts: Sequence[Mapping[str, Any]]) -> Table:
+    """Of Halite. Each account is one game's, or a mean."""
+    fleet = ("started", "spawned", "converted", "lost", "left")
+    rows = [
+        {"player": account["name"]}
+        | {key: account[key] for key in fleet}
+        | {cause: account["causes"][cause] for cause in CAUSES}
+        | {key.replace("_", " "): account[key] for key in ("shipyards_lost", "cargo_lost", "spent")}
+        for account in accounts
+    ]
+    return Table(title, rows)
+
+
+def second_guesses(guesses: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Table:
+    rows = [
+        {"in place of": names[guess["seat"]], "turns": guess["turns"]}
+        | {kind: len(guess[kind]) for kind in ("avoided", "added", "kept")}
+        | {f"{key} ms": guess["seconds_per_move"][key] * 1000 for key in ("median", "worst")}
+        | {"forfeit": guess["forfeit"]}
+        for guess in guesses
+    ]
+    return Table(f"Losses under the orders of {guesses[0]['player']}" if guesses else "", rows)
+
+
+def notes(results: Results) -> list[str]:
+    names = labels(results)
+    close = [
+        f"These games do not tell {names[first]} and {names[second]} apart."
+        for first, second in results["too_close"]
+    ]
+    return close + [
+        f"{name} plays through {player['callable']!r}, the last callable in its file."
+        for name, player in zip(names, results["players"], strict=True)
+        if player.get("kind") == "kaggle" and player.get("callable", "agent") != "agent"
+    ]
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """With a byte order mark, without which spreadsheets garble names."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="", errors="replace") as file:
+        writer = csv.writer(file)
+        for number, row in enumerate(map(_split_intervals, rows)):
+            if number == 0:
+                writer.writerow(row)
+            writer.writerow(map(_inert, row.values()))
+
+
+def _split_intervals(row: Mapping[str, Any]) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    for name, value in row.items():
+        if name == "95% interval":
+            cells["low"], cells["high"] = value or (None, None)
+        else:
+            cells[name] = value
+    return cells
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{value}" if risky else value

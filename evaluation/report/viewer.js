@@ -1,0 +1,186 @@
+// Plays the scenes that scenes.py describes.
+
+const part = (id) => document.getElementById(id);
+const BOARD_PIXELS = 1360;
+
+class Viewer {
+  constructor() {
+    this.canvas = part("board");
+    this.pen = this.canvas.getContext("2d");
+    part("game").onchange = () => this.open();
+    part("play").onclick = () => (this.timer ? this.pause() : this.play());
+    part("back").onclick = () => this.jump(this.at - 1);
+    part("forward").onclick = () => this.jump(this.at + 1);
+    part("scrub").oninput = () => this.jump(part("scrub").valueAsNumber);
+    part("unit").onchange = () => this.select(this.scene.units[part("unit").selectedIndex - 1]);
+    part("marks").onchange = () => this.visit(this.scene.marks[part("marks").selectedIndex]);
+    this.canvas.onclick = (event) => this.pick(event);
+    this.canvas.onkeydown = (event) => {
+      const button = { ArrowLeft: "back", ArrowRight: "forward", " ": "play" }[event.key];
+      if (button) part(button).click(), event.preventDefault();
+    };
+    this.open();
+  }
+
+  async open() {
+    this.pause();
+    const option = part("game").selectedOptions[0];
+    const scene = await unpack(option);
+    const sources = scene.frames ?? (scene.background ? [scene.background] : []);
+    const pictures = sources.map((src) => make("img", { src }));
+    await Promise.all(pictures.map((picture) => new Promise((done) => (picture.onload = done))));
+    if (!option.selected) return; // another was chosen meanwhile
+    Object.assign(this, { scene, pictures, unit: null, spot: null });
+    this.heat = scene.heat && new Uint16Array(bytesOf(scene.heat).buffer);
+    this.cell = scene.frames ? 1 : BOARD_PIXELS / Math.max(scene.width, scene.height);
+    this.canvas.width = scene.frames ? pictures[0].width : scene.width * this.cell;
+    this.canvas.height = scene.frames ? pictures[0].height : scene.height * this.cell;
+    part("scrub").max = scene.steps.length - 1;
+    part("side").hidden = !scene.units;
+    const units = (scene.units ?? []).map((unit) => new Option(unit.name));
+    part("unit").replaceChildren(new Option("Click a unit, or choose one"), ...units);
+    const marks = (scene.marks ?? []).map((mark) => new Option(`${scene.steps[mark.step]}: ${mark.text}`));
+    part("marks").replaceChildren(...marks);
+    part("marks").hidden = !marks.length;
+    const curves = Object.entries(scene.curves ?? {});
+    const { steps, names } = scene;
+    part("game-charts").replaceChildren(...curves.map(([title, lines]) => chart({ title, x: "step", steps, names, lines })));
+    this.show(0);
+  }
+
+  play() {
+    const last = this.scene.steps.length - 1;
+    if (this.at === last) this.show(0);
+    this.timer = setInterval(() => (this.at < last ? this.show(this.at + 1) : this.pause()), last > 30 ? 70 : 400);
+    part("play").textContent = "Pause";
+  }
+
+  pause() {
+    this.timer = clearInterval(this.timer);
+    part("play").textContent = "Play";
+  }
+
+  jump(at) {
+    this.pause();
+    this.show(Math.max(0, Math.min(at, this.scene.steps.length - 1)));
+  }
+
+  visit(mark) {
+    this.at = mark.step;
+    this.select(this.scene.units.find((unit) => unit.name === mark.unit), mark.at);
+    this.pause();
+  }
+
+  select(unit, spot = null) {
+    Object.assign(this, { unit, spot });
+    part("unit").selectedIndex = this.scene.units.indexOf(unit) + 1;
+    this.show(this.at);
+  }
+
+  pick(event) {
+    if (!this.scene.units) return;
+    const { clientWidth, clientHeight, width, height } = this.canvas;
+    const shown = this.cell * Math.min(clientWidth / width, clientHeight / height);
+    const [x, y] = [event.offsetX, event.offsetY].map((offset) => Math.floor(offset / shown));
+    if (x >= this.scene.width || y >= this.scene.height) return;
+    const here = this.scene.units.filter((unit) => this.row(unit)?.[1] === x && this.row(unit)[2] === y).reverse();
+    // A second click on a cell goes on to the unit underneath.
+    const unit = here[(here.indexOf(this.unit) + 1) % here.length];
+    this.select(unit, unit ? null : [x, y]);
+  }
+
+  // The unit's latest row at the current step, by bisection.
+  row({ track }) {
+    let [low, high] = [0, track.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (track[middle][0] <= this.at) low = middle + 1;
+      else high = middle;
+    }
+    return track[low - 1];
+  }
+
+  show(at) {
+    const { scene } = this;
+    this.at = part("scrub").value = at;
+    part("step").value = `step ${scene.steps[at]} of ${scene.steps.at(-1)}`;
+    if (scene.frames) return this.pen.drawImage(this.pictures[at], 0, 0);
+    this.pen.setTransform(this.cell, 0, 0, this.cell, 0, 0);
+    this.drawGround();
+    for (const unit of scene.units) this.drawUnit(unit, this.row(unit));
+    const [, x, y] = (this.unit && this.row(this.unit)) ?? [];
+    if (x != null) this.ring([x, y], "#3d9be0", 0.75);
+    if (this.spot) this.ring(this.spot, "#ff2d2d", 0.9);
+    for (const target of this.unit?.targets ?? []) this.ring(target, "#3d9be0", 0.5);
+    this.describe(x == null ? this.spot : [x, y]);
+  }
+
+  drawGround() {
+    const { pen, heat } = this;
+    const { width, height, units } = this.scene;
+    pen.fillStyle = "#0d1526";
+    pen.fillRect(0, 0, width, height);
+    if (this.pictures.length) pen.drawImage(this.pictures[0], 0, 0, width, height);
+    for (let cell = 0; heat && cell < width * height; cell++) {
+      pen.fillStyle = `rgb(170 215 255 / ${0.05 + 0.55 * Math.min(heat[this.at * width * height + cell] / 500, 1)})`;
+      pen.fillRect((cell % width) + 0.03, Math.floor(cell / width) + 0.03, 0.94, 0.94);
+    }
+    for (const unit of units) {
+      pen.fillStyle = colour(unit.colour);
+      for (const [x, y] of unit.targets ?? []) pen.fillRect(x + 0.3, y + 0.3, 0.4, 0.4);
+    }
+  }
+
+  drawUnit(unit, [, x, y, heading, ...fields] = []) {
+    if (x == null) return;
+    const { pen } = this;
+    pen.save();
+    pen.translate(x + 0.5, y + 0.5);
+    Object.assign(pen, { fillStyle: colour(unit.colour), strokeStyle: "#111", lineWidth: 0.05 });
+    pen.beginPath();
+    if (unit.shape === "shipyard") {
+      Object.assign(pen, { fillStyle: "#0d1526", strokeStyle: colour(unit.colour), lineWidth: 0.14 });
+      pen.rect(-0.42, -0.42, 0.84, 0.84);
+    } else if (unit.shape === "ship") {
+      pen.arc(0, 0, 0.33, 0, 2 * Math.PI);
+    } else {
+      pen.rotate((heading * Math.PI) / 2);
+      for (const point of [[0, -0.56], [0.38, -0.14], [0.38, 0.42], [-0.38, 0.42], [-0.38, -0.14]]) pen.lineTo(...point);
+      pen.closePath();
+      if (fields.at(-1)) Object.assign(pen, { strokeStyle: "#e00", lineWidth: 0.18 });
+    }
+    pen.fill();
+    pen.stroke();
+    if (unit.shape === "ship" && fields[0] > 0) {
+      pen.fillStyle = "#fff"; // cargo, as a core that grows
+      pen.beginPath();
+      pen.arc(0, 0, 0.07 + 0.17 * Math.min(fields[0] / 500, 1), 0, 2 * Math.PI);
+      pen.fill();
+    }
+    pen.restore();
+  }
+
+  ring([x, y], strokeStyle, radius) {
+    Object.assign(this.pen, { strokeStyle, lineWidth: 5 / this.cell });
+    this.pen.beginPath();
+    this.pen.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
+    this.pen.stroke();
+  }
+
+  describe(where) {
+    const { scene, unit, at } = this;
+    const facts = { ...unit?.facts };
+    const values = ((unit && this.row(unit)) ?? []).slice(4);
+    scene.fields.forEach((name, number) => number < values.length && (facts[name] = values[number]));
+    if (unit || where) facts.position = where ? `row ${where[1]}, column ${where[0]}` : "not on the board";
+    if (where && this.heat) facts["halite here"] = this.heat[(at * scene.height + where[1]) * scene.width + where[0]];
+    part("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, `${value}`)]));
+    const curves = Object.entries(scene.curves);
+    const rows = scene.names.map((name, number) =>
+      make("tr", {}, make("td", { className: "text" }, swatch(number), name), ...curves.map(([, lines]) => make("td", {}, figure(lines[number][at])))),
+    );
+    part("standing").replaceChildren(make("tr", {}, make("th", {}), ...curves.map(([title]) => make("th", {}, title))), ...rows);
+  }
+}
+
+if (part("viewer")) new Viewer();
