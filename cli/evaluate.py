@@ -61,7 +61,7 @@ def evaluate(
         from covey.training import start_ray
 
         # Ray would lower its workers' priority, and with it that of players who are on the clock.
-        os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+        os.environ.setdefault("RAY_worker_niceness", "0")
         start_ray(address=address, log_to_driver=False)
 
     here = workers == 1 and not address
@@ -92,7 +92,9 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
     console = Console(stderr=True)
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
     hidden = not console.is_terminal
-    with progress.Progress("Games", *columns, console=console, transient=True, disable=hidden) as bar:
+    with progress.Progress(
+        "Games", *columns, console=console, transient=True, disable=hidden
+    ) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -152,9 +152,8 @@ class Face:
             f"give {wanted} from 0 to {group.choices - 1}"
         )
 
-    def _advance(self, actions: Mapping[str, Any]) -> list[float]:
-        """Step the world and return every agent's reward. A bad action changes nothing."""
-        self._require_running()
+    def joint_actions(self, actions: Mapping[str, Any], acting: Sequence[int]) -> Array:
+        """`actions` by agent as checked actions (1, A, U), given who is to act."""
         game = self.game
         joint = game.blank_actions(1)
         joint.fill(game.default_action or 0)
@@ -166,10 +165,17 @@ class Face:
             for number, units in zip(numbers, chosen, strict=True):
                 joint[0, number, : self._groups[number].units] = units
         if game.default_action is None:
-            for number in self._acting():
+            for number in acting:
                 if game.agents[number] not in actions:
                     raise ValueError(f"no action for {game.agents[number]}; give one")
-        rewards = game.step(self._state, joint)
+        return joint
+
+    def _advance(self, actions: Mapping[str, Any]) -> list[float]:
+        """Step the world and return every agent's reward. A bad action changes nothing."""
+        self._require_running()
+        game = self.game
+        acting = self._acting() if game.default_action is None else ()
+        rewards = game.step(self._state, self.joint_actions(actions, acting))
         self._status = game.status(self._state)[0].tolist()
         if ACTING not in self._status and WAITING not in self._status:
             game.finish(self._state, _ONLY_ROW)
@@ -184,17 +190,20 @@ class Face:
         )
 
     def _look(self, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Observations and infos."""
+        return self.show(self._state, agents)
+
+    def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The observations and infos of `agents` in any State of one world."""
         game = self.game
         views: dict[int, Array] = {}
         for group in game.groups:
             if members := [agent for agent in agents if self._groups[agent] is group]:
-                seen = game.observe(self._state, np.zeros(len(members), np.int64), members)
+                seen = game.observe(state, np.zeros(len(members), np.int64), members)
                 views.update(zip(members, seen, strict=True))
-        legal = game.legal(self._state)[0].view(np.int8) if game.masked else None
+        legal = game.legal(state)[0].view(np.int8) if game.masked else None
         columns = {
             name: values[0].tolist() if values.ndim == 2 else values[0].copy()
-            for name, values in game.infos(self._state).items()
+            for name, values in game.infos(state).items()
         }
         described: list[dict[str, Any]] = [{} for _ in agents]
         for name, values in columns.items():

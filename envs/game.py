@@ -84,6 +84,8 @@ class Game(ABC, Generic[S]):
     default_action: int | None = None
     #: The name of the game's own measure, which `scores` gives.
     score_name: str = "return"
+    #: Whether players are compared by their scores alone, even if several teams are open.
+    scored_alone: bool = False
     #: The options that a trained policy takes with it: what it observes, and how it acts.
     view_options: ClassVar[tuple[str, ...]] = ()
     #: Built-in players, each with the names of the groups that it can play.
@@ -239,6 +241,9 @@ class Game(ABC, Generic[S]):
     def scores(self, state: S, returns: Array) -> Array:
         """Each agent's result (W, A) in finished episodes, given its return: its team's total."""
         return returns @ (self.team_of[:, None] == self.team_of)
+
+    def forfeit(self, state: S, world: int, player: int, reason: str) -> None:
+        """Note that the agent `player` failed to act, if the rules have a say in that."""
 
     def for_evaluation(self) -> Game[Any]:
         """The game on which players are scored, where its defaults differ from training's."""

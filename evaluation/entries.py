@@ -22,7 +22,7 @@ from covey.evaluation.submissions.bots import ActBot, KaggleBot, SubmissionBot
 from covey.evaluation.submissions.bundle import MAIN, Bundle, is_submission, read_bundle
 from covey.evaluation.submissions.interpreters import find_interpreter, portable_name
 from covey.evaluation.submissions.process import Limits, Submission
-from covey.policies.players import guarded, load_bots
+from covey.policies.players import load_bots, split_guard
 
 MAX_ENTRIES = 200
 _TRAINED_MARKS = ("manifest.json", "policy/manifest.json", "class_and_ctor_args.pkl")
@@ -145,7 +145,7 @@ class Entry:
         kind = KaggleBot if self.player.kaggle else ActBot
         bot = kind(game.full, seats_of(game, team).tolist(), self.player, limits, seed)
         with contextlib.closing(bot):
-            yield bot, guarded(bot, self.settings)
+            yield bot, split_guard(self.settings, game)[1]([bot])[0]
 
     def without_search(self) -> "Entry | None":
         """Its network alone, if it searches."""
@@ -156,7 +156,9 @@ class Entry:
         searches = any(isinstance(module, MCTSModule) for module in self.player.modules.values())
         if not self.settings.get("search", searches):
             return None
-        kept = {k: v for k, v in self.settings.items() if k in ("temperature", "guard")}
+        from covey.policies.search.settings import SearchSettings
+
+        kept = {k: v for k, v in self.settings.items() if k not in SearchSettings.model_fields}
         name = f"{self.name.partition('@')[0]}@search=false"
         return replace(self, name=name, settings=kept | {"search": False})
 
@@ -181,17 +183,22 @@ def load_entry(entrant: Entrant, game: Game[Any], private: Collection[Path] = ()
         raise FileNotFoundError(f"{source}: no such file; check the path")
     bundle = read_bundle(path, private)
     find_interpreter(python)
-    guarded(RandomBot(game.full, seats_of(game, 0).tolist()), settings)
+    own, guard = split_guard(settings, game)
+    if own:
+        raise ValueError(f"{source}: code takes no setting {next(iter(own))!r}; leave it out")
+    guard([RandomBot(game.full, seats_of(game, 0).tolist())])  # checks the guard's settings
     return Entry(name, Submission(bundle, python, _is_kaggles(bundle, game, source)), settings)
 
 
 def _is_kaggles(bundle: Bundle, game: Game[Any], source: str) -> bool:
     """Some Kaggle bots call their function `act` too, so in Halite its parameter tells."""
-    functions = bundle.functions() or {}
+    functions = bundle.functions()
     if isinstance(game.full, Halite):
         return functions.get("act", [])[:1] != ["observations"]
     code = bundle.files[bundle.main]
-    if ("agent" in functions or b"kaggle_environments" in code) and not re.search(rb"\bact\b", code):
+    if ("agent" in functions or b"kaggle_environments" in code) and not re.search(
+        rb"\bact\b", code
+    ):
         where = source if bundle.main != MAIN else f"{source} ({MAIN})"
         raise ValueError(f"{where}: is a Kaggle bot, made for Halite-v0; for {game.id} define act")
     return False

@@ -53,7 +53,7 @@ def _met_its_match(ship: Party, parties: tuple[Party, ...]) -> bool:
 
 
 def _had_a_safe_move(rules: Rules, states: State, row: int, party: Party) -> bool:
-    """Whether it could stay or move where no rival as light could get, and no rival's shipyard is."""
+    """Whether a move or staying put avoids rivals' shipyards and the reach of ships as light."""
     _, ships, yards, _ = states.counts[row].item()
     fleet, yards = states.ships[row, :ships], states.yards[row, :yards]
     ship = next(ship for ship in fleet if id_text(ship["id"]) == party.id)

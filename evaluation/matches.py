@@ -128,8 +128,8 @@ def play_sides(
     worlds, full = Worlds(game, len(seeds), seeds=seeds), game.full
     state = game.full_state(worlds.state)
     playing = [_Playing(side, game, state, seeds) for side in sides]
-    actions = np.zeros((len(seeds), len(full.agents), full.units), np.int64)
-    small = np.min_scalar_type(game.choices)
+    actions = full.blank_actions(len(seeds))
+    small = actions.dtype if game.continuous else np.min_scalar_type(game.choices)
     steps: list[Array] = []
     forfeits: dict[int, list[tuple[int, int, str]]] = {row: [] for row in range(len(seeds))}
     with without_compiling() as clock:

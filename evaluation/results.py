@@ -169,4 +169,6 @@ def _head_to_head(
 def too_close(results: dict[str, Any]) -> list[list[int]]:
     """Neighbours in the ranking whom the games do not tell apart, as pairs of players."""
     level = {frozenset(pair["players"]) for pair in results["head_to_head"] if not pair["apart"]}
-    return [list(pair) for pair in itertools.pairwise(results["ranking"]) if frozenset(pair) in level]
+    return [
+        list(pair) for pair in itertools.pairwise(results["ranking"]) if frozenset(pair) in level
+    ]

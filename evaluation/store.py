@@ -115,7 +115,7 @@ def check_folder(out: Path | None, resume: bool) -> None:
 
 @contextlib.contextmanager
 def open_store(out: Path | None, plan: dict[str, Any]) -> Iterator[Store]:
-    """Without `out` it is a temporary one. Games that it holds must have been of the same `plan`."""
+    """Temporary without `out`. Games that it holds must have been of the same `plan`."""
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
     try:

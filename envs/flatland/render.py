@@ -31,7 +31,7 @@ def render(state: State, world: int, shape: tuple[int, int]) -> Array:
     pixels = min(max(_SIDE // max(shape), 4), 40)
     cell = pixels * _SMOOTHING
     image = Image.new("RGB", (shape[1] * cell, shape[0] * cell), _GROUND)
-    image.paste(_track(level.rail, cell))
+    image.paste(draw_track(level.rail, cell))
     draw = ImageDraw.Draw(image)
     _draw_stations(draw, level, trains, cell)
     font = ImageFont.load_default(cell * 0.42) if pixels >= _NUMBERED_FROM else None
@@ -62,7 +62,7 @@ def _goal_colour(goal: int) -> Colour:
 
 
 @functools.lru_cache(maxsize=1)
-def _track(rail: Rail, cell: int) -> Image.Image:
+def draw_track(rail: Rail, cell: int) -> Image.Image:
     image = Image.new("RGB", (rail.grid.shape[1] * cell, rail.grid.shape[0] * cell), _GROUND)
     draw = ImageDraw.Draw(image)
     for row, column in rail.level_free * cell:

@@ -53,11 +53,16 @@ class _Step(NamedTuple):
     required: Array
 
 
+def _started(level: Level) -> tuple[Flatland, State]:
+    game = Flatland(FlatlandOptions(level=level, malfunctions="file", observation="none"))
+    state = game.allocate(1)
+    game.reset(state, [0], [0])
+    return game, state
+
+
 def _simulate(level: Level, actions: Array) -> tuple[list[_Step], dict[str, float]]:
     """Play five-way `actions` (steps, N) until they or the episode end."""
-    game = Flatland(FlatlandOptions(level=level, malfunctions="file", observation="none"))
-    state, steps = game.allocate(1), []
-    game.reset(state, [0], [0])
+    (game, state), steps = _started(level), []
     for joint in actions:
         rewards = game.step(state, joint[None])[0]
         required = game.infos(state)["action_required"][0]
@@ -191,7 +196,13 @@ def _number(path: Path, text: str) -> float:
         raise ValueError(f"{path}: {brief(text)} is not a number; correct the file") from None
 
 
-def _replay(folder: Path, level_file: Path) -> Replay:
+def recorded_trains(folder: Path, episode: str) -> tuple[Level, Array]:
+    """The level of an episode, and its trains' records (steps, N) from the start."""
+    level, steps, _ = _play_again(folder, folder / LEVELS / f"{episode}.pkl")
+    return level, np.stack([_started(level)[1].trains[0], *(step.trains for step in steps)])
+
+
+def _play_again(folder: Path, level_file: Path) -> tuple[Level, list[_Step], dict[str, float]]:
     level, episode = load_level(level_file), level_file.stem
     if not level.malfunctions.fixed:
         raise ValueError(f"{level_file}: holds no random state, so it cannot be replayed")
@@ -200,7 +211,11 @@ def _replay(folder: Path, level_file: Path) -> Replay:
         if row["action"] not in _ACTION_OF:
             raise ValueError(f"{folder / _ACTIONS}: unknown action {brief(row['action'])}")
         actions[time, number] = _ACTION_OF[row["action"]]
-    steps, metrics = _simulate(level, actions)
+    return level, *_simulate(level, actions)
+
+
+def _replay(folder: Path, level_file: Path) -> Replay:
+    (level, steps, metrics), episode = _play_again(folder, level_file), level_file.stem
     replay = Replay(episode, level.trains, len(steps), metrics)
     for kind, where, recorded, played in _comparisons(folder, episode, level, steps, metrics):
         close = isinstance(played, float) and abs(played - recorded) <= _TOLERANCE

@@ -61,6 +61,7 @@ class Pursuit(Game[State]):
 
     masked = True
     score_name = "win rate"
+    scored_alone = True
     view_options = ("signals",)
 
     def __init__(self, level: Level, options: PursuitOptions) -> None:

@@ -120,7 +120,13 @@ def _chart(title: str, x: str, first: int, lines: dict[str, Array]) -> dict[str,
     length = max(map(len, lines.values()))
     at = np.linspace(0, length - 1, min(length, _POINTS)).round().astype(int)
     points = [line[at[at < len(line)]].tolist() for line in lines.values()]
-    return {"title": title, "x": x, "steps": (at + first).tolist(), "names": [*lines], "lines": points}
+    return {
+        "title": title,
+        "x": x,
+        "steps": (at + first).tolist(),
+        "names": [*lines],
+        "lines": points,
+    }
 
 
 def _running_means(games: list[Result], names: list[str], measure: str) -> dict[str, Any]:

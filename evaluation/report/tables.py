@@ -71,7 +71,8 @@ def leaderboard(results: Results) -> Table:
 def timings(results: Results) -> Table:
     words = {"median": "median", "p99": "99th percentile", "worst": "worst"}
     rows = [
-        {"player": name} | {word: row["seconds_per_move"][key] * 1000 for key, word in words.items()}
+        {"player": name}
+        | {word: row["seconds_per_move"][key] * 1000 for key, word in words.items()}
         for name, row in _ranked(results)
     ]
     return Table("Milliseconds a move", rows)
@@ -159,7 +160,10 @@ def notes(results: Results) -> list[str]:
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """With a byte order mark, without which spreadsheets garble names."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="", errors="replace") as file:
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8-sig", newline="", errors="replace") as file,
+    ):
         writer = csv.writer(file)
         for number, row in enumerate(map(_split_intervals, rows)):
             if number == 0:

@@ -38,15 +38,15 @@ class Bundle:
     def mentions(self, word: str) -> bool:
         return any(word.encode() in data for name, data in self.files.items() if is_code(name))
 
-    def functions(self) -> dict[str, list[str]] | None:
-        """The main file's top-level functions and their parameters, or None if it cannot be told."""
+    def functions(self) -> dict[str, list[str]]:
+        """The main file's top-level functions and their parameters, as far as can be told."""
         if len(source := self.files[self.main]) > _MAX_PARSED:
-            return None
+            return {}
         try:
             with warnings.catch_warnings(action="ignore"):
                 body = ast.parse(source).body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+            return {}
         defined = [node for node in body if isinstance(node, ast.FunctionDef)]
         return {node.name: [argument.arg for argument in node.args.args] for node in defined}
 

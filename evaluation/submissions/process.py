@@ -128,7 +128,9 @@ class Process:
         if "error" in reply:
             raise Forfeit(self._explain(reply))
         if "action" not in reply:
-            raise Forfeit(f"returned {str(reply.get('rubbish'))[:200]}, which is no action", "INVALID")
+            raise Forfeit(
+                f"returned {str(reply.get('rubbish'))[:200]}, which is no action", "INVALID"
+            )
         return reply["action"], took
 
     def _reply(self, request: bytes, seconds: float) -> dict[str, Any]:

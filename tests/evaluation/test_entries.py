@@ -20,7 +20,7 @@ IDLE = "def agent(obs): return {}"
 
 def test_a_game_of_kaggle_bots_equals_kaggles(tmp_path):
     bots = wanderers(tmp_path, 3)
-    failing = "def last(obs, config): return 1 / (obs.step - 20) and agent(obs, config)"
+    failing = "def last(obs, config): return 1 / (obs.step - 4) and agent(obs, config)"
     bots.append(write(tmp_path / "failing.py", f"TURN = 5\n{WANDERER}\n{failing}"))
     results = halite(*bots, out=tmp_path / "out", options=SHORT | {"episode_steps": 50})
     ours = json.loads(gzip.decompress((tmp_path / "out/replays/game-0.json.gz").read_bytes()))
@@ -114,7 +114,12 @@ def test_a_file_brings_only_what_it_imports_or_names(tmp_path):
 
 def test_an_archive_of_the_folder_equals_one_of_its_contents(tmp_path):
     plain = pack(tmp_path / "a.tar.gz", {"./main.py": IDLE, "lib/main.py": ""})
-    outer = {"src/main.py": IDLE, "src/lib/main.py": "", "src/._main.py": "", "__MACOSX/main.py": ""}
+    outer = {
+        "src/main.py": IDLE,
+        "src/lib/main.py": "",
+        "src/._main.py": "",
+        "__MACOSX/main.py": "",
+    }
     assert read_bundle(pack(tmp_path / "b.TGZ", outer)) == read_bundle(plain)
 
 
@@ -166,7 +171,11 @@ def test_mistakes_are_refused_before_any_game(tmp_path):
         ("no such program", "Halite-v0", Entrant("", str(bot), {}, "python1")),
         ("does not run as Python", "Halite-v0", Entrant("", str(bot), {}, "true")),
         ("did you mean 'python'", "Halite-v0", Entrant("", str(misspelt), {})),
-        ("is for Flatland", "Halite-v0", Entrant("", str(bot), {"guard": "reserved"}, sys.executable)),
+        (
+            "is for Flatland",
+            "Halite-v0",
+            Entrant("", str(bot), {"guard": "reserved"}, sys.executable),
+        ),
         ("takes no setting", "Halite-v0", Entrant("", str(bot), {"temperature": 0})),
     ]:
         with pytest.raises((ValueError, FileNotFoundError), match=message):

@@ -171,7 +171,9 @@ def test_the_sandbox_keeps_the_same_rules(fault, tmp_path):
 
 
 def test_a_forfeit_scores_nothing_even_where_idling_would_win(tmp_path):
-    bot = write(tmp_path / "bot.py", "def act(observations): return dict.fromkeys(observations, 99)")
+    bot = write(
+        tmp_path / "bot.py", "def act(observations): return dict.fromkeys(observations, 99)"
+    )
     results = evaluate("Pursuit-v0", {}, entrants(bot), 3)
     assert (results["players"][0]["score"], results["players"][0]["failures"]) == (0, 3)
     assert "action 99 for defender_0" in results["players"][0]["forfeits"][0]["reason"]

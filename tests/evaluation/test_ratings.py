@@ -54,7 +54,10 @@ def test_the_slope_is_that_of_the_loss(results):
     orders = [ratings._finishing_order(Contest(0, range(5), row)) for row in results]
     model, weights = ratings._Model(orders, 5), np.arange(1.0, len(orders) + 1)
     logs = np.random.default_rng(0).normal(size=5)
-    nudged = [model.loss(logs + h, weights)[0] - model.loss(logs - h, weights)[0] for h in np.eye(5) * 1e-6]
+    nudged = [
+        model.loss(logs + h, weights)[0] - model.loss(logs - h, weights)[0]
+        for h in np.eye(5) * 1e-6
+    ]
     assert model.loss(logs, weights)[1] == pytest.approx(np.array(nudged) / 2e-6, abs=1e-5)
 
 
@@ -88,7 +91,9 @@ def test_everyone_meets_everyone_about_equally(entries, seats, games):
 def test_a_challenger_plays_every_game_and_the_pool_takes_turns():
     fixtures = list(schedule.challenge(7, 4, 16))
     assert [seating.index(0) for _, seating in fixtures] == [0, 1, 2, 3] * 4
-    assert Counter(e for _, seating in fixtures for e in seating if e) == dict.fromkeys(range(1, 7), 8)
+    assert Counter(e for _, seating in fixtures for e in seating if e) == dict.fromkeys(
+        range(1, 7), 8
+    )
 
 
 def test_timings_merge_and_give_quantiles_within_a_percent():

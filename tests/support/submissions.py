@@ -52,7 +52,9 @@ def entrants(*sources):
 
 
 def halite(*sources, games=1, out=None, options=SHORT, **limits):
-    return evaluate("Halite-v0", options, entrants(*sources), games, 0, out, limits=Limits(**limits))
+    return evaluate(
+        "Halite-v0", options, entrants(*sources), games, 0, out, limits=Limits(**limits)
+    )
 
 
 def running_with(marker):
