@@ -162,6 +162,7 @@ def _from_archive(path: Path, collector: _Collector) -> Bundle:
             stream = archive.extractfile(member)
             if stream and not any(map(_LITTER.fullmatch, inner.parts)):
                 collector.files[str(inner)] = stream.read()
+        archive.fileobj.read(MEGABYTE)  # the padding, after which gzip tests its checksum
     names = collector.files
     if clash := {str(p) for name in names for p in PurePosixPath(name).parents} & set(names):
         raise ValueError(f"{path}: {brief(min(clash))} is both a file and a folder; pack it again")
