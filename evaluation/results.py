@@ -25,7 +25,7 @@ def summarise(tournament: Tournament, store: Store) -> dict[str, Any]:
     for result in results:
         for seat, entry in enumerate(result.seating):
             seats[entry].append((result, seat))
-    rows = {
+    rows: dict[int, dict[str, Any]] = {
         number: {"name": entry.name, "kind": entry.kind}
         | _figures(tournament, seats[number])
         | {"seconds_per_move": timings[number].summary()}
@@ -60,8 +60,12 @@ def _seed_of(tournament: Tournament, result: Result) -> int:
 
 
 def _mean_by_seed(seeds: Sequence[int], values: Any) -> Array:
-    index = np.unique(seeds, return_inverse=True)[1]
-    return np.bincount(index, values) / np.bincount(index)
+    """A seed with fewer games is drawn towards the overall mean, so that these keep that mean."""
+    _, index, counts = np.unique(seeds, return_inverse=True, return_counts=True)
+    if not len(counts):
+        return np.zeros(0)
+    usual = counts.mean()
+    return np.bincount(index, values) / usual + np.mean(values) * (1 - counts / usual)
 
 
 def _figures(tournament: Tournament, seats: list[tuple[Result, int]]) -> dict[str, Any]:

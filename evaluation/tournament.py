@@ -160,7 +160,7 @@ class Tournament:
                 list(seating),
                 [game.full.teams[game.full.team_of[agents[place][0]]] for place in places],
                 np.minimum([scores[place][row] for place in places], ceilings).tolist(),
-                [forfeit and str(forfeit) for forfeit in forfeits],
+                [str(forfeit) if forfeit else None for forfeit in forfeits],
                 [submissions[p].process.callable if p in submissions else None for p in places],
                 {name: float(values[row]) for name, values in outcomes.metrics.items()},
             )

@@ -47,7 +47,8 @@ def _on_ray(tournament: Tournament, waiting: deque[Batch], count: int | None) ->
 
     task = ray.remote(num_cpus=1, max_retries=5)(_play)
     # In a list, or Ray would unpack every player's files again for each task.
-    reference, running = [ray.put(tournament)], []
+    reference = [ray.put(tournament)]
+    running: list[Any] = []
     try:
         while waiting or running:
             room = count or 2 * max(int(ray.cluster_resources().get("CPU", 1)), 1)

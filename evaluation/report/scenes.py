@@ -52,7 +52,7 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
     units: dict[tuple[str, int], dict[str, Any]] = {}
     before: dict[tuple[str, int], list[Any]] = {}
     for row, (_, ships, yards, _) in enumerate(states.counts.tolist()):
-        now = {
+        now: dict[tuple[str, int], list[Any]] = {
             ("shipyard", id): [owner, cell % size, cell // size, None]
             for id, cell, owner in states.yards[row, :yards].tolist()
         } | {

@@ -198,11 +198,17 @@ def main() -> None:
         import shutil
 
         shutil.copytree(setup["copy_from"], ".", dirs_exist_ok=True)
+    talk, lifeline = setup["talk"], setup["lifeline"]
+    # Ray kills the children of a worker that ends. The warden must outlive that to clear up.
+    if os.fork():
+        os.close(talk)
+        os.close(lifeline)
+        os.wait()
+        os._exit(0)
     if sys.platform == "linux":
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    talk, lifeline = setup["talk"], setup["lifeline"]
     child = os.fork()
     if child:
         os.close(talk)

@@ -82,12 +82,12 @@ def build_kaggle_python(base: str | None = None) -> Path:
         program = find_interpreter(base).program
         if tuple(_probe(program)[0]) > _NEWEST_FOR_OLD_NUMPY:
             raise ValueError("numpy 1.23.5 needs Python 3.8 to 3.11; name one with --base")
-        install = [python, "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
+        install = [str(python), "-m", "pip", "install", "--quiet", "--only-binary", ":all:"]
         for command in (
-            [program, "-m", "venv", "--clear", folder],
+            [program, "-m", "venv", "--clear", str(folder)],
             [*install, *PACKAGES],
             [*install, "--no-deps", ENGINE],
-            [python, "-c", "import scipy.optimize, kaggle_environments.envs.halite.helpers"],
+            [str(python), "-c", "import scipy.optimize, kaggle_environments.envs.halite.helpers"],
         ):
             run = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if run.returncode:

@@ -28,7 +28,7 @@ def untimed(results):
 
 
 def test_empty_seats_go_to_idle_and_a_repeated_name_is_its_own_entry():
-    results = halite("random", "idle", "random", games=30)
+    results = halite("random", "idle", "random", games=30, options={"episode_steps": 6})
     assert [(p["name"], p["games"]) for p in results["players"] + results["baselines"]] == [
         ("random", 30),
         ("idle", 30),
@@ -37,6 +37,8 @@ def test_empty_seats_go_to_idle_and_a_repeated_name_is_its_own_entry():
     ]
     assert results["ranking"][0] == 1 and sorted(*results["too_close"]) == [0, 2]
     assert [pair["apart"] for pair in results["head_to_head"]] == [True, False, True]
+    first = results["players"][0]  # its last seed has two games, and the others four
+    assert sum(first["interval"]) / 2 == pytest.approx(first["score"])
 
 
 def test_games_are_the_same_in_a_batch_and_one_by_one(monkeypatch):
@@ -123,7 +125,7 @@ def stalling(obs, config):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
