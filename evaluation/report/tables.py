@@ -35,8 +35,10 @@ def labels(results: Results) -> list[str]:
 
 def heading(results: Results) -> str:
     options = "".join(f", {name}={value}" for name, value in results["options"].items())
-    each = f"{results['players'][0]['games']:,} games each"
-    games = each if results["form"] == "alone" else f"{results['form']}, {results['games']:,} games"
+    alone = results["form"] == "alone"
+    count = results["players"][0]["games"] if alone else results["games"]
+    games = "1 game" if count == 1 else f"{count:,} games"
+    games = f"{games} each" if alone else f"{results['form']}, {games}"
     return f"{results['env']}{options}: {games}, seed {results['seed']}"
 
 

@@ -245,6 +245,7 @@ def _environment(python: str, home: str, scratch: str) -> dict[str, str]:
     return dict.fromkeys(threads, "1") | {
         "PATH": os.pathsep.join([str(Path(python).parent), "/usr/local/bin", "/usr/bin", "/bin"]),
         "HOME": home,
+        "USER": "player",
         "TMPDIR": scratch,
         "LANG": "C.UTF-8",
         "PYTHONHASHSEED": "0",  # or the order of a set would differ from run to run

@@ -9,7 +9,8 @@ from pathlib import Path
 #: Where Kaggle unpacked submissions, which many of them take for granted.
 HOME = "/kaggle_simulations/agent"
 SUBMISSION, HOST = "/covey/submission", "/covey/host.py"
-_SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd", "/etc/group")
+_SYSTEM = ("/usr", "/bin", "/lib", "/lib64", *_SETTINGS)
 
 
 def sandbox_command(

@@ -147,7 +147,8 @@ def test_only_the_sandbox_hides_the_network_and_rivals(sandbox, tmp_path):
             except (OSError, ImportError):
                 return False
         def agent(obs):
-            import numpy  # its interpreter's packages are there
+            import getpass, numpy  # its interpreter's packages are there
+            getpass.getuser()
             raise SystemExit(json.dumps([
                 works(lambda: socket.create_connection({server.getsockname()}, 5)),
                 works(lambda: open({str(rival)!r}).read()),
