@@ -26,7 +26,8 @@ def evaluate(
         ),
     ],
     games: Annotated[
-        int | None, typer.Option(help="For each player. Default: 200, or 20 if one is code.")
+        int | None,
+        typer.Option(help="For each player. Default: 200, 20 if one is code, 1 on a level file."),
     ] = None,
     seed: Annotated[int, typer.Option(help="All players get the same episodes.")] = 0,
     settings: arguments.Settings = None,

@@ -93,7 +93,7 @@ def _means(tournament: Tournament, seats: list[tuple[Result, int]]) -> dict[str,
         "games": len(seats),
         "failures": sum(result.forfeits[seat] is not None for result, seat in seats),
         "score": float(scores.mean()),
-        "interval": interval(by_seed),
+        "interval": interval(by_seed, binary=tournament.venues[0].measure == "win rate"),
         **{name: float(np.mean([r.metrics[name] for r, _ in seats])) for name in names},
         "metrics": names,
     }

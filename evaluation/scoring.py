@@ -47,7 +47,8 @@ def evaluate(
     entries, limits = _load(expand(entrants, game.players), game, limits or Limits(), out)
     form = _form(game, challenger)
     if games is None:
-        games = 1 if levels else GAMES_WITH_CODE if any(e.is_code for e in entries) else GAMES
+        games = GAMES_WITH_CODE if any(entry.is_code for entry in entries) else GAMES
+        games = 1 if levels or options.get("level") else games  # a file fixes all the luck
     if not 1 <= games <= (most := MAX_GAMES // len(entries) // len(venues)):
         raise ValueError(f"--games must be from 1 to {most:,}, not {games}")
     for entry in entries:

@@ -23,7 +23,7 @@ def shown(value: Any) -> str:
     if isinstance(value, list | tuple):
         return " to ".join(map(shown, value))
     if isinstance(value, float):
-        return f"{value:,.{0 if abs(value) >= 100 else 3}f}"
+        return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
