@@ -17,6 +17,7 @@ from covey.envs.game import Game
 from covey.envs.options import Options, brief, unknown, validate
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import flat_space, masked_space
+from covey.policies.board import BoardModule
 from covey.policies.mapping import fixed_mapping, game_of_config
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.modules import GameModule
@@ -29,6 +30,7 @@ VERSION = 1
 #: The only classes that an export can name.
 _KINDS: dict[str, type[Any]] = {
     "actor_critic": GameModule,
+    "board": BoardModule,
     "mcts": MCTSModule,
     "rllib_ppo": DefaultPPOTorchRLModule,
 }
@@ -177,7 +179,7 @@ def _build(game: Game[Any], policy: _Policy) -> Any:
         if name.endswith("_hiddens") and widths:
             check_widths(widths)
     # The observation's layout is the game's to state, not a file's.
-    settings = policy.model | {k: v for k, v in group.network.items() if k in policy.model}
+    settings = policy.model | {k: v for k, v in group.network.items() if v and k in policy.model}
     settings.pop("weights", None)
     if policy.kind == "mcts":
         settings["game"] = (game.id, game.options.given())

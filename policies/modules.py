@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.distribution.torch.torch_distribution import TorchMultiCategorical
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
 from covey.policies.networks import build_network, mask_logits
+from covey.policies.units import UnitCategorical
 
 
 def count_logits(action_space: spaces.Space[Any]) -> int:
@@ -47,8 +47,8 @@ class MaskedModule(TorchRLModule):
         if self.model_config.get("use_lstm"):
             raise ValueError(f"{type(self).__name__} has no memory; leave use_lstm off")
         if isinstance(self.action_space, spaces.MultiDiscrete):
-            lengths = self.action_space.nvec.tolist()
-            self.action_dist_cls = TorchMultiCategorical.get_partial_dist_cls(input_lens=lengths)
+            choices = int(self.action_space.nvec[0])
+            self.action_dist_cls = UnitCategorical.get_partial_dist_cls(choices=choices)
 
 
 class GameModule(MaskedModule, ValueFunctionAPI):

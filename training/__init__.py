@@ -1,8 +1,9 @@
 """Training inside RLlib: configuration, the array path, and starting Ray safely."""
 
 from covey.training.configuration import configure
+from covey.training.imitation.config import ImitationConfig
 from covey.training.mcts.config import MCTSConfig
 from covey.training.ray_start import start_ray
 from covey.training.runs import Run, run_as_script
 
-__all__ = ["MCTSConfig", "Run", "configure", "run_as_script", "start_ray"]
+__all__ = ["ImitationConfig", "MCTSConfig", "Run", "configure", "run_as_script", "start_ray"]

@@ -16,10 +16,11 @@ from torch import Tensor
 
 from covey.policies.inputs import to_tensors
 from covey.training.lean_learner import LeanLearner
-from covey.training.ppo_loss import is_categorical, policy_terms
+from covey.training.ppo_loss import has_units, is_categorical, policy_terms, unit_terms
 from covey.training.rollouts import OPEN, Rollout, advantages
 
-_VALUE_ROWS = 4096  # rows a forward pass, which bounds memory and stays in the cache
+# The most that one forward pass takes, which bounds memory and stays in the cache.
+_VALUE_ROWS, _VALUE_NUMBERS = 4096, 2**20
 _LEAST_SPREAD = 1e-4  # RLlib's floor under the deviation of advantages
 
 
@@ -66,10 +67,12 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
         """The rows of `table` to learn from, with their advantages and value targets."""
         columns = to_tensors(table, self._device)
         successors = table["successors"]
+        width = sum(column[0].size for column in tree.flatten(table[Columns.OBS]))
+        chunk = min(_VALUE_ROWS, _VALUE_NUMBERS // width + 1)
         values = np.concatenate(
             [
-                self._values(module, columns[Columns.OBS], slice(start, start + _VALUE_ROWS))
-                for start in range(0, len(successors), _VALUE_ROWS)
+                self._values(module, columns[Columns.OBS], slice(start, start + chunk))
+                for start in range(0, len(successors), chunk)
             ]
         )
         gamma, lambda_ = float(self.config.gamma), float(self.config.lambda_)
@@ -88,11 +91,12 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Tensor]
     ) -> Tensor:
         module = self.module[module_id].unwrapped()
-        if not is_categorical(module):
+        if not is_categorical(module) and not has_units(module):
             return super().compute_loss_for_module(
                 module_id=module_id, config=config, batch=batch, fwd_out=fwd_out
             )
-        policy_loss, entropy, kl = policy_terms(fwd_out[Columns.ACTION_DIST_INPUTS], batch, config)
+        terms = unit_terms if has_units(module) else policy_terms
+        policy_loss, entropy, kl = terms(fwd_out[Columns.ACTION_DIST_INPUTS], batch, config)
         entropy_coeff = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
         total = policy_loss - entropy_coeff * entropy
         if config.use_kl_loss:

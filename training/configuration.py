@@ -10,9 +10,10 @@ from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
 from covey.callbacks.study import StudyLearner
-from covey.envs.game import Game
+from covey.envs.game import Game, Group
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import GameMultiAgentEnv
+from covey.policies.board import BoardModule
 from covey.policies.mcts_module import MCTSModule, require_choices
 from covey.policies.modules import GameModule
 from covey.training.array_learner import ArrayPPOLearner
@@ -94,6 +95,8 @@ def configure(
         _use_arrays(settings, game)
     elif settings.env_runner_cls is ArrayEnvRunner:
         settings.env_runner_cls = settings._learner_class = None
+    if fitted and game.units > 1 and settings._learner_class is None:
+        settings.learners(learner_class=ArrayPPOLearner)  # it clips each unit's own ratio
     return config
 
 
@@ -106,15 +109,19 @@ def _set_policies(
         config.multi_agent(policies_to_train=[name for name in names if name not in frozen])
     own = config._rl_module_spec if _has_own_modules(config) else None
     if fitted:
-        specs = {
-            g.name: RLModuleSpec(GameModule, model_config=dict(g.network)) for g in game.groups
-        }
+        specs = {group.name: _fitted_spec(group, config.model_config) for group in game.groups}
         config.rl_module(rl_module_spec=FittedSpec(rl_module_specs=specs | frozen))
     elif frozen:
         specs = getattr(own, "rl_module_specs", None) or dict.fromkeys(names, own or RLModuleSpec())
         config.rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs | frozen))
     else:
         config._rl_module_spec = own
+
+
+def _fitted_spec(group: Group, given: Mapping[str, Any]) -> RLModuleSpec:
+    if "board" in group.network:
+        return RLModuleSpec(BoardModule, model_config={"board": given.get("board", {})})
+    return RLModuleSpec(GameModule, model_config=dict(group.network))
 
 
 class FittedSpec(MultiRLModuleSpec):

@@ -34,7 +34,7 @@ def frozen_spec(game: Game[Any], group_name: str, frozen: Frozen, masks: bool) -
         style = {"search": search and dict(search), "temperature": temperature}
         model_config["mcts"] = model_config["mcts"] | style
         model_config["game"] = (game.id, viewed_as(trained, game).options.given())
-    elif settings or not masks or type(module) is not GameModule:
+    elif settings or not masks or not isinstance(module, GameModule):
         raise ValueError(
             f"{source}: without search, only a policy that configure chose can be frozen, with "
             "no settings and with masks=True"

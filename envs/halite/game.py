@@ -10,6 +10,7 @@ from covey.envs.bots import Bot, RandomBot
 from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group, within
 from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.events import Event, events_of, new_logs
+from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
 from covey.envs.halite.players import Idle, KeptApart
 from covey.envs.halite.rewards import KINDS as REWARDS
@@ -19,7 +20,7 @@ from covey.envs.options import unknown
 from covey.envs.seated import Seated
 
 ID, GROUP = "Halite-v0", "players"
-_PLAYERS: dict[str, Any] = {"idle": Idle, "random": RandomBot}
+_PLAYERS: dict[str, Any] = {"idle": Idle, "random": RandomBot, "miner": Miner}
 _MOST_HALITE = 1e15  # on a cell, on a ship or in a bank of a State from outside
 
 
@@ -57,7 +58,7 @@ class Halite(Game[State]):
         self.rules = rules_of(dict(options))
         space = spaces.Box(0, 1, (len(observations.PLANES), size, size), np.float32)
         agents = [f"player_{number}" for number in range(count)]
-        group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size)
+        group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size, {"board": {}})
         teams = {agent: (number,) for number, agent in enumerate(agents)}
         super().__init__(ID, options, agents, [group], teams)
         self.state_space = spaces.Box(0, 1, (2 + 4 * count, size, size), np.float32)

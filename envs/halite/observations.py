@@ -3,6 +3,8 @@
 No plane depends on direction, so turning or mirroring the board does the same to the planes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from covey.envs.halite.state import Rules, State, ships_in, yards_in
@@ -10,6 +12,7 @@ from covey.envs.kernels import Array, inline, kernel
 
 PLANES = (
     "halite",
+    "richness",
     "own_ship",
     "own_cargo",
     "own_yard",
@@ -25,18 +28,19 @@ PLANES = (
     "lead",
     "own_ships",
     "own_yards",
+    "rival_ships",
     "mean_halite",
 )
-HALITE, OWN_SHIP, OWN_CARGO, OWN_YARD, RIVAL_SHIP, RIVAL_CARGO, RIVAL_YARD = range(7)
-THREAT, HOME_DISTANCE, STEPS_LEFT, LAST_STEPS, BANK, LEAD = range(7, 13)
-OWN_SHIPS, OWN_YARDS, MEAN_HALITE = range(13, len(PLANES))
+HALITE, RICHNESS, OWN_SHIP, OWN_CARGO, OWN_YARD, RIVAL_SHIP, RIVAL_CARGO, RIVAL_YARD = range(8)
+THREAT, HOME_DISTANCE, STEPS_LEFT, LAST_STEPS, BANK, LEAD = range(8, 14)
+OWN_SHIPS, OWN_YARDS, RIVAL_SHIPS, MEAN_HALITE = range(14, len(PLANES))
 
 _LAST_STEPS = 25  # in which ships must get home
 _FAR = 16  # `home_distance` is 1 from here on, and everywhere without a shipyard
 
 
 @inline
-def squash(amount: float, middle: float) -> float:
+def squash(amount: Any, middle: Any) -> Any:
     """From [0, infinity) to [0, 1), with `middle` at a half."""
     return amount / (amount + middle)
 
@@ -51,10 +55,13 @@ def observe(rules: Rules, state: State, worlds: Array, owners: Array, out: Array
         ring[offset] = min(offset % size, size - offset % size) / _FAR
     for row in range(len(out)):
         world, me, planes = worlds[row], owners[row], out[row]
-        halite, total = state.halite[world], 0.0
+        halite, total, deposits = state.halite[world], 0.0, 0
         for cell in range(cells):
-            planes[HALITE, cell] = squash(halite[cell], 250.0)
-            total += halite[cell]
+            total, deposits = total + halite[cell], deposits + (halite[cell] > 0)
+        typical = np.float32(max(total / max(deposits, 1), 1.0))
+        for cell in range(cells):
+            planes[HALITE, cell] = squash(np.float32(halite[cell]), np.float32(250))
+            planes[RICHNESS, cell] = squash(np.float32(halite[cell]), typical)
         for plane in range(OWN_SHIP, HOME_DISTANCE):
             planes[plane].fill(0.0)
         home = planes[HOME_DISTANCE]
@@ -90,6 +97,7 @@ def observe(rules: Rules, state: State, worlds: Array, owners: Array, out: Array
         planes[LEAD].fill(squash(bank + 1000.0, best_rival + 1000.0))
         planes[OWN_SHIPS].fill(squash(ships, 25.0))
         planes[OWN_YARDS].fill(squash(yards, 3.0))
+        planes[RIVAL_SHIPS].fill(squash(state.counts[world]["ships"] - ships, 50.0))
         planes[MEAN_HALITE].fill(squash(total / cells, 100.0))
 
 
