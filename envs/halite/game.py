@@ -68,9 +68,10 @@ class Halite(Game[State]):
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return _PLAYERS[name](self, agents)
 
-    def adopt(self, bot: Bot) -> Bot:
-        needs_help = getattr(bot.game.options, "safe_moves", False) and not self.options.safe_moves
-        return KeptApart(self, bot) if needs_help else bot
+    def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
+        if self.options.safe_moves:
+            return list(bots)
+        return [KeptApart(self, b) if b.game.options.safe_moves else b for b in bots]  # type: ignore[attr-defined]
 
     def allocate(self, worlds: int) -> State:
         return allocate(worlds, self.options.players, self.options.size)
