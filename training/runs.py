@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,17 @@ from ray import tune
 from ray.tune.search.variant_generator import generate_variants
 
 from covey.callbacks.progress import ProgressDisplay
+from covey.policies.export import read_trained
 from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.modules import Weights
 from covey.training.checkpoints import CheckpointKeeper
 from covey.training.ray_start import cluster_address, local_cpus, start_ray
-from covey.training.run_folder import Record, save_record
+from covey.training.run_folder import RECORD, Record, open_run, save_record
 from covey.training.worlds_runner import WorldsRunner
 
 _VARIANTS_CHECKED = 50  # of a search space
 _STALL_SECONDS = 60
+_WARM_START = "warm_start"
 
 
 class TrainingFailed(RuntimeError):
@@ -50,6 +53,7 @@ class Run:
         self._keeper = CheckpointKeeper(self.out, record)
         self._exit = contextlib.ExitStack()
         self._tuned = False
+        self._outer: Run | None = None  # the run that this one is the warm start of
 
     def options_over(self, **defaults: Any) -> dict[str, Any]:
         """`options`, with an experiment's own `defaults` where they are silent."""
@@ -67,6 +71,21 @@ class Run:
     def interrupted(self) -> bool:
         return self._deadline.interrupted
 
+    def warm_start(self, train: Callable[["Run"], None], minutes: float, share: float) -> Weights:
+        """Give `share` of the time to another experiment, and return its one policy's weights.
+
+        `minutes` is as in `tune_settings`. A resumed run does not repeat a finished warm start.
+        """
+        out = self.out / _WARM_START
+        if not (out / "policy").is_dir():
+            record = open_run(out, _WARM_START, self.options, resume=(out / RECORD).is_file())
+            first = Run(out, record, share * (self._minutes or minutes), self._address)
+            first._outer = self
+            first.carry_out(train)
+            self._deadline.interrupted = first.interrupted
+        (module,) = read_trained(out).modules.values()
+        return Weights(module.get_state())
+
     def tune_settings(self, config: Any, minutes: float, best: str | None = None) -> dict[str, Any]:
         """Check `config`, start Ray, and return keyword arguments for `tune.run`.
 
@@ -78,7 +97,8 @@ class Run:
         self._start_ray()
         seconds = 60 * (self._minutes or minutes)
         self._deadline.at = self._started + seconds
-        save_record(self.out, self._record)
+        for run in filter(None, (self._outer, self)):
+            save_record(run.out, run._record)
         self._exit.enter_context(self._finishing_on_interrupt())
         display = self._exit.enter_context(ProgressDisplay(self._started, seconds))
         self._tuned, self._keeper.best = True, best

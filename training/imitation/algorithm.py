@@ -14,7 +14,7 @@ from covey.envs.halite.kaggle import halite_of
 from covey.envs.halite.symmetry import symmetries
 from covey.policies.mapping import game_of_config
 from covey.training.imitation.config import ImitationConfig
-from covey.training.imitation.examples import Lesson, Pool, play_lesson, read_lesson, replay_paths
+from covey.training.imitation.examples import Lesson, Pool, play_lesson
 
 _GAMES_A_LESSON = 4
 _STEPS = (keys.ENV_RUNNER_RESULTS, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME)
@@ -33,7 +33,8 @@ class Imitation(Algorithm):
         super().setup(config)
         self._game = halite_of(game_of_config(self.config))
         self._symmetries = symmetries(self._game.options.size)
-        self._files = replay_paths(self.config.replays) if self.config.replays else []
+        self._library = self.config.library()
+        self._figures: dict[str, float] = {}
         self._pool = Pool(self.config.pool_capacity)
 
     def training_step(self) -> None:
@@ -53,27 +54,32 @@ class Imitation(Algorithm):
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
 
     def _lesson(self, rng: np.random.Generator) -> Lesson:
-        config, gamma = self.config, float(self.config.gamma)
-        if self._files:
-            path = self._files[rng.integers(len(self._files))]
-            return read_lesson(path, self._game, config.best_seats, gamma)
+        config = self.config
+        if self._library:
+            lesson = self._library.lesson(rng)
+            self._figures["replays_skipped"] = self._library.skipped
+            return lesson
         # An untrained student would fill the pool with games in which nothing is ever built.
         ready = self._pool.size and rng.random() < config.student_share
         student = self.env_runner.module[GROUP] if ready else None
         rivals = config.rivals[rng.integers(len(config.rivals))]
-        return play_lesson(
+        lesson = play_lesson(
             self._game,
             config.teacher,
             rivals,
             student,
             _GAMES_A_LESSON,
             config.kept_share,
-            gamma,
+            float(config.gamma),
             rng,
         )
+        if lesson.score is not None:
+            self._figures[f"score_against_{rivals}"] = lesson.score
+        return lesson
 
     def _minibatch(self, size: int, rng: np.random.Generator) -> Any:
-        examples, turn = self._pool.draw(size, rng), self._symmetries[rng.integers(8)]
+        examples = self._pool.draw(size, rng)
+        turn = self._symmetries[rng.integers(len(self._symmetries))]
         legal = turn.legal(examples.legal).reshape(size, -1).view(np.int8)
         return SampleBatch(
             {
@@ -89,6 +95,4 @@ class Imitation(Algorithm):
         self.metrics.log_value(_STEPS, lesson.steps, reduce="lifetime_sum")
         taught = (keys.ENV_RUNNER_RESULTS, keys.NUM_MODULE_STEPS_SAMPLED_LIFETIME, GROUP)
         self.metrics.log_value(taught, turns, reduce="lifetime_sum")
-        for name, values in lesson.metrics.items():
-            key = (keys.ENV_RUNNER_RESULTS, GAME_RESULTS, name)
-            self.metrics.log_value(key, float(values.mean()), window=8)
+        self.metrics.log_dict(self._figures, key=(keys.ENV_RUNNER_RESULTS, GAME_RESULTS), window=1)

@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 
 from covey.envs.halite.game import ID
+from covey.envs.halite.kaggle import halite_of
 from covey.envs.options import Options, unknown, validate
 from covey.policies.board import BoardModule
 from covey.policies.mapping import game_of_config
-from covey.training.imitation.examples import replay_paths
+from covey.training.imitation.examples import Library
 from covey.training.imitation.learner import ImitationLearner
 
 
@@ -43,13 +45,18 @@ class ImitationConfig(AlgorithmConfig):
     def imitate(self, **settings: Any) -> Self:
         if settings.get("replays") is not None:
             # A trial has its own working folder.
-            replay_paths(folder := str(settings["replays"]))
-            settings["replays"] = str(Path(folder).expanduser().resolve())
+            settings["replays"] = str(Path(str(settings["replays"])).expanduser().resolve())
         for name, value in settings.items():
             if name not in _Imitation.model_fields:
                 raise unknown("imitation setting", name, _Imitation.model_fields)
             setattr(self, name, value)
         return self
+
+    def library(self) -> Library | None:
+        if self.replays is None:
+            return None
+        game = halite_of(game_of_config(self))
+        return Library(self.replays, game, self.best_seats, float(self.gamma))
 
     def validate(self) -> None:
         super().validate()
@@ -63,8 +70,10 @@ class ImitationConfig(AlgorithmConfig):
                 raise unknown("teacher or rival", name, game.players)
         if self.num_env_runners or self.num_learners:
             raise ValueError(
-                "imitation runs in one process; leave num_env_runners and num_learners"
+                "imitation runs in one process; leave num_env_runners and num_learners at 0"
             )
+        if library := self.library():
+            library.lesson(np.random.default_rng(0))  # fails unless one replay can be used
 
     def get_default_learner_class(self) -> type:
         return ImitationLearner

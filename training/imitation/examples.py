@@ -1,5 +1,6 @@
 """Examples to imitate, a whole game at a time: from a built-in teacher, or from replays."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from covey.envs.rows import take_rows
 from covey.envs.worlds import Worlds
 from covey.policies.network_bot import NetworkBot
 
+_logger = logging.getLogger(__name__)
+
 
 class Examples(NamedTuple):
     """One row for each turn of one player."""
@@ -30,8 +33,8 @@ class Examples(NamedTuple):
 class Lesson(NamedTuple):
     examples: Examples
     steps: int
-    #: The game's metrics, if the student played.
-    metrics: dict[str, Array]
+    #: The student's mean score, if it played.
+    score: float | None = None
 
 
 def play_lesson(
@@ -60,7 +63,7 @@ def play_lesson(
     for lineup, memory in zip(lineups, memories, strict=True):
         lineup.reset(memory, state, rows, rng.integers(2**63, size=count, dtype=np.uint64))
 
-    actions = np.zeros((count, len(seats), game.units), np.int64)
+    actions = game.blank_actions(count)
     turns, chosen, rewards = [], [], []
     while (live := state.status[:, 0] == ACTING).any():
         teaching.act(memories[0], state, actions)
@@ -73,26 +76,43 @@ def play_lesson(
         rewards.append(worlds.step(actions)[0][:, 0])
     returns = _discounted(np.array(rewards), gamma)[np.array(chosen)]
     examples = Examples(*map(np.concatenate, zip(*turns, strict=True)), returns)  # type: ignore[call-arg]
-    metrics = {} if student is None else game.metrics(state)
-    return Lesson(examples, int(worlds.lengths.sum()), metrics)
+    score = None if student is None else float(state.players["score"][:, 0].mean())
+    return Lesson(examples, int(worlds.lengths.sum()), score)
 
 
-def replay_paths(folder: str | Path) -> list[Path]:
-    path = Path(folder).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(f"{folder}: no such folder of replays; check the path")
-    if not (files := replay_files(path)):
-        raise ValueError(f"{folder}: holds no .json or .json.gz files; give Kaggle's replays")
-    return files
+class Library:
+    """A folder of replays. One bad download among thousands should not end a run."""
+
+    def __init__(self, folder: str, game: Halite, best_seats: int, gamma: float) -> None:
+        if not Path(folder).exists():
+            raise FileNotFoundError(f"{folder}: no such folder of replays; check the path")
+        self._files = replay_files(Path(folder))
+        if not self._files:
+            raise ValueError(f"{folder}: holds no .json or .json.gz files; give Kaggle's replays")
+        self._reading = game, best_seats, gamma
+        self.skipped = 0
+
+    def lesson(self, rng: np.random.Generator) -> Lesson:
+        """From a file at random. One that cannot be used is dropped, unless it is the last."""
+        while True:
+            path = self._files[rng.integers(len(self._files))]
+            try:
+                return read_lesson(path, *self._reading)
+            except (ValueError, OSError) as error:
+                if len(self._files) == 1:
+                    raise ValueError(f"none of the replays can be imitated: {error}") from None
+                _logger.warning("skipping %s", error)
+                self._files.remove(path)
+                self.skipped += 1
 
 
 def read_lesson(path: Path, game: Halite, best_seats: int, gamma: float) -> Lesson:
     """The turns of the `best_seats` players of a replay, with rewards of the kind in `game`."""
     replay = read_replay(path)
     if replay.difference:
-        raise ValueError(f"{path}: does not follow the rules ({replay.difference}); remove it")
+        raise ValueError(f"{path}: does not follow the rules ({replay.difference})")
     if (size := replay.game.options.size) != game.options.size:
-        raise ValueError(f"{path}: has a board of size {size}; remove it, or set size={size}")
+        raise ValueError(f"{path}: has a board of size {size}; set size={size}")
     paid = {name: getattr(game.options, name) for name in ("reward", "reward_scale")}
     rules, steps = Halite(HaliteOptions(**replay.game.options.given(), **paid)), len(replay.actions)
     before = take_rows(replay.states, np.arange(steps))
@@ -107,8 +127,8 @@ def read_lesson(path: Path, game: Halite, best_seats: int, gamma: float) -> Less
             seen = _turns(rules, take_rows(before, turns), seat, replay.actions[turns, seat])
             parts.append((*seen, returns[turns, seat]))
     if not parts:
-        raise ValueError(f"{path}: holds no moves; remove it")
-    return Lesson(Examples(*map(np.concatenate, zip(*parts, strict=True))), steps, {})
+        raise ValueError(f"{path}: holds no moves")
+    return Lesson(Examples(*map(np.concatenate, zip(*parts, strict=True))), steps)
 
 
 def _turns(game: Halite, state: State, seat: int, actions: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,30 @@
+"""The board network learns to play as `miner` does, or as the winners in a folder of replays.
+
+covey train halite_imitation
+covey train halite_imitation --set replays=FOLDER
+"""
+
+from ray import tune
+
+from covey.training import ImitationConfig, Run, configure, run_as_script
+
+# halite_ppo goes on with the actor and the critic, so it shares these.
+GAME = {"safe_moves": True, "reward": "net_worth", "reward_scale": 1e-4}
+MODEL = {"temperature": 0}  # the export takes each unit's likeliest action
+GAMMA = 0.99
+
+
+def train(run: Run) -> None:
+    options = run.options_over(**GAME)
+    config = (
+        ImitationConfig()
+        .imitate(replays=options.pop("replays", None))
+        .training(lr=[[0, 2e-3], [200_000, 3e-4]], gamma=GAMMA)
+        .rl_module(model_config=MODEL)
+    )
+    configure(config, "Halite-v0", masks=True, **options)
+    tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)
