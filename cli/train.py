@@ -47,15 +47,21 @@ def train(
 
 
 def export(
-    checkpoint: Annotated[Path, typer.Argument(help="An RLlib checkpoint that you trust.")],
-    out: Annotated[Path, typer.Option(help="The folder to make.")],
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint that you trust, or a run.")],
+    out: Annotated[Path, typer.Option(help="The folder to make, or with --kaggle the file.")],
+    kaggle: Annotated[
+        bool, typer.Option("--kaggle", help="Halite: write a submission that needs only numpy.")
+    ] = False,
 ) -> None:
     """Turn a checkpoint into an export, which holds no pickle."""
     from covey.envs.files import require_unused
 
+    if kaggle and out.exists():
+        raise ValueError(f"{out}: already exists; give --out a new file, such as submission.py")
     require_unused(out, "choose another --out")
     with quiet_ray():
         from covey.policies.export import read_trained, write_export
+        from covey.policies.submission import write_submission
 
-        write_export(read_trained(checkpoint), out)
-    print(f"Policy: {printable(out)}")
+        (write_submission if kaggle else write_export)(read_trained(checkpoint), out)
+    print(f"{'Submission' if kaggle else 'Policy'}: {printable(out)}")

@@ -48,13 +48,14 @@ def run(configuration, agents):
     return env.toJSON() | {"slowest": list(map(max, zip(*turns, strict=True))), "errors": errors}
 
 
-def rate(configuration, players, script):
-    """Calls of `env.step` in a second of CPU time."""
-    env = started(configuration, players)
+def rate(configuration, start, script):
+    """Calls of `env.step` in a second of CPU time from the observation `start`, and the rewards."""
+    env = started(configuration, len(start["players"]))
+    env.state[0].observation.halite = start["halite"]
     begun = time.process_time()
     for answers in script:
         env.step(answers)
-    return len(script) / (time.process_time() - begun)
+    return len(script) / (time.process_time() - begun), [seat.reward for seat in env.state]
 
 
 if __name__ == "__main__":
