@@ -12,7 +12,7 @@ from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.events import Event, events_of, new_logs
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
-from covey.envs.halite.players import Idle, KeptApart
+from covey.envs.halite.players import Idle, KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
 from covey.envs.kernels import Array
@@ -29,16 +29,19 @@ def build(options: HaliteOptions) -> Game[Any]:
         return Halite(options)
     open_seats = {name: value for name, value in options.given().items() if name != "opponents"}
     game, seats = Halite(HaliteOptions(**open_seats)), options.opponents
+    names = [seats] if isinstance(seats, str) else seats
+    for name in names.values() if isinstance(names, dict) else names:
+        if name not in _PLAYERS:
+            raise unknown("player in opponents", name, _PLAYERS)
+    if isinstance(seats, list):
+        rivals = range(1, options.players)
+        return Seated(game, [OneOf(game, rivals, seats)], options) if seats and rivals else game
     if isinstance(seats, str):
-        if seats not in _PLAYERS:
-            raise unknown("opponents", seats, _PLAYERS)
         seats = dict.fromkeys(game.agents[1:], seats)
     held: dict[str, list[int]] = {}
     for seat, name in seats.items():
         if seat not in game.agents:
             raise unknown("seat in opponents", seat, game.agents)
-        if name not in _PLAYERS:
-            raise unknown("player in opponents", name, _PLAYERS)
         held.setdefault(name, []).append(game.agents.index(seat))
     bots = [game.make_bot(name, sorted(agents)) for name, agents in held.items()]
     return Seated(game, bots, options) if bots else game

@@ -31,8 +31,10 @@ class Settings(Options):
 
 class HaliteOptions(Settings):
     players: int = Field(4, description="1, 2 or 4")
-    opponents: str | dict[str, str] | None = Field(
-        None, description="a built-in player for all seats but player_0, or one for each named seat"
+    opponents: str | list[str] | dict[str, str] | None = Field(
+        None,
+        description="a built-in player for all seats but player_0, a list from which each episode "
+        "draws one, or one for each named seat",
     )
     reward: Literal["bank", "net_worth", "rank"] = Field(
         "bank", description="change in bank, change in net worth, or final share of pairwise wins"

@@ -41,7 +41,8 @@ def test_solve_gives_bounds_and_an_attack(call):
     assert "the value is 0.5" in call("solve", "grid7", "--set", "defender_starts=23,27,39")[1]
 
 
-@pytest.mark.parametrize("name", [name for name in shipped() if name != "pursuit_ppo"])
+# Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
+@pytest.mark.parametrize("name", sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"}))
 def test_each_experiment_trains_and_exports(name, tmp_path, call):
     scenario = ["--set", "scenario=grid7_open"] if name.startswith("pursuit") else []
     run = covey("train", name, "--minutes=0.01", "--out=run", *scenario, cwd=tmp_path)

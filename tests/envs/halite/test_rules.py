@@ -147,6 +147,15 @@ def test_seats_go_to_built_in_players_and_episodes_can_be_short():
     assert kaggle.observation(env.game_state.inner)["players"][2][1]
 
 
+def test_each_episode_draws_its_opponents_from_a_list():
+    game = make_game("Halite-v0", size=5, opponents=["idle", "idle", "idle", "miner"])
+    worlds = Worlds(game, 200, seed=0)
+    for _ in range(2):
+        worlds.step(game.blank_actions(200))
+    spent = worlds.state.inner.players["bank"][:, 1:] < 5000
+    assert (spent == spent[:, :1]).all() and 30 < spent[:, 0].sum() < 70
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -158,6 +167,7 @@ def test_seats_go_to_built_in_players_and_episodes_can_be_short():
         ({"episodeSteps": 50}, "did you mean 'episode_steps'"),
         ({"players": 1, "reward": "rank"}, "no rank"),
         ({"opponents": "minor"}, "did you mean 'miner'"),
+        ({"opponents": ["idle", "minor"]}, "did you mean 'miner'"),
         ({"players": 2, "opponents": {"player_3": "idle"}}, "unknown seat"),
     ],
 )
