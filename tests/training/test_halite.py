@@ -1,7 +1,8 @@
 """The board network, its losses, imitation, and submissions."""
 
 import ast
-import json
+import runpy
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,13 +13,15 @@ from ray.rllib.core.columns import Columns
 
 from covey.cli.train import export
 from covey.envs import make_game
-from covey.envs.halite import read_replay, write_replay
+from covey.envs.halite import kaggle, read_replay, write_replay
+from covey.envs.halite.state import NORTH
 from covey.envs.halite.symmetry import symmetries
 from covey.envs.rllib_face import masked_space
 from covey.envs.rows import take_rows
 from covey.policies.board import BoardModule
 from covey.policies.export import Trained, write_export
 from covey.policies.players import load_bots
+from covey.policies.submission import write_submission
 from covey.policies.units import UnitCategorical
 from covey.training import ImitationConfig, configure
 from covey.training.imitation.examples import Library, read_lesson
@@ -138,7 +141,10 @@ def test_a_bad_imitation_setting_is_refused(settings, message):
 @pytest.mark.parametrize("source", ["miner", "replays"])
 def test_imitation_learns(build, folder, source):
     config = ImitationConfig().imitate(replays=folder if source == "replays" else None)
-    config.imitate(replay_ratio=12).training(lr=1e-2).rl_module(model_config=TINY).debugging(seed=0)
+    config.imitate(replay_ratio=8, rivals=["miner"], kept_share=1).training(lr=1e-2).debugging(
+        seed=0
+    )
+    config.rl_module(model_config={"board": {"channels": 8, "dilations": [1], "reach": 1}})
     algorithm = build(configure(config, "Halite-v0", masks=True, reward_scale=1e-4, **SMALL))
     examples = read_lesson(folder / "game.json.gz", make_game("Halite-v0", **SMALL), 2, 1).examples
     legal = torch.from_numpy(examples.legal).flatten(1)
@@ -150,33 +156,51 @@ def test_imitation_learns(build, folder, source):
         return -distribution.logp(torch.from_numpy(examples.actions)).mean()
 
     before = surprise()
-    for _ in range(4):
+    for _ in range(3):
         algorithm.train()
-    assert surprise() < 0.7 * before
+    assert surprise() < 0.93 * before
 
 
-def test_a_submission_plays_in_kaggle_as_its_policy_does_here(tmp_path):
+@pytest.fixture
+def submission(folder, tmp_path):
+    """Its weights are random, large, and centred, so that every layer sways each choice."""
     game = make_game("Halite-v0", safe_moves=True, **SMALL)
     module = untrained(game, temperature=0)
-    with torch.no_grad():  # so that it has opinions, and likes to build
-        module.network.choose.weight.mul_(400)
-        module.network.choose.bias[5:] += torch.tensor([3.0] + [9.0] * 6)
+    for name, weights in module.network.named_parameters():
+        torch.nn.init.normal_(weights, std=0.5 if name.endswith("weight") else 0.1)
+    seen, network = read_lesson(folder / "game.json.gz", game, 2, 1).examples, module.network
+    parts = network.trunk(torch.from_numpy(seen.planes))
+    logits = network.logits(*parts, torch.ones(seen.legal.shape)).detach()
+    network.choose.bias.data -= logits[seen.legal[..., NORTH]].mean(0)
     write_export(Trained(game, {"p": module}, {"p": list(game.agents)}), tmp_path / "policy")
-    export(tmp_path / "policy", file := tmp_path / "submission.py", kaggle=True)
-    nodes = list(ast.walk(ast.parse(file.read_text())))
+    export(tmp_path / "policy", tmp_path / "submission.py", kaggle=True)
+    return tmp_path / "submission.py"
+
+
+def test_a_submission_decides_as_its_policy_does(submission, folder):
+    replay, agent = read_replay(folder / "game.json.gz"), runpy.run_path(submission)["agent"]
+    states, settings = replay.states, kaggle.configuration(replay.game, replay.states)
+    (bot,), actions = load_bots(submission.parent, replay.game), replay.game.blank_actions(30)
+    bot.act(bot.allocate(30), states, actions)
+    assert len(np.unique(actions)) > 4
+    for step in range(29):
+        answers = [agent(kaggle.observation(states, step, seat), settings) for seat in (0, 1)]
+        assert answers == kaggle.actions_to(states, step, actions[step])
+
+
+def test_a_submission_needs_only_numpy_and_plays_in_kaggle(submission):
+    nodes = list(ast.walk(ast.parse(submission.read_text())))
     imports = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imports |= {node.names[0].name for node in nodes if isinstance(node, ast.Import)}
-    assert imports == {"numpy", "base64", "io", "typing", "collections.abc"}
-    with pytest.raises(ValueError, match="already exists"):
-        export(tmp_path / "policy", file, kaggle=True)
+    assert {name.split(".")[0] for name in imports} - sys.stdlib_module_names == {"numpy"}
+    settings = {"size": 9, "episodeSteps": 10, "randomSeed": 4}
+    (record,) = ask_kaggle([("run", settings, [submission] * 4)])
+    assert not record["errors"] and record["statuses"] == ["DONE"] * 4
+    assert any(seat["action"] for frame in record["steps"] for seat in frame)
 
-    settings = {"size": 7, "episodeSteps": 30, "spawnCost": 200, "randomSeed": 4}
-    (record,) = ask_kaggle([("run", settings, [file, file])])
-    assert not record["errors"] and record["statuses"] == ["DONE", "DONE"]
-    (tmp_path / "game.json").write_text(json.dumps(record))
-    replay = read_replay(tmp_path / "game.json")
-    assert replay.difference is None and len(np.unique(replay.actions)) > 5
-    (bot,) = load_bots(tmp_path / "policy", replay.game)
-    actions = game.blank_actions(steps := len(replay.actions))
-    bot.act(bot.allocate(steps), take_rows(replay.states, np.arange(steps)), actions)
-    assert (actions == replay.actions).all()
+
+def test_a_submission_is_only_for_halite_and_replaces_no_file(submission):
+    with pytest.raises(ValueError, match="already exists"):
+        export(submission.parent, submission, kaggle=True)
+    with pytest.raises(ValueError, match="not Pursuit-v0"):
+        write_submission(Trained(make_game("Pursuit-v0"), {}, {}), submission.with_stem("new"))

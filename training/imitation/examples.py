@@ -64,7 +64,8 @@ def play_lesson(
         lineup.reset(memory, state, rows, rng.integers(2**63, size=count, dtype=np.uint64))
 
     actions = game.blank_actions(count)
-    turns, chosen, rewards = [], [], []
+    turns, rewards = [], []
+    chosen: list[Array] = []
     while (live := state.status[:, 0] == ACTING).any():
         teaching.act(memories[0], state, actions)
         # The opening comes once a game and decides all of it, so it is always kept.

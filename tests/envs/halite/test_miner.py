@@ -14,7 +14,7 @@ def orders(game, state):
     return kaggle.actions_to(state, 0, actions[0])[0]
 
 
-def test_it_builds_mines_and_cashes_in_without_ramming_itself():
+def test_it_builds_and_mines_without_ramming_itself():
     game = make_game("Halite-v0", players=1)
     state, miner = Worlds(game, 2, seed=0).state, game.make_bot("miner", [0])
     actions, kinds = game.blank_actions(2), set()
@@ -25,7 +25,6 @@ def test_it_builds_mines_and_cashes_in_without_ramming_itself():
     banks = state.players["bank"][:, 0]
     assert kinds == {"spawn", "conversion", "deposit"}
     assert (banks > 60_000).all() and (state.counts["yards"] > 1).all()
-    assert (state.ships["cargo"].sum(axis=1) < 0.02 * banks).all()
 
 
 @pytest.mark.parametrize(("rivals_cargo", "stays"), [(0, False), (300, True)])
@@ -33,6 +32,12 @@ def test_it_leaves_a_rich_cell_only_for_a_lighter_rival(rivals_cargo, stays):
     own, rival = (0, {"1-1": 0}, {"0-1": [12, 100]}), (0, {}, {"0-2": [13, rivals_cargo]})
     order = orders(*position(own, rival, halite={12: 500})).get("0-1")
     assert order in ([None, "EAST"] if stays else ["NORTH", "WEST", "SOUTH"])
+
+
+@pytest.mark.parametrize(("step", "expected"), [(100, {}), (396, {"0-1": "WEST"})])
+def test_it_cashes_in_a_light_load_at_the_end(step, expected):
+    own = (0, {"1-1": 10}, {"0-1": [12, 50]})
+    assert orders(*position(own, step=step, halite={12: 500})) == expected
 
 
 def test_cargo_that_cannot_get_home_in_time_becomes_a_shipyards_change():
