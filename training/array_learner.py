@@ -22,6 +22,10 @@ from covey.training.rollouts import OPEN, Rollout, advantages
 # The most that one forward pass takes, which bounds memory and stays in the cache.
 _VALUE_ROWS, _VALUE_NUMBERS = 4096, 2**20
 _LEAST_SPREAD = 1e-4  # RLlib's floor under the deviation of advantages
+_LOSS_COLUMNS = (
+    *(Columns.OBS, Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS),
+    *(Columns.ADVANTAGES, Columns.VALUE_TARGETS),
+)
 
 
 class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
@@ -95,6 +99,10 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
             return super().compute_loss_for_module(
                 module_id=module_id, config=config, batch=batch, fwd_out=fwd_out
             )
+        if Columns.LOSS_MASK in batch:  # RLlib's own runner pads each episode with a step
+            rows = torch.nonzero(batch[Columns.LOSS_MASK])[:, 0]
+            batch = _select({name: batch[name] for name in _LOSS_COLUMNS}, rows)
+            fwd_out = _select(fwd_out, rows)
         terms = unit_terms if has_units(module) else policy_terms
         policy_loss, entropy, kl = terms(fwd_out[Columns.ACTION_DIST_INPUTS], batch, config)
         entropy_coeff = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()

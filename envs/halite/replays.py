@@ -239,7 +239,7 @@ def write_replay(
     frames: Sequence[Frame],
     names: Sequence[str] | None = None,
 ) -> None:
-    """Write `frames` as Kaggle does, gzipped if `path` ends in ".gz"."""
+    """Write `frames` as Kaggle does, in place of any file at `path`; gzipped if that is ".gz"."""
     path = Path(path)
     record = {
         "id": str(uuid.uuid4()),

@@ -56,9 +56,12 @@ def in_order(batch):
     return {name: batch[name][order] for name in (Columns.ADVANTAGES, Columns.VALUE_TARGETS)}
 
 
-def test_advantages_and_loss_match_stock_rllib(build, toy, monkeypatch):
+@pytest.mark.parametrize("units", [1, 2])
+def test_advantages_and_loss_match_stock_rllib(build, toy, monkeypatch, units):
+    """With several units both paths have covey's loss, which must then skip RLlib's padding."""
     settings = {"gamma": 0.9, "lambda_": 0.8, "entropy_coeff": 0.05, "vf_clip_param": 2.0}
-    stock, arrays = (build(one_world(toy, a, **settings)) for a in (False, True))
+    configs = (configure(ppo(**settings), toy, arrays=a, bee_units=units) for a in (False, True))
+    stock, arrays = (build(config.env_runners(num_envs_per_env_runner=1)) for config in configs)
     arrays.set_state({"learner_group": stock.learner_group.get_state()})
     seed_episodes(monkeypatch, stock, range(100))
     # Without exploration the two runners take the same actions.
