@@ -20,7 +20,7 @@ def train(run: Run) -> None:
             num_epochs=1,
             gamma=1.0,
             lambda_=0.97,
-            entropy_coeff=0.002,
+            entropy_coeff=0.02,
             use_kl_loss=False,
             clip_param=0.2,
         )
@@ -29,7 +29,7 @@ def train(run: Run) -> None:
         .reporting(min_time_s_per_iteration=10, metrics_num_episodes_for_smoothing=200)
     )
     # The official reward alone would pay for cancelling trains, so an arrival earns a bonus.
-    form = {"observation": "path", "actions": "routes", "ask": "choices", "reward": "arrival"}
+    form = {"observation": "traffic", "actions": "routes", "ask": "choices", "reward": "arrival"}
     levels = {} if "level" in run.options else {"preset": "Test_03"}
     configure(config, "FlatlandRobust-v0", arrays=True, **run.options_over(**form, **levels))
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.envs.bots import Bot, RandomBot
-from covey.envs.flatland import batch, observations, routes, tree
+from covey.envs.flatland import batch, observations, routes, traffic, tree
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import Planner
@@ -74,6 +74,7 @@ class Flatland(Game[State]):
             "tree": (-1, 1, trees),
             "raw_tree": (-np.inf, np.inf, trees),
             "path": (-1, 1, (observations.PATH_FEATURES,)),
+            "traffic": (-1, 1, (traffic.TRAFFIC_FEATURES,)),
             "global": (-1, MAX_STEPS + 1, (*self.supply.shape, observations.CHANNELS)),
             "none": (-1, 1, (1,)),
         }[options.observation]
@@ -157,8 +158,10 @@ class Flatland(Game[State]):
             out[:] = 0
             return
         levels, subjects = addresses(state.levels), (state.trains, worlds, agents)
-        if options.observation == "path":
+        if options.observation in ("path", "traffic"):
             observations.observe_paths(levels, state.time, *subjects, options.prediction_depth, out)
+            if options.observation == "traffic":
+                traffic.observe_traffic(levels, state.time, *subjects, out)
         elif options.observation == "global":
             self._require_fit(state.levels[worlds])
             observations.observe_grids(levels, *subjects, out)

@@ -58,8 +58,8 @@ class FlatlandOptions(Options):
     malfunctions: Literal["random", "file", "none"] = Field(
         "random", description="'random' (new at each reset), 'file' (the level's own) or 'none'"
     )
-    observation: Literal["tree", "raw_tree", "path", "global", "none"] = Field(
-        "tree", description="'tree' (normalised), 'raw_tree', 'path', 'global' or 'none'"
+    observation: Literal["tree", "raw_tree", "path", "traffic", "global", "none"] = Field(
+        "tree", description="'tree' (normalised), 'raw_tree', 'path', 'traffic', 'global' or 'none'"
     )
     tree_depth: int = Field(2, ge=1, le=5, description="switches that the tree looks past")
     prediction_depth: int = Field(30, ge=1, le=500, description="steps that are predicted")
