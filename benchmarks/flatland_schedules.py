@@ -1,4 +1,4 @@
-"""Scores of guarded players and of the planner on a folder of levels, test by test.
+"""A player's scores on level files, test by test, each replayed in flatland-rl.
 
 A file's test is its name up to "_Level". Each level is played with its own malfunctions.
 """
@@ -9,45 +9,38 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from covey.envs import Worlds, make_game
-from covey.envs.bots import Lineup, built_in_bots
+from covey.envs import make_game
+from covey.envs.flatland.state import State
+from covey.evaluation.matches import episode_seeds
+from covey.policies.players import load_bots
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from flatland_parity import ask_oracle
+from flatland_parity import assert_scored_alike
+from flatland_stress import play_through
 
-DONE_COLUMN, DONE = 3, 6
+
+def count_stops(state: State) -> dict[str, int]:
+    timetable, stopped = state.levels[0].timetable, state.visits[0]["stopped"]
+    calls = [
+        ((number, timetable.stops["stop"][row]), stopped[row])
+        for number, service in enumerate(timetable.services)
+        for row in range(service["first_stop"], service["end_stop"])
+    ]
+    served = {call for call, stood in calls if stood}
+    return {"stops": len({call for call, _ in calls}), "served": len(served)} if calls else {}
 
 
-def play(id: str, player: str, path: Path, options: dict, replay: bool) -> dict[str, float]:
-    game = make_game(id, level=path, observation="none", record=True, **options).for_evaluation()
-    worlds, lineup = Worlds(game, 1, seed=0), Lineup(built_in_bots(game, player))
-    state, memory, started = worlds.state, lineup.allocate(1), time.process_time()
-    actions = np.zeros((1, len(game.agents), 1), np.int64)
-    lineup.reset(memory, state, np.arange(1), np.zeros(1, np.uint64))
-    while not game.over(state)[0]:
-        lineup.act(memory, state, actions)
-        worlds.step(actions)
+def play(path: Path, args: argparse.Namespace) -> tuple[Path, np.ndarray, dict[str, Any]]:
+    game = make_game(args.env, level=path, record=True, **args.options).for_evaluation()
+    bots, started = load_bots(args.player, game), time.process_time()
+    state = play_through(game, bots, episode_seeds(args.seed, 1))
     row = {name: float(values[0]) for name, values in game.metrics(state).items()}
-    row["seconds"] = time.process_time() - started
-    if len(state.levels[0].timetable.stops):
-        stops = state.levels[0].timetable
-        owners = np.repeat(
-            np.arange(len(stops.services)),
-            stops.services["end_stop"] - stops.services["first_stop"],
-        )
-        calls = list(zip(owners.tolist(), stops.stops["stop"].tolist(), strict=True))
-        served = {call for call, v in zip(calls, state.visits[0], strict=False) if v["stopped"]}
-        row["stops"], row["served"] = len(set(calls)), len(served)
-    if replay:
-        job = {"level": path, "actions": state.log[0, : state.time[0]].tolist()}
-        theirs = ask_oracle([("play", job)])[0]
-        arrived = (theirs["trace"][-1, :, DONE_COLUMN] == DONE).mean()
-        if abs(theirs["score"] - row["normalized_reward"]) > 1e-9 or arrived != row["arrived"]:
-            sys.exit(f"{path}: flatland-rl gives {theirs['score']} and {arrived}, covey {row}")
-    return row
+    row |= count_stops(state) | {"seconds": time.process_time() - started}
+    return path, state.log[0, : state.time[0]], row
 
 
 def report(name: str, rows: list[dict[str, float]]) -> dict[str, float]:
@@ -61,17 +54,18 @@ def main() -> None:
     parser.add_argument("env")
     parser.add_argument("player")
     parser.add_argument("levels", nargs="+", type=Path, help="files or folders")
-    parser.add_argument("--options", type=json.loads, default={}, help="as JSON")
-    parser.add_argument("--replay", action="store_true", help="check each score in flatland-rl")
-    args = parser.parse_args()
-    tests = defaultdict(list)
+    parser.add_argument("--options", type=json.loads, default={}, help="the env's, as JSON")
+    parser.add_argument("--seed", type=int, default=0, help="the player's")
+    parser.add_argument("--no-replay", action="store_true")
+    args, tests, means = parser.parse_args(), defaultdict(list), []
     for source in args.levels:
         for path in sorted(source.glob("*.pkl")) if source.is_dir() else [source]:
             tests[path.stem.split("_Level")[0]].append(path)
-    means = [
-        report(test, [play(args.env, args.player, p, args.options, args.replay) for p in paths])
-        for test, paths in tests.items()
-    ]
+    for test, paths in tests.items():
+        episodes = [play(path, args) for path in paths]
+        if not args.no_replay:
+            assert_scored_alike(episodes)
+        means.append(report(test, [row for *_, row in episodes]))
     report("mean", means)
 
 

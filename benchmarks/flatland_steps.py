@@ -30,9 +30,11 @@ def rate(work: Callable[[], int]) -> float:
     return done / elapsed
 
 
-def arrays(level: Path, actions: list[list[int]], count: int, view: str) -> Callable[[], int]:
+def arrays(
+    level: Path, actions: list[list[int]], count: int, view: str, id: str = "Flatland-v0"
+) -> Callable[[], int]:
     """Whole episodes, each with its reset."""
-    game = make_game("Flatland-v0", level=level, malfunctions="file", observation=view)
+    game = make_game(id, level=level, malfunctions="file", observation=view)
     worlds, joints = Worlds(game, count), np.repeat(np.array(actions)[:, None], count, axis=1)
 
     def work() -> int:
@@ -46,8 +48,10 @@ def arrays(level: Path, actions: list[list[int]], count: int, view: str) -> Call
     return work
 
 
-def face(level: Path, actions: list[list[int]], view: str) -> Callable[[], int]:
-    env = parallel_env("Flatland-v0", level=level, malfunctions="file", observation=view)
+def face(
+    level: Path, actions: list[list[int]], view: str, id: str = "Flatland-v0"
+) -> Callable[[], int]:
+    env = parallel_env(id, level=level, malfunctions="file", observation=view)
     joints = [dict(zip(env.possible_agents, joint, strict=True)) for joint in actions]
 
     def work() -> int:

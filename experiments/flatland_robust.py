@@ -19,8 +19,8 @@ def train(run: Run) -> None:
             minibatch_size=2048,
             num_epochs=1,
             gamma=1.0,
-            lambda_=0.97,
-            entropy_coeff=0.02,
+            lambda_=0.6,
+            entropy_coeff=0.003,
             use_kl_loss=False,
             clip_param=0.2,
         )

@@ -131,6 +131,20 @@ def play(level, actions, rules=None, views=(), every=1, depth=2):
     return {"trace": trace, "score": float(env.rewards.normalize(*rewards, **limits)), **seen}
 
 
+def score(level, actions):
+    """As `play`, but with only the outcome, which is several times quicker on a large level."""
+    env, returns = load(level), 0
+    for joint in actions:
+        _, paid, done, _ = env.step(dict(enumerate(joint)))
+        returns += np.array([paid[n] for n in range(len(joint))], float)
+    limits = {"num_agents": len(env.agents), "max_episode_steps": env._max_episode_steps}
+    return {
+        "normalized_reward": float(env.rewards.normalize(*returns, **limits)),
+        "arrived": np.mean([agent.state.name == "DONE" for agent in env.agents]),
+        "over": done["__all__"],
+    }
+
+
 def evaluate(folder, episode):
     from flatland.evaluators.trajectory_evaluator import TrajectoryEvaluator
     from flatland.trajectories.trajectories import Trajectory

@@ -39,6 +39,15 @@ def ask_oracle(jobs):
     return results
 
 
+def assert_scored_alike(episodes):
+    """Replay (level file, five-way actions, covey's metrics) episodes in flatland-rl."""
+    jobs = [("score", {"level": path, "actions": log.tolist()}) for path, log, _ in episodes]
+    for (path, _, ours), theirs in zip(episodes, ask_oracle(jobs), strict=True):
+        assert theirs.pop("over"), f"{path}: the episode goes on in flatland-rl"
+        for name, value in theirs.items():
+            assert abs(value - ours[name]) < 1e-9, f"{path}: {name} is {value}, not {ours[name]}"
+
+
 def policy_actions(game, state, policy, rng):
     """ "random"; "sensible", the shortest path with a few stops; or "noisy", in between."""
     actions = np.zeros((len(state.time), len(game.agents), 1), np.int64)
