@@ -19,6 +19,7 @@ def train(run: Run) -> None:
             minibatch_size=2048,
             num_epochs=1,
             gamma=1.0,
+            # Most decisions change nothing, and a long trace would bury the rest in their noise.
             lambda_=0.6,
             entropy_coeff=0.003,
             use_kl_loss=False,
@@ -32,7 +33,7 @@ def train(run: Run) -> None:
     form = {"observation": "traffic", "actions": "routes", "ask": "choices", "reward": "arrival"}
     levels = {} if "level" in run.options else {"preset": "Test_03"}
     configure(config, "FlatlandRobust-v0", arrays=True, **run.options_over(**form, **levels))
-    tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 
 
 if __name__ == "__main__":

@@ -4,9 +4,12 @@ import numpy as np
 
 from covey.envs import Worlds, make_game
 from covey.envs.bots import Lineup
+from covey.envs.flatland import Level
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, RIGHT
 from covey.envs.flatland.state import DONE, MOVING
+from covey.envs.flatland.timetable import Timetable
 
+AMPLE_STEPS = 4000
 POLICIES = ("random", "contrary", "erratic", "shortest_path")
 #: Each train is out of order for about a fifth of the time.
 HEAVY = {"malfunction_interval": 40, "malfunction_duration_min": 1, "malfunction_duration_max": 20}
@@ -48,15 +51,21 @@ def on_map(state):
     return (state.trains["state"] >= MOVING) & (state.trains["state"] < DONE)
 
 
+def prolonged(level, steps, rng):
+    """With more time. The generator's `max_episode_steps` would spread the departures out too."""
+    old = level.timetable
+    new = Timetable(old.rail, old.services, old.stops, old.goals, steps, old.unit, old.rules)
+    return Level(new, level.malfunctions).with_new_malfunctions(rng)
+
+
 def stress(policy, episodes, steps, seed, **options):
     """After `steps` of `policy`, those on the map take the shortest route and no more depart."""
-    options = {"observation": "none", "max_episode_steps": 20 * steps, **options}
-    game, rng = make_game("FlatlandRobust-v0", **options), np.random.default_rng(seed)
-    worlds = Worlds(game, episodes, seed=seed)
-    state = worlds.state
+    game = make_game("FlatlandRobust-v0", observation="none", **options)
+    state, rng = Worlds(game, episodes, seed=seed).state, np.random.default_rng(seed)
+    state.levels[:] = [prolonged(level, AMPLE_STEPS, rng) for level in state.levels]
     for _ in range(steps):
-        worlds.step(propose(game, state, policy, rng))
+        game.step(state, propose(game, state, policy, rng))
     found = game.metrics(state) | {"on_map": on_map(state).sum(axis=1)}
     while (out := on_map(state))[~game.over(state)].any():
-        worlds.step(np.where(out, shortest(game, state), DO_NOTHING))
+        game.step(state, np.where(out, shortest(game, state), DO_NOTHING))
     return found | {"deadlocks": game.metrics(state)["deadlocks"], "stranded": out.sum(axis=1)}

@@ -19,7 +19,8 @@ from covey.envs.flatland.state import DONE, State
 from covey.envs.kernels import Array
 from covey.envs.options import Options, validate
 
-ITERATIONS_A_TRAIN, REPAIRS_A_TRAIN = 250, 40
+ITERATIONS_A_TRAIN, MOST_ITERATIONS = 400, 100_000
+REPAIRS_A_TRAIN, MOST_REPAIRS = 60, 8_000
 # Temperatures are in steps of lateness. A repair starts cooler, from a plan that was good.
 HOT, WARM, COLD = 10.0, 3.0, 0.2
 ITERATIONS_AT_ONCE = 50  # between looks at the clock, and changes of temperature
@@ -75,10 +76,10 @@ class Dispatcher:
         settings = self.settings
         if self.started:
             iterations, seconds = settings.repair_iterations, settings.repair_seconds
-            usual, temperature = REPAIRS_A_TRAIN * live, WARM
+            usual, temperature = min(REPAIRS_A_TRAIN * live, MOST_REPAIRS), WARM
         else:
             iterations, seconds = settings.iterations, settings.seconds
-            usual, temperature = ITERATIONS_A_TRAIN * live, HOT
+            usual, temperature = min(ITERATIONS_A_TRAIN * live, MOST_ITERATIONS), HOT
         if iterations is None:
             return Budget(usual if seconds is None else math.inf, seconds or math.inf, temperature)
         return Budget(iterations, seconds or math.inf, temperature)

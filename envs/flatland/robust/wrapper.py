@@ -38,7 +38,8 @@ def RobustActions(env: E, guard: str = "reserved", priorizer: Any = "distance", 
     if not isinstance(face, Face):
         return _guarded(face, settings)  # type: ignore[return-value]
     game = _guarded(face.game, settings)
-    wrapped: Any = copy.deepcopy(env, {id(face.game): game})
+    replaced = {id(face.game): game, id(face.game.groups[0]): game.groups[0]}
+    wrapped: Any = copy.deepcopy(env, replaced)
     face = getattr(wrapped, "unwrapped", wrapped)
     face.metadata["name"] = game.id
     if face._state is not None:

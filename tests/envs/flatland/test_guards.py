@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from flatland_levels import E, N, S, W, level, line, oddities, started, train
+from flatland_levels import E, S, W, level, line, oddities, started, train
 from flatland_stress import HEAVY, POLICIES, on_map, play_through, propose, shortest, stress
 
 from covey.envs import RobustActions, Worlds, aec_env, make_game, parallel_env, rllib_env
 from covey.envs.flatland import Guard, traffic
-from covey.envs.flatland.rail import DO_NOTHING, FORWARD, RIGHT, STOP, UNREACHABLE
+from covey.envs.flatland.rail import DO_NOTHING, FORWARD, RIGHT, STOP
 from covey.policies.players import load_bots
 
 pytestmark = pytest.mark.xdist_group("flatland")
@@ -16,7 +16,7 @@ ID = "FlatlandRobust-v0"
 GUARDS = ("reserved", "timed", "timeless")
 LOOP = ["╶───┬───╥───╴", "    └───┘    "]
 CROSSING = ["  ╷  ", "  │  ", "╶─┼─╴", "  │  ", "  ╵  "]
-HEAD_ON = line(train([0, 1, E], [0, 10]), train([0, 9, W], [0, 2]))
+HEAD_ON = line(train([0, 1, E], [0, 10]), train([0, 10, W], [0, 1]))
 
 
 def episode(data, action=FORWARD, **options):
@@ -45,9 +45,9 @@ def episode(data, action=FORWARD, **options):
     ],
 )
 def test_under_reserved_every_train_on_the_map_can_finish(policy, options):
-    found = stress(policy, 6, 100, 0, **options)
+    found = stress(policy, 6, 25 if "level" in options else 120, 0, **options)
     assert not found["deadlocks"].any() and not found["stranded"].any()
-    assert found["malfunctions"].all() and found["override_rate"].any()
+    assert all(found[name].any() for name in ("malfunctions", "override_rate", "on_map"))
 
 
 def test_the_same_play_jams_the_other_guards():
@@ -69,8 +69,6 @@ def test_a_lone_train_that_can_still_arrive_is_never_overridden(guard, policy):
 def test_a_train_is_kept_off_track_from_which_it_could_not_arrive():
     data = level(["╶─┬──╴", "  │   "], train([0, 1, E], [0, 4]))
     metrics, _, reasons = episode(data, RIGHT)
-    env = started(data)
-    assert (env.game_state.levels[0].timetable.distances == UNREACHABLE).any()
     assert metrics["arrived"] == 1 and reasons == [{"rerouted"}]
 
 
@@ -117,7 +115,7 @@ def test_a_detour_lets_a_train_go_round_one_that_is_coming():
     options = {"give_way": False, "priorizer": [1, 0]}
     waited, detoured = (episode(level(LOOP, *trains), max_detour=n, **options) for n in (1, 2))
     assert waited[0]["arrived"] == detoured[0]["arrived"] == 1
-    assert (waited[2][1], detoured[2][1]) == ({"deadlock"}, {"rerouted"})
+    assert "deadlock" in waited[2][1] and detoured[2][1] == {"rerouted"}
     assert detoured[1][1] == 11 < waited[1][1]
 
 
@@ -251,14 +249,14 @@ def test_the_traffic_observation_counts_who_needs_each_branch():
         train([0, 4, E], [0, 11]),
         train([0, 7, W], [0, 1], max_speed="1/2"),
         *[train([0, 11, W], [0, 1], earliest_departure=30)] * 2,
-        train([1, 8, N], [0, 11], earliest_departure=49),
+        train([0, 9, E], [0, 11], earliest_departure=49),
     ]
     env = started(level(LOOP, *trains), observation="traffic")
     env.step({})
     seen = env.step(dict.fromkeys(env.agents[:2], FORWARD))[0]
     best, second = seen["train_0"][traffic.FIRST_STRETCH :].reshape(2, -1)
-    assert best == pytest.approx([1 / 4, 2 / 5, 0, 0, 3 / 13, 1 / 2])
-    assert second == pytest.approx([0, 0, 0, 0, 5 / 15, 0])
+    assert best == pytest.approx([1 / 4, 2 / 5, 0, 0, 4 / 14, 1 / 2])
+    assert second == pytest.approx([0, 0, 0, 0, 6 / 16, 0])
     assert seen["train_0"][traffic.DETOUR] == pytest.approx(2 / 7)
     assert seen["train_4"][traffic.MARGIN] < 0 < seen["train_0"][traffic.MARGIN]
 

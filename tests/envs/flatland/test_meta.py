@@ -21,7 +21,7 @@ pytestmark = pytest.mark.xdist_group("flatland")
 
 ID = "FlatlandMeta-v0"
 HEAD_ON = line(
-    train([0, 1, E], [0, 10], latest_arrival=11), train([0, 9, W], [0, 2], latest_arrival=9)
+    train([0, 1, E], [0, 10], latest_arrival=11), train([0, 10, W], [0, 1], latest_arrival=11)
 )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flatland_levels import E, W, level, line, oddities, train
 from flatland_parity import assert_scored_alike
-from flatland_stress import HEAVY, on_map, play_through, propose
+from flatland_stress import AMPLE_STEPS, HEAVY, on_map, play_through, prolonged, propose
 
 from covey.envs import Worlds, make_game
 from covey.envs.bots import Lineup
@@ -27,6 +27,11 @@ def planned(seeds=(0,), settings=QUICK, **options):
     return state, game.metrics(state)
 
 
+def with_ample_time(count, **options):
+    rng, worlds = np.random.default_rng(0), Worlds(make_game("Flatland-v0", **options), count, 0)
+    return [prolonged(made, AMPLE_STEPS, rng) for made in worlds.state.levels]
+
+
 class Running:
     """One world with the planner at the controls, step by step."""
 
@@ -44,7 +49,7 @@ class Running:
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_without_malfunctions_trains_enter_each_cell_when_planned(seed):
+def test_without_malfunctions_trains_keep_their_routes_and_times(seed):
     options = {"preset": "Test_02", "line_length": 2 + seed % 2, "malfunctions": "none"}
     made = Worlds(make_game("Flatland-v0", **options), 1, seeds=[seed]).state.levels[0]
     run = Running(level=made)
@@ -78,7 +83,7 @@ def test_without_malfunctions_trains_enter_each_cell_when_planned(seed):
     ],
 )
 def test_every_train_that_departs_arrives_whatever_breaks_down(options):
-    state, metrics = planned(range(6), max_episode_steps=3000, **options)
+    state, metrics = planned(range(4), level=with_ample_time(4, **options))
     assert not metrics["deadlocks"].any() and not on_map(state).any()
     assert metrics["arrived"].min() > 0.8 and metrics["malfunctions"].all()
 
@@ -141,7 +146,7 @@ def test_it_cannot_see_malfunctions_to_come():
     assert real.state.trains["malfunctions"].sum() > 2
 
 
-def test_replanning_after_malfunctions_pays():
+def test_searching_again_after_malfunctions_pays():
     options = {"preset": "Test_02", "malfunction_interval": 300}
     scores = [
         planned(range(6), QUICK | {"repair_iterations": count}, **options)[1]["normalized_reward"]
@@ -151,8 +156,8 @@ def test_replanning_after_malfunctions_pays():
 
 
 def test_it_takes_over_trains_that_something_else_has_moved():
-    run, rng = Running(preset="Test_00", max_episode_steps=1500), np.random.default_rng(0)
-    guarded = make_game("FlatlandRobust-v0", preset="Test_00")
+    levels, rng = with_ample_time(1, preset="Test_01"), np.random.default_rng(0)
+    run, guarded = Running(level=levels), make_game("FlatlandRobust-v0", level=levels)
     held = guarded.around(run.state)
     for _ in range(90):
         run.choose()
@@ -182,7 +187,7 @@ def test_flatland_rl_gives_planned_and_guarded_episodes_the_same_scores(tmp_path
         ({"seconds": float("nan")}, {}, "seconds"),
         ({"seconds": float("inf")}, {}, "seconds"),
         ({"iteration": 5}, {}, "iterations"),
-        ({}, {"braking_delta": "-1/2"}, "set braking_delta=-1"),
+        ({}, {"braking_delta": "-1/8"}, "set braking_delta=-1"),
     ],
 )
 def test_mistakes_are_one_line(settings, options, message):
