@@ -86,7 +86,7 @@ class Player:
         actions = full.blank_actions(1)
         self._lineup.act(self._memories, state, actions)
         live = is_live(full.status(state)[0])
-        chosen = {}
+        chosen: dict[str, Any] = {}
         for agent, seat in self._seats.items():
             if agent in observations and live[seat]:
                 units = full.groups[full.group_of[seat]].units

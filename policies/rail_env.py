@@ -4,28 +4,23 @@ import os
 from typing import Any
 
 from covey.envs.flatland.mirror import Mirror
-from covey.envs.flatland.robust import guarded
 from covey.policies.players import Player, load_bots
 
 
 class RailEnvPlayer:
     """Like `load_player`'s, but its actions are keyed by flatland-rl's handles."""
 
-    def __init__(
-        self, source: str | os.PathLike[str], env: Any, guard: Any = None, **settings: Any
-    ) -> None:
-        """`guard` is a guard's name, or a mapping of the options that `RobustActions` takes."""
+    def __init__(self, source: str | os.PathLike[str], env: Any, **settings: Any) -> None:
+        """`settings` are those of `load_player`, such as `guard="reserved"`."""
         if not hasattr(env, "rail_generator"):
             raise ValueError(f"{type(env).__name__} is not a RailEnv; use load_player")
         self._source, self._env, self._settings = source, env, settings
-        self._guard = {"guard": guard} if isinstance(guard, str) else guard
         self._bound: tuple[Mirror, Player] | None = None
 
     def reset(self, seed: int | None = None) -> None:
         """Call after each reset of the environment, which may bring another level."""
         mirror = Mirror(self._env)
-        bots = load_bots(self._source, mirror.game, **self._settings)
-        player = Player(mirror, bots if self._guard is None else [guarded(bots, **self._guard)])
+        player = Player(mirror, load_bots(self._source, mirror.game, **self._settings))
         player.reset(seed)
         self._bound = mirror, player
 

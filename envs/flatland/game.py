@@ -1,7 +1,7 @@
 """Flatland-v0 as a Game."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -35,7 +35,7 @@ class Flatland(Game[State]):
 
     options: FlatlandOptions
     score_name = "normalized reward"
-    view_options = (
+    view_options: ClassVar[tuple[str, ...]] = (
         *("observation", "tree_depth", "prediction_depth"),
         *("observation_radius", "tree_conflicts", "actions", "ask"),
     )

@@ -6,6 +6,7 @@ route is. Other trains are expected on their shortest routes.
 
 import numpy as np
 
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.observations import PATH_FEATURES
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
@@ -73,9 +74,9 @@ def describe_choice(
     if distances[goal, train.place] == 0:
         return
     best, second = ranked_moves(moves, distances, goal, train.place)
-    one, other = np.int64(moves[train.place, best]), np.int64(NOWHERE)
+    one, other = wide(moves[train.place, best]), wide(NOWHERE)
     if second != NO_ACTION:
-        other = np.int64(moves[train.place, second])
+        other = wide(moves[train.place, second])
         extra = distances[goal, other] - distances[goal, one]
         view[DETOUR] = extra / (extra + _HALFWAY_DETOUR)
     # Stepping along the branch with further to go finds the place at which the two meet.
@@ -113,4 +114,4 @@ def add_place(
         view[stretch + SLOWER] = max(view[stretch + SLOWER], slower)
     if level.distances[service.goal, here] == 0:
         return NOWHERE
-    return np.int64(next_place(level.moves, level.distances, service.goal, here))
+    return wide(next_place(level.moves, level.distances, service.goal, here))

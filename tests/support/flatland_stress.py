@@ -15,10 +15,12 @@ POLICIES = ("random", "contrary", "erratic", "shortest_path")
 HEAVY = {"malfunction_interval": 40, "malfunction_duration_min": 1, "malfunction_duration_max": 20}
 
 
-def play_through(game, bots, seeds):
-    """The last State of an episode for each seed."""
+def play_through(game, bots, seeds, draw=0):
+    """The last State of an episode for each seed. Each `draw` has other malfunctions."""
     seeds, lineup = np.array(seeds, np.uint64), Lineup(bots)
     worlds, rows = Worlds(game, len(seeds), seeds=seeds), np.arange(len(seeds))
+    if draw:
+        worlds.state = game.redraw(worlds.state, "trains", seeds + np.uint64(draw))
     memory, actions = lineup.allocate(len(rows)), game.blank_actions(len(rows))
     lineup.reset(memory, worlds.state, rows, seeds)
     while not game.over(worlds.state).all():

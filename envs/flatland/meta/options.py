@@ -8,6 +8,7 @@ from covey.envs.flatland.robust.options import RobustOptions
 from covey.envs.flatland.robust.state import GUARDS
 
 PLANNER = "planner"
+_Observation = Literal["schedule", "tree", "raw_tree", "path", "traffic", "global", "none"]
 _FIXED = "does not apply, as the actions are priorities"
 
 
@@ -15,7 +16,7 @@ class MetaOptions(RobustOptions):
     guards: ClassVar[tuple[str, ...]] = (*GUARDS, PLANNER)
 
     guard: str = Field("reserved", description="'reserved', 'timed', 'timeless' or 'planner'")
-    observation: Literal["schedule", "tree", "raw_tree", "path", "global", "none"] = Field(  # type: ignore[assignment]
+    observation: _Observation = Field(  # type: ignore[assignment]
         "schedule", description="'schedule', or one of Flatland-v0's"
     )
     team_reward: bool = Field(False, description="pay each train the sum of all trains' rewards")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.planner.plan import leaves
 from covey.envs.flatland.state import NOBODY
 from covey.envs.kernels import Array, helper, kernel
@@ -27,7 +28,7 @@ def no_bookings(resources: int, trains: int) -> Bookings:
 @helper
 def first_after(slots: Array, counts: Array, resource: int, time: int) -> int:
     """The first booking that begins after `time`, or their count."""
-    first, end = 0, np.int64(counts[resource])
+    first, end = 0, wide(counts[resource])
     while first < end:
         middle = (first + end) >> 1
         if slots[resource, middle].enters > time:

@@ -4,9 +4,8 @@ The planned times satisfy that order, so it has no cycle in which trains wait on
 than a ring that moves as one. No delay can therefore cause a deadlock.
 """
 
-import numpy as np
-
 from covey.envs.flatland import routes
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book
 from covey.envs.flatland.planner.plan import (
@@ -75,7 +74,7 @@ def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
         if train.state == DONE:
             run.cost = run.least_cost = 0.0
             continue
-        cells = np.int64(plan.distances[service.goal, train.place])
+        cells = wide(plan.distances[service.goal, train.place])
         if off_map(train.state):
             run.ready = routes.first_departure(service, train, time)
         else:
@@ -153,10 +152,8 @@ def dispatch(address: int, plan: Plan, trains: Array, time: int, actions: Array)
             if train.state != MOVING or train.speed:
                 actions[number] = action
         elif time + 1 >= visits[number, 0].enters:
-            goal = level.services[number].goal
-            actions[number] = routes.ranked_moves(level.moves, level.distances, goal, train.place)[
-                0
-            ]
+            goal, start = level.services[number].goal, train.place
+            actions[number] = routes.ranked_moves(level.moves, level.distances, goal, start)[0]
     wanted = routes.wanted_places(level, trains, time + 1, actions)
     for number in range(len(runs)):
         run = runs[number]

@@ -74,13 +74,11 @@ def empty_plan(level: Level) -> Plan:
     goals = list(dict.fromkeys(places for own in calls for places, *_ in own))
     distances = np.concatenate([timetable.distances, level.rail.distances(goals)])
     row_of = {places: len(timetable.distances) + row for row, places in enumerate(goals)}
-    runs, legs, longest = np.zeros(count, RUN), [], 0
+    legs: list[tuple[int, ...]] = []
+    runs, longest = np.zeros(count, RUN), 0
     for run, service, own in zip(runs, timetable.services, calls, strict=True):
-        chain, row, onward = (
-            [(service["goal"], 0, service["latest_arrival"], 0)],
-            service["goal"],
-            0,
-        )
+        row, onward = service["goal"], 0
+        chain: list[tuple[int, ...]] = [(row, 0, service["latest_arrival"], onward)]
         for places, *times in reversed(own):
             further = int(distances[row, list(places)].min())
             # A stop that is cut off from the start or from the rest of the line cannot be served.
@@ -101,7 +99,7 @@ def _calls(rows: Array) -> list[tuple[tuple[int, ...], int, int]]:
     """Each of a train's stops: its places, earliest departure and latest arrival."""
     stops = [list(group) for _, group in groupby(rows.tolist(), key=lambda row: row[1])]
     stops = [[row for row in stop if row[0] >= 0] for stop in stops]
-    return [(tuple(row[0] for row in stop), *stop[0][2:]) for stop in stops if stop]
+    return [(tuple(row[0] for row in stop), stop[0][2], stop[0][3]) for stop in stops if stop]
 
 
 @helper

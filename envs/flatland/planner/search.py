@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.planner.bookings import Bookings, first_after
 from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, may_leave
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
@@ -124,7 +125,7 @@ def search(
             repeated = action != FORWARD and (departs or beyond == moves[node.place, FORWARD])
             if beyond == NOWHERE or repeated:
                 continue
-            leg, stop = np.int64(node.leg), NO_STOP
+            leg, stop = wide(node.leg), NO_STOP
             if leg < last_leg and distances[legs[leg].goal, beyond] == 0:
                 leg, stop = leg + 1, leg
             cells, arrives = distances[legs[leg].goal, beyond], distances[target, beyond] == 0

@@ -90,10 +90,8 @@ class RobustFlatland(Flatland):
         `priorities` (W, A) replace the priorizer's. The routes that go with the actions are held
         in `state`, so the next step must take them.
         """
-        levels = addresses(state.levels)
-        return self._guarded(levels, state, self.checked_actions(state, actions), priorities)[
-            ..., 0
-        ]
+        levels, proposed = addresses(state.levels), self.checked_actions(state, actions)
+        return self._guarded(levels, state, proposed, priorities)[..., 0]
 
     def _require_trains(self, state: State) -> None:
         super()._require_trains(state)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey.envs.flatland import batch, routes
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.robust import conflicts
@@ -23,10 +24,10 @@ from covey.envs.kernels import Array, kernel
 @kernel
 def right_of_way(trains: Array, wanted: Array, priorities: Array) -> tuple[Array, int]:
     """The trains on the map and then those that would depart, and how many the first are."""
-    order, size = np.empty(len(wanted), np.int64), np.int64(0)
+    order, size = np.empty(len(wanted), np.int64), wide(0)
     for number in range(len(wanted)):
         if on_map(trains[number].state):
-            insert_by_priority(order, np.int64(0), size, number, priorities)
+            insert_by_priority(order, wide(0), size, number, priorities)
             size += 1
     active = size
     for number in range(len(wanted)):

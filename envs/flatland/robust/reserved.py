@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
 from covey.envs.flatland.robust.state import (
@@ -62,19 +63,19 @@ def onward(
 ) -> tuple[int, int]:
     """One move along a held route of which `used` turns are behind, and how many are then."""
     if not is_switch(moves, place):
-        return np.int64(moves[place, LEFT]), used
+        return wide(moves[place, LEFT]), used
     if used < MAX_TURNS and turns[used] != DO_NOTHING:
         beyond = moves[place, turns[used]]
         if beyond != NOWHERE and distances[goal, beyond] != UNREACHABLE:
-            return np.int64(beyond), used + 1
-    return np.int64(next_place(moves, distances, goal, place)), MAX_TURNS
+            return wide(beyond), used + 1
+    return wide(next_place(moves, distances, goal, place)), MAX_TURNS
 
 
 @helper
 def mark_route(level: Tables, claims: Claims, number: int, place: int, passes: int) -> None:
     """Enter a train in `passing` along its route beyond `place`, or with 0 strike it out."""
     goal, word, bit = level.services[number].goal, number >> 6, 1 << (number & 63)
-    passing, turns, used = claims.passing, claims.turns[number], np.int64(0)
+    passing, turns, used = claims.passing, claims.turns[number], wide(0)
     while 0 < level.distances[goal, place] < UNREACHABLE:
         place, used = onward(level.moves, level.distances, goal, place, turns, used)
         resource = level.places[place].resource
@@ -86,17 +87,17 @@ def gather_claims(level: Tables, claims: Claims, trains: Array, origins: Array) 
     """The graph before any move, with each held route brought up to where its train now is."""
     turns = claims.turns
     for number in range(len(level.services)):
-        place = np.int64(trains[number].place)
+        place = wide(trains[number].place)
         if on_map(trains[number].state):
             # A guard that was not reset with its episode can hold a place of another level.
-            origin = min(np.int64(origins[number]), len(level.places) - 1)
+            origin = min(wide(origins[number]), len(level.places) - 1)
             if origin != place and is_switch(level.moves, origin):
                 for turn in range(1, MAX_TURNS):
                     turns[number, turn - 1] = turns[number, turn]
                 turns[number, -1] = DO_NOTHING
             resource = claims.held[number, STANDING] = level.places[place].resource
             claims.holders[resource, STANDING] = number
-            mark_route(level, claims, number, place, np.int64(1))
+            mark_route(level, claims, number, place, wide(1))
         origins[number] = place
 
 
@@ -116,7 +117,7 @@ def find_waiting(claims: Claims, number: int, resource: int) -> None:
                 new = passing[cell, word] & ~waiting[word]
                 waiting[word] |= new
                 while new:
-                    queue[size] = 64 * word + trailing_zeros(new)
+                    queue[size] = 64 * word + trailing_zeros(new)  # type: ignore[call-arg]
                     size, new = size + 1, new & (new - 1)
     waiting[number >> 6] ^= 1 << (number & 63)
 
@@ -133,7 +134,7 @@ def closes_cycle(holders: Array, waiting: Array, resource: int) -> bool:
 def held_route_serves(level: Tables, claims: Claims, number: int, here: int, beyond: int) -> bool:
     """Whether a train's route goes from `here` to `beyond`, and past none of those `waiting`."""
     moves, distances, goal = level.moves, level.distances, level.services[number].goal
-    place, used = onward(moves, distances, goal, here, claims.turns[number], np.int64(0))
+    place, used = onward(moves, distances, goal, here, claims.turns[number], wide(0))
     if place != beyond:
         return False
     while not closes_cycle(claims.holders, claims.waiting, level.places[place].resource):
@@ -187,7 +188,7 @@ def list_turns(level: Tables, claims: Claims, goal: int, here: int, last: int) -
     moves, nodes, count = level.moves, claims.nodes, 0
     while last != NO_NODE:
         beyond, last = nodes[last].place, nodes[last].parent
-        place = here if last == NO_NODE else np.int64(nodes[last].place)
+        place = here if last == NO_NODE else wide(nodes[last].place)
         if place == NOWHERE or not is_switch(moves, place):
             continue
         if count or beyond != next_place(moves, level.distances, goal, place):
@@ -203,7 +204,7 @@ def try_to_enter(
 
     That is the route that the train holds, or else one within `spare` cells of the shortest.
     """
-    goal, resource = level.services[number].goal, np.int64(level.places[beyond].resource)
+    goal, resource = level.services[number].goal, wide(level.places[beyond].resource)
     if claims.holders[resource, GRANTED] != NOBODY or level.distances[goal, beyond] == UNREACHABLE:
         return False
     find_waiting(claims, number, resource)
@@ -217,11 +218,11 @@ def try_to_enter(
         if count > MAX_TURNS:
             return False
         if here != NOWHERE:
-            mark_route(level, claims, number, here, np.int64(0))
+            mark_route(level, claims, number, here, wide(0))
         for turn in range(MAX_TURNS):
             action = claims.frontier[count - 1 - turn] if turn < count else DO_NOTHING
             claims.turns[number, turn] = action
-        mark_route(level, claims, number, beyond if here == NOWHERE else here, np.int64(1))
+        mark_route(level, claims, number, beyond if here == NOWHERE else here, wide(1))
         claims.passing[resource, number >> 6] |= 1 << (number & 63)
     claims.holders[resource, GRANTED], claims.held[number, GRANTED] = number, resource
     return True
@@ -239,7 +240,7 @@ def grant_move(
     if try_to_enter(level, claims, number, here, beyond, max(spare - distances[beyond], 0)):
         return ALLOWED, DO_NOTHING
     for action in range(LEFT, RIGHT + 1):
-        other = np.int64(moves[here, action])
+        other = wide(moves[here, action])
         if other in (NOWHERE, beyond) or action != action_into(moves, here, other):
             continue
         if try_to_enter(level, claims, number, here, other, spare - distances[other]):
@@ -259,7 +260,7 @@ def grant_departure(
     To `give_way` is to wait for a free start and a shortest route with no standing train on it.
     A train that would only join a queue is in nobody's way off the map.
     """
-    start, goal = np.int64(level.services[number].start), level.services[number].goal
+    start, goal = wide(level.services[number].start), level.services[number].goal
     resource = level.places[start].resource
     if level.distances[goal, start] == 0 and not LEFT <= action <= RIGHT:
         return NO_ROUTE  # only a moving train arrives, and it would move past its target
@@ -270,7 +271,7 @@ def grant_departure(
     # Departures only add to the graph, so what fails for one train fails for the next like it.
     bit, spare = 1 << goal if goal < 63 else 0, 0 if give_way else max_detour
     if not claims.refused[start] & bit:
-        if try_to_enter(level, claims, number, np.int64(NOWHERE), start, spare):
+        if try_to_enter(level, claims, number, wide(NOWHERE), start, spare):
             return ALLOWED
         claims.refused[start] |= bit
     return QUEUE if give_way else DEADLOCK
@@ -310,11 +311,11 @@ def reserved(
     )
     gather_claims(level, claims, trains, origins)
     for number in order:
-        train, beyond = trains[number], np.int64(wanted[number])
+        train, beyond = trains[number], wide(wanted[number])
         if on_map(train.state):
             stands = train.broken > 0 or train.speed == 0
             if beyond != NOWHERE:
-                here = np.int64(train.place)
+                here = wide(train.place)
                 reason, other = grant_move(level, claims, number, here, beyond, max_detour)
                 reasons[number], stands = reason, reason != ALLOWED and reason != REROUTED
                 if reason == REROUTED:

@@ -15,7 +15,7 @@ from covey.envs.flatland.meta import observations as seen
 from covey.policies.export import read_checkpoint, write_export
 from covey.policies.players import load_bots
 from covey.training import configure
-from covey.training.same_start import REPEATS, SameStartRunner
+from covey.training.same_start import REPEATS, SameStartRunner, shared_noise
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
@@ -124,6 +124,14 @@ def test_same_start_worlds_share_an_episode_and_are_paid_by_how_they_compare(ray
     assert (views == views[:, :1]).all() and (views[0] != views[1]).any()
     rewards = table["rewards"].reshape(2, -1)
     assert rewards.any() and rewards.mean(axis=1) == pytest.approx([0, 0], abs=1e-5)
+
+
+def test_shared_noise_is_standard_normal_and_alike_for_agents_that_see_alike():
+    views = np.tile([[0.0, 1], [0.01, 1], [1, 0], [0.5, 0.2]], (2000, 1))
+    noise = shared_noise(views, np.arange(2000).repeat(4), np.random.default_rng(0)).reshape(-1, 4)
+    assert noise.mean(axis=0) == pytest.approx([0] * 4, abs=0.08)
+    assert noise.std(axis=0) == pytest.approx([1] * 4, abs=0.08)
+    assert np.corrcoef(noise.T)[0, 1] > 0.99 and np.corrcoef(noise.T)[0, 2] < 0
 
 
 def test_players_drive_a_live_rail_env_as_they_play_here():
