@@ -66,7 +66,8 @@ def main() -> None:
         low, high = interval(lead[0], binary=False)
         print(
             f"{name:<20}reward {theirs[0].mean():.4f} arrived {theirs[1].mean():.4f}",
-            f"lead {lead[0].mean():+.4f} ({low:+.4f} to {high:+.4f}), {lead[1].mean():+.4f} arrived",
+            f"lead {lead[0].mean():+.4f} ({low:+.4f} to {high:+.4f})",
+            f"and in arrivals {lead[1].mean():+.4f}",
             flush=True,
         )
 

@@ -71,9 +71,8 @@ class SameStartRunner(ArrayEnvRunner):
         inputs = columns[Columns.ACTION_DIST_INPUTS]
         means, log_deviations = np.split(inputs, 2, axis=1)
         views = seen["observation"] if isinstance(seen, dict) else seen
-        chosen = (
-            means + np.exp(log_deviations) * shared_noise(views, self._rows, self._seeds)[:, None]
-        )
+        noise = shared_noise(views, self._rows, self._seeds)
+        chosen = means + np.exp(log_deviations) * noise[:, None]
         distribution = module.get_exploration_action_dist_cls().from_logits(torch.tensor(inputs))
         logp = distribution.logp(torch.tensor(chosen)).numpy()
         return columns | {Columns.ACTIONS: chosen, Columns.ACTION_LOGP: logp}
