@@ -8,7 +8,16 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, in_unit_range
+from covey.envs.game import (
+    ACTING,
+    TERMINATED,
+    TRUNCATED,
+    WAITING,
+    Game,
+    Group,
+    all_below,
+    in_unit_range,
+)
 from covey.envs.kernels import Array
 from covey.envs.options import brief, check_seed, unknown
 
@@ -144,7 +153,7 @@ class Face:
         else:
             units = np.asarray(action)
             fits = units.shape == (group.units,) and units.dtype.kind in "iu"
-            if fits and units.min() >= 0 and units.max() < group.choices:
+            if fits and all_below(units := units.astype(np.int64), group.choices):
                 return units
         wanted = "an integer" if group.units == 1 else f"{group.units} integers"
         raise ValueError(

@@ -360,7 +360,7 @@ def _indices(values: Any, limit: int, kind: str) -> Array:
     if indices.ndim != 1 or (indices.dtype.kind not in "iu" and len(indices)):
         raise ValueError(f"{kind}s must be a list of integers")
     indices = np.ascontiguousarray(indices, np.int64)
-    if not _all_below(indices, limit):
+    if not all_below(indices, limit):
         raise ValueError(f"{kind} out of range; give 0 to {limit - 1}")
     return indices
 
@@ -373,7 +373,7 @@ def _seeds(values: Any, count: int) -> Array:
 
 
 @kernel
-def _all_below(indices: Array, limit: int) -> bool:
+def all_below(indices: Array, limit: int) -> bool:
     inside = True
     for index in indices:
         inside &= (index >= 0) & (index < limit)

@@ -45,6 +45,8 @@ def test_solve_gives_bounds_and_an_attack(call):
 @pytest.mark.parametrize("name", sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"}))
 def test_each_experiment_trains_and_exports(name, tmp_path, call):
     scenario = ["--set", "scenario=grid7_open"] if name.startswith("pursuit") else []
+    if name.startswith("halite"):
+        scenario = ["--set", "size=5", "--set", "episode_steps=20"]
     run = covey("train", name, "--minutes=0.01", "--out=run", *scenario, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     id = json.loads((tmp_path / "run/policy/manifest.json").read_text())["game"]

@@ -117,7 +117,7 @@ def test_a_bad_replay_is_skipped_unless_all_are_bad(folder):
     (folder / "cut.json").write_text("{")
     library = Library(str(folder), game, 2, 0.9)
     assert [len(library.lesson(rng).examples.returns) for _ in range(6)] == [58] * 6
-    assert library.skipped == 1
+    assert len(library.skipped) == 1 and "cut.json: cut off" in library.skipped[0]
     (folder / "cut.json").unlink()
     config = configure(ImitationConfig().imitate(replays=folder), "Halite-v0", masks=True)
     with pytest.raises(ValueError, match=r"none of the replays.*set size=7"):

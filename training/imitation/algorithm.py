@@ -1,5 +1,6 @@
 """The training loop: gather a lesson, then learn from the pool of examples."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from covey.envs.halite.symmetry import symmetries
 from covey.policies.mapping import game_of_config
 from covey.training.imitation.config import ImitationConfig
 from covey.training.imitation.examples import Lesson, Pool, play_lesson
+
+_logger = logging.getLogger(__name__)
 
 _GAMES_A_LESSON = 4
 _STEPS = (keys.ENV_RUNNER_RESULTS, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME)
@@ -56,8 +59,10 @@ class Imitation(Algorithm):
     def _lesson(self, rng: np.random.Generator) -> Lesson:
         config = self.config
         if self._library:
-            lesson = self._library.lesson(rng)
-            self._figures["replays_skipped"] = self._library.skipped
+            known, lesson = len(self._library.skipped), self._library.lesson(rng)
+            for cause in self._library.skipped[known:]:
+                _logger.warning("skipping %s", cause)
+            self._figures["replays_skipped"] = len(self._library.skipped)
             return lesson
         # An untrained student would fill the pool with games in which nothing is ever built.
         ready = self._pool.size and rng.random() < config.student_share

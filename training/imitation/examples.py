@@ -1,6 +1,5 @@
 """Examples to imitate, a whole game at a time: from a built-in teacher, or from replays."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +16,6 @@ from covey.envs.kernels import Array
 from covey.envs.rows import take_rows
 from covey.envs.worlds import Worlds
 from covey.policies.network_bot import NetworkBot
-
-_logger = logging.getLogger(__name__)
 
 
 class Examples(NamedTuple):
@@ -91,7 +88,8 @@ class Library:
         if not self._files:
             raise ValueError(f"{folder}: holds no .json or .json.gz files; give Kaggle's replays")
         self._reading = game, best_seats, gamma
-        self.skipped = 0
+        #: Why each file that was dropped could not be used.
+        self.skipped: list[str] = []
 
     def lesson(self, rng: np.random.Generator) -> Lesson:
         """From a file at random. One that cannot be used is dropped, unless it is the last."""
@@ -102,9 +100,8 @@ class Library:
             except (ValueError, OSError) as error:
                 if len(self._files) == 1:
                     raise ValueError(f"none of the replays can be imitated: {error}") from None
-                _logger.warning("skipping %s", error)
                 self._files.remove(path)
-                self.skipped += 1
+                self.skipped.append(str(error))
 
 
 def read_lesson(path: Path, game: Halite, best_seats: int, gamma: float) -> Lesson:
