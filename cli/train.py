@@ -57,7 +57,7 @@ def export(
     from covey.envs.files import require_unused
 
     if kaggle and out.exists():
-        raise ValueError(f"{out}: already exists; give --out a new file, such as submission.py")
+        raise ValueError(f"{out}: already exists; give --out the name of a new file")
     require_unused(out, "choose another --out")
     with quiet_ray():
         from covey.policies.export import read_trained, write_export
