@@ -16,7 +16,7 @@ def train(run: Run) -> None:
         # A level decides its score far more than priorities do, so each is played several times.
         .env_runners(env_runner_cls=SameStartRunner, num_env_runners=0, num_envs_per_env_runner=128)
         .training(
-            lr=[[0, 3e-3], [20_000, 3e-4]],
+            lr=[[0, 2e-3], [60_000, 3e-4]],
             train_batch_size_per_learner=128,  # episodes
             minibatch_size=None,
             num_epochs=2,
@@ -30,7 +30,7 @@ def train(run: Run) -> None:
     form = {"team_reward": True, "reward": "arrival"}
     levels = {} if "level" in run.options else {"preset": "Test_03"}
     configure(config, "FlatlandMeta-v0", arrays=True, **run.options_over(**form, **levels))
-    tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=10))
 
 
 if __name__ == "__main__":
