@@ -65,6 +65,7 @@ class Face:
         }
         self._number = {agent: number for number, agent in enumerate(game.agents)}
         self._groups = groups
+        self._choices = np.array([group.choices for group in groups], np.uint64)
         self._state: Any = None
         self._status: list[int] = []
         self._seeds = np.random.default_rng()
@@ -165,19 +166,27 @@ class Face:
         """`actions` by agent as checked actions (1, A, U), given who is to act."""
         game = self.game
         joint = game.blank_actions(1)
-        joint.fill(game.default_action or 0)
-        chosen = [self._checked(agent, action) for agent, action in actions.items()]
-        numbers = [self._number[agent] for agent in actions]
-        if game.units == 1 and not game.continuous:
-            joint[0, numbers, 0] = chosen
-        else:
-            for number, units in zip(numbers, chosen, strict=True):
-                joint[0, number, : self._groups[number].units] = units
+        if game.default_action is not None:
+            joint[0] = game.default_action
+        if game.units > 1 or game.continuous or not self._fill_at_once(actions, joint[0, :, 0]):
+            for agent, action in actions.items():
+                units = self._checked(agent, action)
+                joint[0, self._number[agent], : self._groups[self._number[agent]].units] = units
         if game.default_action is None:
             for number in acting:
                 if game.agents[number] not in actions:
                     raise ValueError(f"no action for {game.agents[number]}; give one")
         return joint
+
+    def _fill_at_once(self, actions: Mapping[str, Any], out: Array) -> bool:
+        """Whether `actions` were all good integers. If not, `_checked` says what is wrong."""
+        try:
+            numbers = np.fromiter(map(self._number.__getitem__, actions), np.int64)
+            chosen = np.fromiter(map(operator.index, actions.values()), np.int64)
+        except (KeyError, TypeError, OverflowError):
+            return False
+        out[numbers] = chosen
+        return bool((chosen.view(np.uint64) < self._choices[numbers]).all())
 
     def _advance(self, actions: Mapping[str, Any]) -> list[float]:
         """Step the world and return every agent's reward. A bad action changes nothing."""

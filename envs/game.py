@@ -80,8 +80,9 @@ class Game(ABC, Generic[S]):
 
     #: Whether some actions are illegal at times. The faces then hand out masks.
     masked: bool = False
-    #: What an agent does when a face is given no action for it. None makes that an error.
-    default_action: int | None = None
+    #: What an agent does when a face is given no action for it: one number, or one for each agent
+    #: (A, 1). None makes a missing action an error.
+    default_action: Any = None
     #: The name of the game's own measure, which `scores` gives.
     score_name: str = "return"
     #: Whether players are compared by their scores alone, even if several teams are open.
@@ -240,7 +241,8 @@ class Game(ABC, Generic[S]):
 
     def scores(self, state: S, returns: Array) -> Array:
         """Each agent's result (W, A) in finished episodes, given its return: its team's total."""
-        return returns @ (self.team_of[:, None] == self.team_of)
+        totals = returns @ (self.team_of[:, None] == np.arange(len(self.teams)))
+        return totals[:, self.team_of]
 
     def forfeit(self, state: S, world: int, player: int, reason: str) -> None:
         """Note that the agent `player` failed to act, if the rules have a say in that."""
@@ -336,7 +338,7 @@ class Game(ABC, Generic[S]):
         """Whether every value that a kernel uses as an index is in range."""
 
 
-def within(values: Array, low: int, high: int) -> bool:
+def within(values: Array, low: float, high: float | Array) -> bool:
     """Whether `low <= values < high` throughout."""
     return bool(((values >= low) & (values < high)).all())
 

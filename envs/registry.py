@@ -26,6 +26,15 @@ class Entry(NamedTuple):
     small: dict[str, Any]  # options under which the shared tests are quick
 
 
+def _swarm(name: str, summary: str, small_map: int) -> Entry:
+    return Entry(
+        "covey.envs.swarm.game:build",
+        f"covey.envs.swarm.options:{name}Options",
+        f"{summary}, exactly as in MAgent2",
+        {"map_size": small_map, "max_cycles": 12},
+    )
+
+
 GAMES = {
     "Pursuit-v0": Entry(
         "covey.envs.pursuit.game:build",
@@ -56,6 +65,18 @@ GAMES = {
         "covey.envs.halite.options:HaliteOptions",
         "Fleets mine, build and ram on a wrapping board, exactly as in Kaggle's Halite IV",
         {"size": 5, "episode_steps": 20, "players": 2},
+    ),
+    "AdversarialPursuit-v0": _swarm("AdversarialPursuit", "Slow predators tag quick prey", 13),
+    "Battle-v0": _swarm("Battle", "Two armies fight in the open", 12),
+    "Battlefield-v0": _swarm("Battlefield", "Two small armies fight among walls", 46),
+    "CombinedArms-v0": _swarm("CombinedArms", "Two armies of melee and ranged units fight", 16),
+    "Gather-v0": _swarm("Gather", "Omnivores compete for food", 24),
+    "TigerDeer-v0": _swarm("TigerDeer", "Tigers hunt deer together, or starve", 10),
+    "Swarm-v0": Entry(
+        "covey.envs.swarm.game:build",
+        "covey.envs.swarm.options:CustomOptions",
+        "A many-agent game of your own, from a table of units, walls and rewards",
+        {"max_cycles": 12},
     ),
 }
 

@@ -44,7 +44,8 @@ class Seated(Game[SeatedState]):
             {team: members for team, members in teams.items() if members},
         )
         self.masked = game.masked
-        self.default_action = game.default_action
+        default = game.default_action
+        self.default_action = default[self._seats] if np.ndim(default) else default
         self.score_name = game.score_name
         self.state_space = game.state_space
         self.players = game.players

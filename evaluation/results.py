@@ -87,16 +87,22 @@ def _figures(tournament: Tournament, seats: list[tuple[Result, int]]) -> dict[st
 def _means(tournament: Tournament, seats: list[tuple[Result, int]]) -> dict[str, Any]:
     scores = np.array([result.scores[seat] for result, seat in seats])
     by_seed = _mean_by_seed([_seed_of(tournament, result) for result, _ in seats], scores)
-    # A game's metrics describe the whole world, which is a player's own only when it is alone.
-    names = list(seats[0][0].metrics) if tournament.form == ALONE else []
+    own = [r.metrics if tournament.form == ALONE else _of_team(r, seat) for r, seat in seats]
+    names = list(own[0])
     return {
         "games": len(seats),
         "failures": sum(result.forfeits[seat] is not None for result, seat in seats),
         "score": float(scores.mean()),
         "interval": interval(by_seed, binary=tournament.venues[0].measure == "win rate"),
-        **{name: float(np.mean([r.metrics[name] for r, _ in seats])) for name in names},
+        **{name: float(np.mean([metrics[name] for metrics in own])) for name in names},
         "metrics": names,
     }
+
+
+def _of_team(result: Result, seat: int) -> dict[str, float]:
+    """Metrics describe the whole world. Among rivals, a player's own are those named for its team."""
+    prefix, metrics = f"{result.teams[seat]}_", result.metrics.items()
+    return {name.removeprefix(prefix): value for name, value in metrics if name.startswith(prefix)}
 
 
 def _troubles(seats: list[tuple[Result, int]], store: Store) -> dict[str, Any]:

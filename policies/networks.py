@@ -16,6 +16,7 @@ MAX_WIDTH, MAX_DEPTH = 8192, 32
 
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU, "swish": nn.SiLU}
 _NODE_WIDTH = 16
+_VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
 
 
 def check_widths(widths: Any) -> list[int]:
@@ -115,6 +116,58 @@ class GraphNetwork(nn.Module):
         return by_place + (traits * wishes[..., _NODE_WIDTH:]).sum(2)
 
 
+class ViewNetwork(FlatNetwork):
+    """For a small view (side, side, depth) round the agent: convolutions, if any, and then an MLP.
+
+    Channels past the first `channels` hold features that are the same in every cell, so it reads
+    them once.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        actions: int,
+        widths: list[int],
+        activation: str,
+        channels: int,
+        filters: list[list[int]],
+    ) -> None:
+        side, depth, layers = shape[0], channels, list[nn.Module]()
+        for planes, kernel, stride in filters:
+            padding = kernel // 2
+            layers += [nn.Conv2d(depth, planes, kernel, stride, padding), nn.ReLU()]
+            side, depth = (side + 2 * padding - kernel) // stride + 1, planes
+        super().__init__(side * side * depth + shape[2] - channels, actions, widths, activation)
+        self.channels, self.convolutions = channels, nn.Sequential(*layers)
+
+    def features(self, observations: Tensor) -> Tensor:
+        # These stay channels-last in memory, which is the faster layout on a CPU.
+        planes = self.convolutions(observations[..., : self.channels].permute(0, 3, 1, 2))
+        seen = planes.permute(0, 2, 3, 1).flatten(1)
+        if observations.shape[3] > self.channels:
+            seen = torch.cat([seen, observations[:, 0, 0, self.channels :]], dim=1)
+        return self.trunk(seen)
+
+
+def check_filters(filters: Any) -> list[list[int]]:
+    def fits(layer: Any) -> bool:
+        if not isinstance(layer, list | tuple) or len(layer) != len(_MOST_IN_A_FILTER):
+            return False
+        pairs = zip(layer, _MOST_IN_A_FILTER, strict=True)
+        return all(isinstance(number, int) and 0 < number <= most for number, most in pairs)
+
+    if (
+        not isinstance(filters, list | tuple)
+        or len(filters) > MAX_DEPTH
+        or not all(map(fits, filters))
+    ):
+        raise ValueError(
+            f"conv_filters {brief(filters)} must list at most {MAX_DEPTH} of [planes, kernel, "
+            f"stride], up to {list(_MOST_IN_A_FILTER)}"
+        )
+    return list(map(list, filters))
+
+
 Network = FlatNetwork | GraphNetwork
 
 
@@ -125,6 +178,11 @@ def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) 
     activation = settings.get("fcnet_activation", "relu")
     if "graph" in settings:
         return GraphNetwork(size, actions, widths, activation, settings["graph"])
+    if "view_channels" in settings:
+        given = settings.get("conv_filters")
+        filters = check_filters(_VIEW_FILTERS if given is None else given)
+        channels = settings["view_channels"]
+        return ViewNetwork(space.shape, actions, widths, activation, channels, filters)
     return FlatNetwork(size, actions, widths, activation)
 
 

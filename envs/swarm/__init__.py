@@ -1,0 +1,1 @@
+"""MAgent's many-agent games, and users' own, as tables for one compiled grid engine."""

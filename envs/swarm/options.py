@@ -1,0 +1,70 @@
+"""The options of each scenario, under MAgent2's names."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_serializer
+
+from covey.envs.options import Options
+from covey.envs.swarm.table import MAX_MAP, Amount, Scenario
+
+MAX_CYCLES = 1_000_000
+_SIDE = "cells along a side"
+Cycles = Annotated[int, Field(ge=1, le=MAX_CYCLES, description="steps until truncation")]
+
+
+class SwarmOptions(Options):
+    max_cycles: Cycles = 500
+    minimap_mode: bool = Field(False, description="add each group's density, and own position")
+    extra_features: bool = Field(False, description="add own number, last action and reward")
+    opponents: str | dict[str, str] | None = Field(
+        None,
+        description="a built-in player for all teams but the first, or one for each named team",
+    )
+
+
+class AdversarialPursuitOptions(SwarmOptions):
+    map_size: int = Field(45, ge=9, le=MAX_MAP, description=_SIDE)
+    tag_penalty: Amount = Field(-0.2, description="for each try at a tag")
+
+
+class BattleOptions(SwarmOptions):
+    map_size: int = Field(45, ge=12, le=MAX_MAP, description=_SIDE)
+    max_cycles: Cycles = 1000
+    step_reward: Amount = Field(-0.005, description="for each step")
+    dead_penalty: Amount = Field(-0.1, description="for dying")
+    attack_penalty: Amount = Field(-0.1, description="for each attack")
+    attack_opponent_reward: Amount = Field(0.2, description="for wounding an opponent")
+
+
+class BattlefieldOptions(BattleOptions):
+    map_size: int = Field(80, ge=46, le=MAX_MAP, description=_SIDE)
+
+
+class CombinedArmsOptions(BattleOptions):
+    map_size: int = Field(45, ge=16, le=MAX_MAP, description=_SIDE)
+
+
+class GatherOptions(SwarmOptions):
+    map_size: int = Field(200, ge=24, le=MAX_MAP, description=_SIDE)
+    step_reward: Amount = Field(-0.01, description="for each step")
+    attack_penalty: Amount = Field(-0.1, description="for each attack")
+    dead_penalty: Amount = Field(-1, description="for dying")
+    attack_food_reward: Amount = Field(0.5, description="for each bite but the last")
+
+
+class TigerDeerOptions(SwarmOptions):
+    map_size: int = Field(45, ge=10, le=MAX_MAP, description=_SIDE)
+    max_cycles: Cycles = 300
+    tiger_step_recover: Amount = Field(-0.1, description="hit points that a tiger gains a step")
+    deer_attacked: Amount = Field(-0.1, description="for a deer that is wounded")
+
+
+class CustomOptions(SwarmOptions):
+    scenario: Any = Field(
+        None, description="a table as a mapping, or as a JSON or YAML file; None is an example"
+    )
+
+    @field_serializer("scenario", when_used="json")
+    def _as_data(self, table: Any) -> Any:
+        whole = isinstance(table, Scenario)
+        return table.model_dump(mode="json", exclude_defaults=True) if whole else table

@@ -1,0 +1,41 @@
+"""Two armies learn by PPO against each other, with one policy a team.
+
+covey train swarm_battle --minutes 15
+covey evaluate Battle-v0 runs/NAME/policy random --games 100
+"""
+
+from ray import tune
+from ray.rllib.algorithms.ppo import PPOConfig
+
+from covey.training import Run, configure, run_as_script
+
+
+def train(run: Run) -> None:
+    config = (
+        PPOConfig()
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=8)
+        .training(
+            lr=1e-3,
+            gamma=0.95,
+            lambda_=0.9,
+            train_batch_size_per_learner=128,  # steps of a world, each with up to 162 agents
+            minibatch_size=1000,
+            num_epochs=4,
+            entropy_coeff=0.01,
+            vf_loss_coeff=0.5,
+            use_kl_loss=False,
+            clip_param=0.2,
+        )
+        # Without the empty conv_filters, the network starts with two convolutions.
+        .rl_module(
+            model_config={"fcnet_hiddens": [64, 64], "conv_filters": [], "vf_share_layers": True}
+        )
+        .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=8)
+    )
+    # Short episodes keep most of the steps in the fight.
+    configure(config, "Battle-v0", arrays=True, **run.options_over(max_cycles=150))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)
