@@ -42,7 +42,8 @@ def trainer(stock: bool, **model: Any) -> Callable[[], float]:
     config = (
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=WORLDS)
-        .training(train_batch_size_per_learner=128, minibatch_size=1000, num_epochs=4)
+        .multi_agent(count_steps_by="agent_steps")
+        .training(train_batch_size_per_learner=16_000, minibatch_size=1000, num_epochs=4)
         .training(use_kl_loss=False)
         .rl_module(model_config=MLP | model)
     )

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from covey.envs.game import (
 )
 from covey.envs.kernels import Array
 from covey.envs.options import brief, check_seed, unknown
+from covey.envs.worlds import observe_together
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -73,8 +74,8 @@ class Face:
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
         raise NotImplementedError
 
-    def _present(self, view: Array, mask: Any) -> Any:
-        """One agent's observation in this face's form. `mask` is None in a game without masks."""
+    def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
+        """Some agents' observations in this face's form. `masks` is None in a game without any."""
         raise NotImplementedError
 
     def _present_mask(self, mask: Array) -> Any:
@@ -128,14 +129,22 @@ class Face:
         self.game.reset(self._state, _ONLY_ROW, [seed])
         self._status = self.game.status(self._state)[0].tolist()
 
+    def _names(self, agents: Iterable[int]) -> list[str]:
+        names = self.game.agents
+        return [names[agent] for agent in agents]
+
     def _live(self) -> list[int]:
-        return [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
+        live = ACTING, WAITING
+        return [agent for agent, status in enumerate(self._status) if status in live]
 
     def _acting(self) -> list[int]:
         return [agent for agent, status in enumerate(self._status) if status == ACTING]
 
+    def _is_over(self) -> bool:
+        return ACTING not in self._status and WAITING not in self._status
+
     def _require_running(self) -> None:
-        if self.game_state is not None and not self._live():
+        if self.game_state is not None and self._is_over():
             raise ValueError("the episode is over; call reset() before the next step")
 
     def _checked(self, agent: str, action: Any) -> Any:
@@ -195,45 +204,45 @@ class Face:
         acting = self._acting() if game.default_action is None else ()
         rewards = game.step(self._state, self.joint_actions(actions, acting))
         self._status = game.status(self._state)[0].tolist()
-        if ACTING not in self._status and WAITING not in self._status:
+        if self._is_over():
             game.finish(self._state, _ONLY_ROW)
         return rewards[0].tolist()
 
     def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:
         """Terminations and truncations."""
-        names, status = self.game.agents, self._status
-        return (
-            {names[agent]: status[agent] == TERMINATED for agent in agents},
-            {names[agent]: status[agent] == TRUNCATED for agent in agents},
-        )
+        terminated = dict.fromkeys(self._names(agents), False)
+        truncated, status = terminated.copy(), self._status
+        for agent in agents:
+            if status[agent] >= TERMINATED:
+                ended = truncated if status[agent] == TRUNCATED else terminated
+                ended[self.game.agents[agent]] = True
+        return terminated, truncated
 
     def _look(self, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.show(self._state, agents)
 
     def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The observations and infos of `agents` in any State of one world."""
-        game = self.game
-        views: dict[int, Array] = {}
-        for group in game.groups:
-            if members := [agent for agent in agents if self._groups[agent] is group]:
-                seen = game.observe(state, np.zeros(len(members), np.int64), members)
-                views.update(zip(members, seen, strict=True))
+        game, numbers = self.game, np.array(agents, np.int64)
+        names, group_of = self._names(agents), game.group_of[numbers]
+        places = [at for n in range(len(game.groups)) if len(at := np.flatnonzero(group_of == n))]
+        pairs = [(np.zeros(len(at), np.int64), numbers[at]) for at in places]
+        observations, infos = dict.fromkeys(names), {name: dict[str, Any]() for name in names}
+        for key, values in game.infos(state).items():
+            own = values[0, numbers]
+            for info, value in zip(
+                infos.values(), own.tolist() if own.ndim == 1 else own, strict=True
+            ):
+                info[key] = value
         legal = game.legal(state)[0].view(np.int8) if game.masked else None
-        columns = {
-            name: values[0].tolist() if values.ndim == 2 else values[0].copy()
-            for name, values in game.infos(state).items()
-        }
-        described: list[dict[str, Any]] = [{} for _ in agents]
-        for name, values in columns.items():
-            for info, agent in zip(described, agents, strict=True):
-                info[name] = values[agent]
-        observations, infos = {}, {}
-        for info, agent in zip(described, agents, strict=True):
-            mask = None
+        for (_, members), views in zip(pairs, observe_together(game, state, pairs), strict=True):
+            group, own_names = self._groups[members[0]], self._names(members.tolist())
+            masks = None
             if legal is not None:
-                group = self._groups[agent]
-                mask = self._present_mask(legal[agent, : group.units, : group.choices])
-                info["action_mask"] = mask
-            observations[game.agents[agent]] = self._present(views[agent], mask)
-            infos[game.agents[agent]] = info
+                masks = list(
+                    map(self._present_mask, legal[members, : group.units, : group.choices])
+                )
+                for name, mask in zip(own_names, masks, strict=True):
+                    infos[name]["action_mask"] = mask
+            observations.update(zip(own_names, self._present(views, masks), strict=True))
         return observations, infos

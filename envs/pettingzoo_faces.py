@@ -1,6 +1,6 @@
 """A Game as a PettingZoo parallel or AEC environment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,11 @@ class _PettingZooFace(Face):
         mask = spaces.Box(0, 1, shape, np.int8)
         return spaces.Dict(observation=group.observation_space, action_mask=mask)
 
-    def _present(self, view: Array, mask: Any) -> Any:
-        return view if mask is None else {"observation": view, "action_mask": mask}
-
-    def _names(self, agents: list[int]) -> list[str]:
-        return [self.possible_agents[agent] for agent in agents]
+    def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
+        if masks is None:
+            return views
+        pairs = zip(views, masks, strict=True)
+        return [{"observation": view, "action_mask": mask} for view, mask in pairs]
 
 
 class GameParallelEnv(_PettingZooFace, ParallelEnv):
@@ -54,7 +54,7 @@ class GameParallelEnv(_PettingZooFace, ParallelEnv):
         rewards = self._advance(actions)
         live = self._live()
         self.agents = self._names(live)
-        told = sorted({*before, *live})
+        told = live if live == before else sorted({*before, *live})
         observations, infos = self._look(told)
         paid = {self.possible_agents[agent]: rewards[agent] for agent in told}
         return observations, paid, *self._ends(told), infos

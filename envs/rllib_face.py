@@ -1,6 +1,6 @@
 """A Game as an RLlib `MultiAgentEnv`. Importing this module loads Ray."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -74,10 +74,12 @@ class GameMultiAgentEnv(Face, MultiAgentEnv):
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
         return masked_space(group) if self._masks else flat_space(group)
 
-    def _present(self, view: Array, mask: Any) -> Any:
+    def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
         if not self._masks:
-            return view.astype(np.float32, copy=False).ravel()
-        return {"observation": view, "action_mask": mask if mask is None else np.ravel(mask)}
+            return views.astype(np.float32, copy=False).reshape(len(views), -1)
+        flat = [None] * len(views) if masks is None else map(np.ravel, masks)
+        pairs = zip(views, flat, strict=True)
+        return [{"observation": view, "action_mask": mask} for view, mask in pairs]
 
     def _look(self, agents: Any) -> tuple[ByAgent, ByAgent]:
         observations, infos = super()._look(agents)

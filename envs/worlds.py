@@ -1,5 +1,7 @@
 """The batch face: many worlds of one game, stepped together as arrays."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from covey.envs.game import ACTING, WAITING, Game
 from covey.envs.kernels import Array, kernel, next_seeds
 from covey.envs.options import check_seed
+
+_ALIGNMENT = 64
 
 
 class Worlds:
@@ -55,11 +59,10 @@ class Worlds:
 
     def observe(self) -> dict[str, Array]:
         """For each group, what all its agents see: (W, agents in the group, *shape)."""
+        views = observe_together(self.game, self.state, self._pairs)
         return {
-            group.name: self.game.observe(self.state, *pairs).reshape(
-                self.count, -1, *group.observation_space.shape
-            )
-            for group, pairs in zip(self.game.groups, self._pairs, strict=True)
+            group.name: seen.reshape(self.count, -1, *seen.shape[1:])
+            for group, seen in zip(self.game.groups, views, strict=True)
         }
 
     def legal(self) -> Array:
@@ -67,6 +70,24 @@ class Worlds:
 
     def status(self) -> Array:
         return self.game.status(self.state)
+
+
+def observe_together(game: Game[Any], state: Any, pairs: Sequence[tuple[Any, Any]]) -> list[Array]:
+    """`game.observe` for each of `pairs` of worlds and agents, in one block of memory.
+
+    The allocator keeps one large block from step to step, but hands several back to the system,
+    and getting them again costs more than filling them.
+    """
+    if len(pairs) == 1:
+        return [game.observe(state, *pairs[0])]
+    spaces = [game.groups[game.group_of[agents[0]]].observation_space for _, agents in pairs]
+    sizes = [len(p[1]) * s.low.nbytes for p, s in zip(pairs, spaces, strict=True)]
+    starts = [0, *itertools.accumulate(size + -size % _ALIGNMENT for size in sizes)]
+    block, views = np.empty(starts[-1], np.uint8), []
+    for (worlds, agents), space, start in zip(pairs, spaces, starts, strict=False):
+        out: Array = np.ndarray((len(agents), *space.shape), space.dtype, block, start)
+        views.append(game.observe(state, worlds, agents, out))
+    return views
 
 
 @kernel

@@ -14,11 +14,12 @@ def train(run: Run) -> None:
     config = (
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=8)
+        .multi_agent(count_steps_by="agent_steps")
         .training(
             lr=1e-3,
             gamma=0.9,
             lambda_=0.8,
-            train_batch_size_per_learner=256,  # steps of a world, each with 75 agents
+            train_batch_size_per_learner=16_000,
             minibatch_size=1000,
             num_epochs=3,
             entropy_coeff=0.02,

@@ -118,7 +118,7 @@ class Swarm(Game[State]):
         out[:, :, 0] = np.arange(self.choices) < self._limits[:, None]
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        observations.observe(self.rules, state, worlds, agents, out.reshape(len(out), -1))
+        observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
         true, done = take_rows(state, np.arange(len(seeds))), np.zeros(len(seeds), np.bool_)

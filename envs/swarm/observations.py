@@ -1,7 +1,7 @@
 """What a unit sees, and the whole map for centralised critics, in MAgent2's layouts."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +12,14 @@ from covey.envs.swarm.state import ALIVE, EMPTY, NO_ACTION, NO_TEAM, WALL, Rules
 # Channel 0 is walls. Then come these for each group, starting from the observer's own.
 PRESENT, HEALTH, DENSITY = 1, 2, 3
 _POSITION = 2  # features, with a minimap
+
+
+class Scratch(NamedTuple):
+    channels: Array  # (G,) where each group's channels start
+    circle: Array  # (side, side * view channels): 1 within sight
+    canvas: Array  # flat rows of cells of view channels
+    minimap: Array  # flat, like one observation
+    features: Array
 
 
 def view_channels(rules: Rules) -> int:
@@ -58,63 +66,126 @@ def _box(shape: tuple[int, ...], at: int, rules: Rules, rewards: tuple[float, fl
 
 @kernel
 def observe(rules: Rules, state: State, worlds: Array, agents: Array, out: Array) -> None:
-    """`out` is (n, side * side * depth). A unit that died before the last step sees nothing."""
-    group = rules.group_of[agents[0]]
-    kind, groups = rules.kinds[group], len(rules.kinds)
-    side, stride = kind.side, DENSITY if rules.minimap else HEALTH
-    depth = out.shape[1] // (side * side)
-    channel_of = np.empty(groups, np.int64)
+    """`out` is (n, side, side * depth), for agents of one group.
+
+    Views overlap, so the part of the map that holds them is painted once, and each is cut from it.
+    """
+    group, groups, side = rules.group_of[agents[0]], len(rules.kinds), out.shape[1]
+    stride = DENSITY if rules.minimap else HEALTH
+    depth, channels = out.shape[2] // side, np.empty(groups, np.int64)
     for other in range(groups):
-        channel_of[other] = (other - group + groups) % groups * stride
-    background, drawn = np.zeros(out.shape[1], np.float32), -1
-    features = np.empty(depth - 1 - groups * stride, np.float32)
-    found = np.empty((2, side * side + 1), np.int32)
-    for row in range(len(out)):
-        world, view = worlds[row], out[row]
-        units, now = state.units[world], state.time[world]
-        unit = units[agents[row]]
-        if rules.minimap and unit.died >= now:
-            if drawn != world:
-                draw_minimap(rules, units, now, side, channel_of, background)
-                drawn = world
-            mark_on_minimap(rules, unit, side, channel_of, background, view)
-        else:
-            view[:] = 0
-        if unit.died >= now:
-            look_around(rules, units, state.grid[world], agents[row], channel_of, found, view)
-            if len(features):
-                describe(rules, unit, agents[row], features)
-                spread(features, depth, view)
+        channels[other] = (other - group + groups) % groups * stride
+    painted = 1 + groups * stride
+    circle = np.zeros((side, side * painted), np.float32)
+    for row in range(side):
+        blind = rules.blind[group, row]
+        for at in range(blind * painted, (side - blind) * painted):
+            circle[row, at] = 1
+    cells = min(len(out) * side * side, (len(rules.walls) + side) ** 2)
+    scratch = Scratch(
+        channels,
+        circle,
+        np.empty(cells * painted, np.float32),
+        np.zeros(side * side * depth, np.float32),
+        np.empty(depth - painted, np.float32),
+    )
+    start = 0
+    while start < len(out):
+        stop = start + 1
+        while stop < len(out) and worlds[stop] == worlds[start]:
+            stop += 1
+        observe_world(rules, state, worlds[start], agents[start:stop], scratch, out[start:stop])
+        start = stop
 
 
 @helper
-def look_around(
-    rules: Rules, units: Array, grid: Array, number: int, channels: Array, found: Array, view: Array
+def observe_world(
+    rules: Rules, state: State, world: int, agents: Array, scratch: Scratch, out: Array
 ) -> None:
-    depth = len(view) // (len(found[0]) - 1)
-    for index in range(scan(rules, units[number], grid, rules.group_of[number], found)):
-        at, content = found[0, index] * depth, found[1, index]
-        if content == WALL:
-            view[at] = 1
+    units, grid, now = state.units[world], state.grid[world], state.time[world]
+    kind, side = rules.kinds[rules.group_of[agents[0]]], out.shape[1]
+    painted = scratch.circle.shape[1] // side
+    left, top, width, height = bounds_of_views(kind, units, agents)
+    together = width * height <= len(agents) * side * side
+    if together:
+        paint(rules, units, grid, scratch, left, top, width, height)
+    if rules.minimap:
+        draw_minimap(rules, units, now, side, scratch.channels, scratch.minimap)
+    for index in range(len(agents)):
+        unit, view = units[agents[index]], out[index]
+        x, y = corner_of_view(kind, unit)
+        if not together:
+            left, top, width = x, y, side
+            paint(rules, units, grid, scratch, x, y, side, side)
+        corner = ((y - top) * width + x - left) * painted
+        if unit.died < now:  # it has had its last look
+            view[:] = 0
+        elif len(scratch.features):
+            describe(rules, unit, agents[index], scratch.features)
+            cut_with_features(scratch, corner, width * painted, view)
+            if rules.minimap:
+                mark_on_minimap(rules, unit, scratch.channels, view)
         else:
-            group = rules.group_of[content]
-            view[at + channels[group] + PRESENT] = 1
-            view[at + channels[group] + HEALTH] = units[content].hp / rules.kinds[group].hp
+            cut(scratch.canvas, scratch.circle, corner, width * painted, view)
 
 
 @helper
-def scan(rules: Rules, unit: Any, grid: Array, group: int, found: Array) -> int:
-    """Lists in `found` the places in a view that hold something, and what. Returns how many."""
-    kind, count = rules.kinds[group], np.uint64(0)
-    left, top = corner_of_view(kind, unit)
-    for row in range(max(-top, 0), min(kind.side, len(grid) - top)):
-        blind, line = rules.blind[group, row], grid[top + row]
-        for column in range(max(blind, -left), min(kind.side - blind, len(grid) - left)):
-            # Written always and kept seldom, as a branch here could not be predicted.
-            content = line[np.uint64(left + column)]
-            found[0, count], found[1, count] = row * kind.side + column, content
-            count += np.uint64(content != EMPTY)
-    return np.int64(count)  # type: ignore[return-value]
+def bounds_of_views(kind: Any, units: Array, agents: Array) -> tuple[int, int, int, int]:
+    """Left, top, width and height."""
+    left, top = right, bottom = corner_of_view(kind, units[agents[0]])
+    for agent in agents:
+        x, y = corner_of_view(kind, units[agent])
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    return left, top, right - left + kind.side, bottom - top + kind.side
+
+
+@helper
+def paint(
+    rules: Rules, units: Array, grid: Array, scratch: Scratch, left: int, top: int, w: int, h: int
+) -> None:
+    """That rectangle of the map, which may stick out of it, into the canvas."""
+    canvas, depth = scratch.canvas, scratch.circle.shape[1] // len(scratch.circle)
+    for at in range(w * h * depth):
+        canvas[at] = 0
+    for y in range(max(top, 0), min(top + h, len(grid))):
+        line = grid[y]
+        for x in range(max(left, 0), min(left + w, len(grid))):
+            content = line[np.uint64(x)]
+            if content == EMPTY:
+                continue
+            at = ((y - top) * w + x - left) * depth
+            if content == WALL:
+                canvas[at] = 1
+            else:
+                group = rules.group_of[content]
+                at += scratch.channels[group]
+                canvas[at + PRESENT] = 1
+                canvas[at + HEALTH] = units[content].hp / rules.kinds[group].hp
+
+
+@helper
+def cut(canvas: Array, circle: Array, corner: int, line: int, view: Array) -> None:
+    """Unsigned indices spare numba the test for negative ones, so that this runs as vectors."""
+    for row in range(len(view)):
+        start, inside, target = np.uint64(corner + row * line), circle[row], view[row]
+        for at in range(len(target)):
+            target[at] = canvas[start + np.uint64(at)] * inside[at]
+
+
+@helper
+def cut_with_features(scratch: Scratch, corner: int, line: int, view: Array) -> None:
+    side, features = len(view), scratch.features
+    depth = view.shape[1] // side
+    painted = depth - len(features)
+    for row in range(side):
+        for column in range(side):
+            cell, inside = view[row, column * depth :], scratch.circle[row, column * painted]
+            seen = scratch.canvas[corner + row * line + column * painted :]
+            known, tail = scratch.minimap[(row * side + column) * depth :], cell[painted:]
+            for at in range(painted):
+                cell[at] = seen[at] * inside + known[at]
+            for at in range(len(features)):
+                tail[at] = features[at]
 
 
 @helper
@@ -149,14 +220,10 @@ def draw_minimap(
 
 
 @helper
-def mark_on_minimap(
-    rules: Rules, unit: Any, side: int, channels: Array, picture: Array, view: Array
-) -> None:
-    for at in range(len(view)):
-        view[at] = picture[at]
-    own = block_of(rules, unit.x, unit.y, side) * (len(view) // (side * side))
+def mark_on_minimap(rules: Rules, unit: Any, channels: Array, view: Array) -> None:
+    row, column = divmod(block_of(rules, unit.x, unit.y, len(view)), len(view))
     for channel in channels:
-        view[own + channel + DENSITY] += np.float32(1)
+        view[row, column * (view.shape[1] // len(view)) + channel + DENSITY] += np.float32(1)
 
 
 @helper
@@ -177,14 +244,6 @@ def write_history(rules: Rules, unit: Any, number: int, features: Array) -> None
         features[bit] = number >> bit & 1
     if unit.action != NO_ACTION:
         features[rules.id_bits + unit.action] = 1
-
-
-@helper
-def spread(features: Array, depth: int, view: Array) -> None:
-    for end in range(depth, len(view) + 1, depth):
-        tail = view[end - len(features) : end]
-        for at in range(len(features)):
-            tail[at] = features[at]
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from covey.envs.bots import Bot
 from covey.envs.kernels import Array, below, helper, kernel, stream, uniform
 from covey.envs.swarm.grid import has_room
-from covey.envs.swarm.observations import corner_of_view, scan
+from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, Rules, State
 
 _SCATTER = 0.1  # breaks ties between moves at random, in squared cells
@@ -53,7 +53,7 @@ def _choose(
 ) -> None:
     group = rules.group_of[agents[0]]
     kind, size = rules.kinds[group], len(rules.walls)
-    found, rng = np.empty((2, kind.side**2 + 1), np.int32), np.empty(1, np.uint64)
+    rng = np.empty(1, np.uint64)
     for world in range(len(actions)):
         units, grid, now = state.units[world], state.grid[world], state.time[world]
         # The whole group heads for one place, so that it meets the others in force.
@@ -65,7 +65,7 @@ def _choose(
             unit, action = units[agent], kind.moves // 2
             if unit.died == ALIVE:
                 rng[0] = stream(seeds[world], np.int64(now) * len(units) + agent)
-                x, y = _nearest_rival(rules, unit, grid, group, found)
+                x, y = _nearest_rival(rules, unit, grid, group)
                 blow = _best_blow(rules, units, grid, agent)
                 if blow >= 0:
                     action = blow
@@ -80,18 +80,19 @@ def _choose(
 
 
 @helper
-def _nearest_rival(rules: Rules, unit: Any, grid: Array, group: int, found: Array) -> Any:
+def _nearest_rival(rules: Rules, unit: Any, grid: Array, group: int) -> Any:
     """The cell (x, y), or (-1, -1). To a unit that cannot attack, only those that can matter."""
     kind, least, best = rules.kinds[group], np.inf, (-1, -1)
     left, top = corner_of_view(kind, unit)
-    for index in range(scan(rules, unit, grid, group, found)):
-        if found[1, index] < 0:
-            continue
-        other = rules.kinds[rules.group_of[found[1, index]]]
-        if other.team != kind.team and (kind.actions > kind.moves or other.actions > other.moves):
-            x, y = left + found[0, index] % kind.side, top + found[0, index] // kind.side
+    for y in range(max(top, 0), min(top + kind.side, len(grid))):
+        blind = rules.blind[group, y - top]
+        for x in range(max(left + blind, 0), min(left + kind.side - blind, len(grid))):
+            if grid[y, x] < 0:
+                continue
+            other = rules.kinds[rules.group_of[grid[y, x]]]
+            matters = kind.actions > kind.moves or other.actions > other.moves
             gap = _squared_gap(unit.x, unit.y, kind.width, float(x), float(y))
-            if gap < least:
+            if other.team != kind.team and matters and gap < least:
                 least, best = gap, (x, y)
     return best
 
