@@ -35,6 +35,19 @@ def _checked_numbers(agent: str, action: Any, units: int) -> Array:
     )
 
 
+class Roster:
+    """Some agents of a game, with what a face needs to speak of them."""
+
+    def __init__(self, game: Game[Any], agents: Sequence[int]) -> None:
+        self.agents = list(agents)
+        self.names = [game.agents[agent] for agent in agents]
+        self.blank: dict[str, Any] = dict.fromkeys(self.names, False)  # quick to copy
+        numbers = np.array(agents, np.int64)
+        groups = (numbers[game.group_of[numbers] == group] for group in range(len(game.groups)))
+        self.pairs = [(np.zeros(len(own), np.int64), own) for own in groups if len(own)]
+        self.by_group = [[game.agents[agent] for agent in own.tolist()] for _, own in self.pairs]
+
+
 class Face:
     """A mixin that holds the world. Subclasses add their API's `reset` and `step`."""
 
@@ -69,6 +82,8 @@ class Face:
         self._choices = np.array([group.choices for group in groups], np.uint64)
         self._state: Any = None
         self._status: list[int] = []
+        self._last_roster = Roster(game, [])
+        self._last_live: tuple[list[int], list[int]] = [], []
         self._seeds = np.random.default_rng()
 
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
@@ -129,13 +144,20 @@ class Face:
         self.game.reset(self._state, _ONLY_ROW, [seed])
         self._status = self.game.status(self._state)[0].tolist()
 
-    def _names(self, agents: Iterable[int]) -> list[str]:
-        names = self.game.agents
-        return [names[agent] for agent in agents]
+    def _roster(self, agents: Sequence[int]) -> Roster:
+        """The last one is kept, since most steps are about the same agents."""
+        if agents != self._last_roster.agents:
+            self._last_roster = Roster(self.game, agents)
+        return self._last_roster
+
+    def _names(self, agents: Sequence[int]) -> list[str]:
+        return self._roster(agents).names.copy()
 
     def _live(self) -> list[int]:
-        live = ACTING, WAITING
-        return [agent for agent, status in enumerate(self._status) if status in live]
+        if self._status != self._last_live[0]:
+            live = [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
+            self._last_live = self._status.copy(), live
+        return self._last_live[1].copy()
 
     def _acting(self) -> list[int]:
         return [agent for agent, status in enumerate(self._status) if status == ACTING]
@@ -210,10 +232,10 @@ class Face:
 
     def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:
         """Terminations and truncations."""
-        terminated = dict.fromkeys(self._names(agents), False)
-        truncated, status = terminated.copy(), self._status
-        for agent in agents:
-            if status[agent] >= TERMINATED:
+        blank, status = self._roster(agents).blank, self._status
+        terminated, truncated = blank.copy(), blank.copy()
+        for agent in () if agents == self._live() else agents:
+            if status[agent] in (TERMINATED, TRUNCATED):
                 ended = truncated if status[agent] == TRUNCATED else terminated
                 ended[self.game.agents[agent]] = True
         return terminated, truncated
@@ -223,26 +245,21 @@ class Face:
 
     def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The observations and infos of `agents` in any State of one world."""
-        game, numbers = self.game, np.array(agents, np.int64)
-        names, group_of = self._names(agents), game.group_of[numbers]
-        places = [at for n in range(len(game.groups)) if len(at := np.flatnonzero(group_of == n))]
-        pairs = [(np.zeros(len(at), np.int64), numbers[at]) for at in places]
-        observations, infos = dict.fromkeys(names), {name: dict[str, Any]() for name in names}
+        game, roster = self.game, self._roster(agents)
+        observations = roster.blank.copy()
+        infos: dict[str, Any] = {name: {} for name in roster.names}
         for key, values in game.infos(state).items():
-            own = values[0, numbers]
-            for info, value in zip(
-                infos.values(), own.tolist() if own.ndim == 1 else own, strict=True
-            ):
+            own = values[0].take(roster.agents, axis=0)
+            each = own.tolist() if own.ndim == 1 else own
+            for info, value in zip(infos.values(), each, strict=True):
                 info[key] = value
         legal = game.legal(state)[0].view(np.int8) if game.masked else None
-        for (_, members), views in zip(pairs, observe_together(game, state, pairs), strict=True):
-            group, own_names = self._groups[members[0]], self._names(members.tolist())
-            masks = None
+        seen = observe_together(game, state, roster.pairs)
+        for (_, members), names, views in zip(roster.pairs, roster.by_group, seen, strict=True):
+            group, masks = self._groups[members[0]], None
             if legal is not None:
-                masks = list(
-                    map(self._present_mask, legal[members, : group.units, : group.choices])
-                )
-                for name, mask in zip(own_names, masks, strict=True):
+                masks = [*map(self._present_mask, legal[members, : group.units, : group.choices])]
+                for name, mask in zip(names, masks, strict=True):
                     infos[name]["action_mask"] = mask
-            observations.update(zip(own_names, self._present(views, masks), strict=True))
+            observations.update(zip(names, self._present(views, masks), strict=True))
         return observations, infos

@@ -53,11 +53,12 @@ class GameParallelEnv(_PettingZooFace, ParallelEnv):
         before = self._live()
         rewards = self._advance(actions)
         live = self._live()
-        self.agents = self._names(live)
         told = live if live == before else sorted({*before, *live})
         observations, infos = self._look(told)
-        paid = {self.possible_agents[agent]: rewards[agent] for agent in told}
-        return observations, paid, *self._ends(told), infos
+        paid = dict(zip(observations, map(rewards.__getitem__, told), strict=True))
+        ends = self._ends(told)
+        self.agents = self._names(live)
+        return observations, paid, *ends, infos
 
 
 class GameAECEnv(_PettingZooFace, AECEnv):
