@@ -15,8 +15,8 @@ from covey.envs.game import ACTING
 STEPS, LARGE_MAP = 50, 145
 
 
-def script(agents: int) -> Any:
-    return np.random.default_rng(0).integers(0, 21, (STEPS, 1, agents))
+def script(agents: int, worlds: int = 1) -> Any:
+    return np.random.default_rng(0).integers(0, 21, (STEPS, worlds, agents))
 
 
 def through_dicts(env: Any) -> Callable[[], float]:
@@ -30,9 +30,9 @@ def through_dicts(env: Any) -> Callable[[], float]:
     return work
 
 
-def as_arrays(**options: int) -> Callable[[], float]:
-    worlds = Worlds(make_game("Battle-v0", **options), 1, seed=0)
-    actions = script(len(worlds.game.agents))
+def as_arrays(count: int, **options: int) -> Callable[[], float]:
+    worlds = Worlds(make_game("Battle-v0", **options), count, seed=0)
+    actions = script(len(worlds.game.agents), count)
 
     def work() -> int:
         worlds.reset()
@@ -50,11 +50,12 @@ def main() -> None:
     contenders = {
         "MAgent2": through_dicts(battle_v4.parallel_env()),
         "PettingZoo face": through_dicts(parallel_env("Battle-v0")),
-        "arrays, one world": as_arrays(),
+        "arrays, one world": as_arrays(1),
+        "arrays, 8 worlds": as_arrays(8),
         f"PettingZoo face, map {LARGE_MAP}": through_dicts(
             parallel_env("Battle-v0", map_size=LARGE_MAP)
         ),
-        f"arrays, map {LARGE_MAP}": as_arrays(map_size=LARGE_MAP),
+        f"arrays, one world, map {LARGE_MAP}": as_arrays(1, map_size=LARGE_MAP),
     }
     side_by_side(contenders, "agent-steps/s", 1.5)
     for size in (45, LARGE_MAP):

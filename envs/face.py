@@ -1,5 +1,6 @@
 """What the PettingZoo and RLlib faces share: one world, spoken of in dicts keyed by agent."""
 
+import array
 import copy
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +21,7 @@ from covey.envs.game import (
 )
 from covey.envs.kernels import Array
 from covey.envs.options import brief, check_seed, unknown
-from covey.envs.worlds import observe_together
+from covey.envs.worlds import Viewing
 
 _ONLY_ROW = np.zeros(1, np.int64)
 
@@ -42,10 +43,9 @@ class Roster:
         self.agents = list(agents)
         self.names = [game.agents[agent] for agent in agents]
         self.blank: dict[str, Any] = dict.fromkeys(self.names, False)  # quick to copy
-        numbers = np.array(agents, np.int64)
-        groups = (numbers[game.group_of[numbers] == group] for group in range(len(game.groups)))
-        self.pairs = [(np.zeros(len(own), np.int64), own) for own in groups if len(own)]
-        self.by_group = [[game.agents[agent] for agent in own.tolist()] for _, own in self.pairs]
+        self.numbers = np.array(agents, np.int64)
+        self.viewing = Viewing(game, 1, self.numbers)
+        self.by_group = [[game.agents[a] for a in own.tolist()] for own in self.viewing.members]
 
 
 class Face:
@@ -211,15 +211,16 @@ class Face:
 
     def _fill_at_once(self, actions: Mapping[str, Any], out: Array) -> bool:
         """Whether `actions` were all good integers. If not, `_checked` says what is wrong."""
+        numbers = self._last_roster.numbers
         try:
-            numbers = np.fromiter(map(self._number.__getitem__, actions), np.int64)
-            chosen = np.fromiter(map(operator.index, actions.values()), np.int64)
+            if [*actions] != self._last_roster.names:
+                numbers = np.fromiter(map(self._number.__getitem__, actions), np.int64)
+            out[numbers] = array.array("q", [*actions.values()])
         except (KeyError, TypeError, OverflowError):
             return False
-        out[numbers] = chosen
-        return bool((chosen.view(np.uint64) < self._choices[numbers]).all())
+        return not np.count_nonzero(out.view(np.uint64) >= self._choices)
 
-    def _advance(self, actions: Mapping[str, Any]) -> list[float]:
+    def _advance(self, actions: Mapping[str, Any]) -> Array:
         """Step the world and return every agent's reward. A bad action changes nothing."""
         self._require_running()
         game = self.game
@@ -228,7 +229,7 @@ class Face:
         self._status = game.status(self._state)[0].tolist()
         if self._is_over():
             game.finish(self._state, _ONLY_ROW)
-        return rewards[0].tolist()
+        return rewards[0]
 
     def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:
         """Terminations and truncations."""
@@ -249,13 +250,13 @@ class Face:
         observations = roster.blank.copy()
         infos: dict[str, Any] = {name: {} for name in roster.names}
         for key, values in game.infos(state).items():
-            own = values[0].take(roster.agents, axis=0)
+            own = values[0, roster.numbers]
             each = own.tolist() if own.ndim == 1 else own
             for info, value in zip(infos.values(), each, strict=True):
                 info[key] = value
         legal = game.legal(state)[0].view(np.int8) if game.masked else None
-        seen = observe_together(game, state, roster.pairs)
-        for (_, members), names, views in zip(roster.pairs, roster.by_group, seen, strict=True):
+        parts = roster.viewing.members, roster.by_group, roster.viewing.observe(state)
+        for members, names, views in zip(*parts, strict=True):
             group, masks = self._groups[members[0]], None
             if legal is not None:
                 masks = [*map(self._present_mask, legal[members, : group.units, : group.choices])]

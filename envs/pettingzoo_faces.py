@@ -55,7 +55,9 @@ class GameParallelEnv(_PettingZooFace, ParallelEnv):
         live = self._live()
         told = live if live == before else sorted({*before, *live})
         observations, infos = self._look(told)
-        paid = dict(zip(observations, map(rewards.__getitem__, told), strict=True))
+        roster = self._roster(told)
+        paid = roster.blank.copy()
+        paid.update(zip(roster.names, rewards[roster.numbers].tolist(), strict=True))
         ends = self._ends(told)
         self.agents = self._names(live)
         return observations, paid, *ends, infos
@@ -117,7 +119,7 @@ class GameAECEnv(_PettingZooFace, AECEnv):
                 self.agent_selection = selection
                 self._accumulate_rewards()
                 return
-            rewards = self._advance(self._chosen)
+            rewards = self._advance(self._chosen).tolist()
             self._chosen = {}
             self._take_stock()
             for agent in self.agents:

@@ -1,7 +1,5 @@
 """The batch face: many worlds of one game, stepped together as arrays."""
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from covey.envs.game import ACTING, WAITING, Game
 from covey.envs.kernels import Array, kernel, next_seeds
 from covey.envs.options import check_seed
+from covey.envs.rows import count_rows
 
 _ALIGNMENT = 64
 
@@ -32,10 +31,7 @@ class Worlds:
         self.lengths = np.zeros(count, np.int64)
         entropy = None if seed is None else check_seed(seed)
         self._rng = np.random.SeedSequence(entropy).generate_state(count, np.uint64)
-        self._pairs = [
-            (np.repeat(np.arange(count), len(group.agents)), np.tile(group.agents, count))
-            for group in game.groups
-        ]
+        self._viewing = Viewing(game, count, np.arange(len(game.agents)))
         self._over = np.ones(count, np.bool_)
         self.reset(seeds=seeds)
 
@@ -59,7 +55,7 @@ class Worlds:
 
     def observe(self) -> dict[str, Array]:
         """For each group, what all its agents see: (W, agents in the group, *shape)."""
-        views = observe_together(self.game, self.state, self._pairs)
+        views = self._viewing.observe(self.state)
         return {
             group.name: seen.reshape(self.count, -1, *seen.shape[1:])
             for group, seen in zip(self.game.groups, views, strict=True)
@@ -72,22 +68,36 @@ class Worlds:
         return self.game.status(self.state)
 
 
-def observe_together(game: Game[Any], state: Any, pairs: Sequence[tuple[Any, Any]]) -> list[Array]:
-    """`game.observe` for each of `pairs` of worlds and agents, in one block of memory.
+class Viewing:
+    """Some agents of the first `worlds` worlds, to be observed again and again.
 
-    The allocator keeps one large block from step to step, but hands several back to the system,
-    and getting them again costs more than filling them.
+    All views go into one block of memory. The allocator keeps one large block from step to step,
+    but hands several back to the system, and getting them again costs more than filling them.
     """
-    if len(pairs) == 1:
-        return [game.observe(state, *pairs[0])]
-    spaces = [game.groups[game.group_of[agents[0]]].observation_space for _, agents in pairs]
-    sizes = [len(p[1]) * s.low.nbytes for p, s in zip(pairs, spaces, strict=True)]
-    starts = [0, *itertools.accumulate(size + -size % _ALIGNMENT for size in sizes)]
-    block, views = np.empty(starts[-1], np.uint8), []
-    for (worlds, agents), space, start in zip(pairs, spaces, starts, strict=False):
-        out: Array = np.ndarray((len(agents), *space.shape), space.dtype, block, start)
-        views.append(game.observe(state, worlds, agents, out))
-    return views
+
+    def __init__(self, game: Game[Any], worlds: int, agents: Array) -> None:
+        self.game, self.worlds, self._bytes = game, worlds, 0
+        #: The agents of each group that has some among `agents`.
+        self.members = [
+            own for n in range(len(game.groups)) if len(own := agents[game.group_of[agents] == n])
+        ]
+        self._parts = []
+        for own in self.members:
+            space = game.groups[game.group_of[own[0]]].observation_space
+            pairs = np.repeat(np.arange(worlds), len(own)), np.tile(own, worlds)
+            self._parts.append((pairs, (worlds * len(own), *space.shape), space.dtype, self._bytes))
+            size = worlds * len(own) * space.low.nbytes
+            self._bytes += size + -size % _ALIGNMENT
+
+    def observe(self, state: Any) -> list[Array]:
+        """For each of `members`, their views in the first world, then in the second, and so on."""
+        if count_rows(state) < self.worlds:
+            raise ValueError(f"the state has fewer than {self.worlds} worlds")
+        block, views = np.empty(self._bytes, np.uint8), []
+        for pairs, shape, dtype, start in self._parts:
+            views.append(out := np.ndarray(shape, dtype, block, start))
+            self.game._observe(state, *pairs, out)
+        return views
 
 
 @kernel
