@@ -100,7 +100,7 @@ def _means(tournament: Tournament, seats: list[tuple[Result, int]]) -> dict[str,
 
 
 def _of_team(result: Result, seat: int) -> dict[str, float]:
-    """Metrics describe the whole world. Among rivals, a player's own are those named for its team."""
+    """Metrics describe the whole world. A player's own are those named after its team."""
     prefix, metrics = f"{result.teams[seat]}_", result.metrics.items()
     return {name.removeprefix(prefix): value for name, value in metrics if name.startswith(prefix)}
 

@@ -13,7 +13,7 @@ import numpy as np
 from covey.envs.bots import Bot, Experience, Lineup
 from covey.envs.kernels import Array, kernel, uniform
 from covey.envs.pursuit.attackers import Plans, RandomAttacker
-from covey.envs.pursuit.escapes import find_escapes, play_walks, start
+from covey.envs.pursuit.escapes import Escapes, find_escapes, play_walks, start
 from covey.envs.pursuit.rules import State
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ DUTY_MET, DUTY_FAILED, OTHER_MET, OTHER_FAILED = 0.5, 0.25, 0.1, 0.06
 # A walk that no plan stops goes to one of them at a time, or they would all change alike: first to
 # the plan that guards its exit, and to the next after each TURN studies that this has not helped.
 TURN, OUT_OF_TURN = 10, 0.02
-_ROWS = 3000  # beginnings of walks times episodes, in each search
+_ROWS, _ROWS_OF_A_SECOND_LOOK = 3000, 20_000  # beginnings of walks times episodes, in a search
 
 
 class WeakSpots(Experience):
@@ -44,8 +44,11 @@ class WeakSpots(Experience):
         """Find the worst walks. A plan stops a walk only if it does so in each of a few tries."""
         game, lineup, plans = self._game, Lineup(defenders), len(self.weights)
         signals = np.arange(plans * TRIES)
-        episodes = start(game, lineup, self._seeds(len(signals)), signals)
-        found = find_escapes(game, lineup, *episodes, max(_ROWS // len(signals), 100), self._rng)
+        found = self._search(lineup, signals, _ROWS)
+        if (
+            not len(found.walks) and not found.exhaustive
+        ):  # the last holes are the hard ones to find
+            found = self._search(lineup, np.arange(plans), _ROWS_OF_A_SECOND_LOOK)
         worst = np.argsort(self._rng.random(len(found.walks)) - found.escaped.sum(axis=1))
         walks = np.concatenate([found.walks[worst[:NEW_WALKS]], self.walks])
         self.walks = walks[np.sort(np.unique(walks, axis=0, return_index=True)[1])[:POOL]]
@@ -57,6 +60,11 @@ class WeakSpots(Experience):
         self.weights = _share_out(caught, self._turns(caught))
         rates = np.concatenate([caught.mean(axis=0), 1 - found.escaped.mean(axis=1)])
         return {"worst_case": float(rates.min(initial=1))}
+
+    def _search(self, lineup: Lineup, signals: Array, rows: int) -> Escapes:
+        episodes = start(self._game, lineup, self._seeds(len(signals)), signals)
+        width = max(rows // len(signals), 100)
+        return find_escapes(self._game, lineup, *episodes, width, self._rng)
 
     def _turns(self, caught: Array) -> Array:
         """The plan that is to learn each walk, should none stop it."""

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("swarm")
 @pytest.mark.parametrize("minimap", [False, True])
 @pytest.mark.parametrize("extra", [False, True])
 def test_every_step_equals_magents_through_deaths(id, minimap, extra):
-    steps = {"Gather-v0": 8, "AdversarialPursuit-v0": 20}.get(id, 70)
+    steps = {"Gather-v0": 8, "AdversarialPursuit-v0": 20, "Battlefield-v0": 150}.get(id, 70)
     _, deaths = compare(
         id, 2 + minimap + 2 * extra, steps, minimap_mode=minimap, extra_features=extra
     )
