@@ -20,8 +20,8 @@ def kernel(function: F) -> F:
     Kernels are serial: numba's thread pool changes torch's thread count, and runners already
     use the other cores.
     """
-    compile_ = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)
-    return compile_(function)  # type: ignore[return-value]
+    settings: Any = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**settings)(function)
 
 
 def helper(function: F) -> F:

@@ -33,8 +33,9 @@ def train(run: Run) -> None:
         )
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=8)
     )
-    # Short episodes keep most of the steps in the fight.
-    configure(config, "Battle-v0", arrays=True, **run.options_over(max_cycles=150))
+    # Under the usual penalty, both armies learn never to attack before they learn to aim.
+    options = run.options_over(attack_penalty=-0.01, max_cycles=150)
+    configure(config, "Battle-v0", arrays=True, **options)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
 
 

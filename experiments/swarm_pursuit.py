@@ -32,7 +32,9 @@ def train(run: Run) -> None:
         )
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=8)
     )
-    configure(config, "AdversarialPursuit-v0", arrays=True, **run.options_over(max_cycles=100))
+    # Under the usual penalty, predators give up tagging before they learn to aim.
+    options = run.options_over(tag_penalty=-0.05, max_cycles=100)
+    configure(config, "AdversarialPursuit-v0", arrays=True, **options)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 
 

@@ -152,7 +152,7 @@ class Halite(Game[State]):
             and within(players["fault"], 0, len(FAULT_NAMES))
             and within(state.ships["fate"], 0, 1)
             and all(
-                within(amounts, 0, _MOST_HALITE)  # type: ignore[arg-type]
+                within(amounts, 0, _MOST_HALITE)
                 for amounts in (state.halite, players["bank"], state.ships["cargo"])
             )
             and all(self._units_fit(state, world) for world in range(len(counts)))

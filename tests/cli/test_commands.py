@@ -41,14 +41,19 @@ def test_solve_gives_bounds_and_an_attack(call):
     assert "the value is 0.5" in call("solve", "grid7", "--set", "defender_starts=23,27,39")[1]
 
 
+SMALL = {
+    "pursuit": ["scenario=grid7_open"],
+    "halite": ["size=5", "episode_steps=20"],
+    "swarm": ["max_cycles=20"],
+}
+
+
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
 @pytest.mark.parametrize("name", sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"}))
-def test_each_experiment_trains_and_exports(name, tmp_path, call):
-    scenario = ["--set", "scenario=grid7_open"] if name.startswith("pursuit") else []
-    if name.startswith("halite"):
-        scenario = ["--set", "size=5", "--set", "episode_steps=20"]
-    run = covey("train", name, "--minutes=0.01", "--out=run", *scenario, cwd=tmp_path)
-    assert run.returncode == 0, run.stderr
+def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running):
+    scenario = [f"--set={option}" for option in SMALL.get(name.partition("_")[0], ())]
+    status, _, errors = call("train", name, "--minutes=0.01", "--out=run", *scenario)
+    assert status == 0, errors
     id = json.loads((tmp_path / "run/policy/manifest.json").read_text())["game"]
     results = json.loads(call("evaluate", id, "run", "--games=4", "--json", *scenario)[1])
     assert results["players"][0]["games"] == 4
