@@ -22,8 +22,8 @@ def train(run: Run) -> None:
             train_batch_size_per_learner=16_000,
             minibatch_size=1000,
             num_epochs=4,
-            entropy_coeff=0.01,
-            vf_loss_coeff=0.5,
+            entropy_coeff=0.003,
+            vf_loss_coeff=0.25,
             use_kl_loss=False,
             clip_param=0.2,
         )
@@ -33,8 +33,8 @@ def train(run: Run) -> None:
         )
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=8)
     )
-    # Under the usual penalty, both armies learn never to attack before they learn to aim.
-    options = run.options_over(attack_penalty=-0.01, max_cycles=150)
+    # With the usual reward for a hit, both armies learn never to attack before they learn to aim.
+    options = run.options_over(attack_opponent_reward=1, max_cycles=150)
     configure(config, "Battle-v0", arrays=True, **options)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
 

@@ -140,7 +140,9 @@ class Swarm(Game[State]):
         """Kills are of other teams' units and of passive ones."""
         members = [state.units[:, self._kinds["team"] == t] for t in range(len(self.teams))]
         kills = np.array([units["kills"].sum(axis=1) for units in members])
-        figures = {}
+        figures: dict[str, Array] = {}
+        if not any(g.damage or g.step_recover < 0 for g in self.scenario.groups):
+            return figures  # nobody can die
         for number, (team, units) in enumerate(zip(self.teams, members, strict=True)):
             figures[f"{team}_kills"] = kills[number]
             figures[f"{team}_deaths"] = (units["died"] != ALIVE).sum(axis=1)
