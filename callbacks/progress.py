@@ -23,7 +23,9 @@ def headline(result: Mapping[str, Any]) -> str:
     steps = sum(runners.get("num_module_steps_sampled_lifetime", {}).values())
     figures = runners.get(GAME_RESULTS) or {"return": runners.get("episode_return_mean", math.nan)}
     studied = result.get("study", {})
-    figures = dict(sorted(figures.items())) | {f"network's {name}": value for name, value in studied.items()}
+    figures = dict(sorted(figures.items())) | {
+        f"network's {name}": value for name, value in studied.items()
+    }
     parts = [f"iteration {result['training_iteration']}", f"{steps:,.0f} agent-steps"]
     parts += [
         f"{name.replace('_', ' ')} {value:.3f}"

@@ -9,16 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.game import (
-    ACTING,
-    TERMINATED,
-    TRUNCATED,
-    WAITING,
-    Game,
-    Group,
-    all_below,
-    in_unit_range,
-)
+from covey.envs.checks import all_below, in_unit_range
+from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.envs.kernels import Array
 from covey.envs.options import brief, check_seed, unknown
 from covey.envs.worlds import Viewing

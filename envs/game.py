@@ -14,6 +14,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 from gymnasium import spaces
 
+from covey.envs.checks import (
+    checked_indices,
+    checked_seeds,
+    first_out_of_range,
+    in_unit_range,
+    one_group,
+    within,
+)
 from covey.envs.kernels import Array, kernel
 from covey.envs.options import Options, unknown
 from covey.envs.rows import count_rows, leaves, map_leaves
@@ -129,8 +137,8 @@ class Game(ABC, Generic[S]):
 
     def reset(self, state: S, rows: Any, seeds: Any) -> None:
         """Start an episode in each of `rows`. The episode depends on its seed alone."""
-        rows = _indices(rows, count_rows(state), "row")
-        self._reset(state, rows, _seeds(seeds, len(rows)))
+        rows = checked_indices(rows, count_rows(state), "row")
+        self._reset(state, rows, checked_seeds(seeds, len(rows)))
 
     def step(self, state: S, actions: Any) -> Array:
         """Advance every world by `actions` (W, A, U) or (W, A), and return rewards (W, A).
@@ -156,7 +164,7 @@ class Game(ABC, Generic[S]):
         if actions.dtype.kind not in "iu":
             raise ValueError(f"actions are {actions.dtype}; give integers")
         actions = np.ascontiguousarray(actions, np.int64).reshape(shape)
-        world, agent, unit = _first_out_of_range(actions, self._limits)
+        world, agent, unit = first_out_of_range(actions, self._limits)
         if world >= 0:
             raise ValueError(
                 f"action {actions[world, agent, unit]} for {self.agents[agent]} is out of range; "
@@ -180,9 +188,9 @@ class Game(ABC, Generic[S]):
 
     def observe(self, state: S, worlds: Any, agents: Any, out: Array | None = None) -> Array:
         """What `agents[i]` sees in `worlds[i]`, for agents of one group: (len(agents), *shape)."""
-        worlds = _indices(worlds, count_rows(state), "world")
-        agents = _indices(agents, len(self.agents), "agent")
-        if len(agents) != len(worlds) or not _one_group(agents, self.group_of):
+        worlds = checked_indices(worlds, count_rows(state), "world")
+        agents = checked_indices(agents, len(self.agents), "agent")
+        if len(agents) != len(worlds) or not one_group(agents, self.group_of):
             raise ValueError("observe takes one world for each agent, and agents of one group")
         space = self.groups[self.group_of[agents[0]]].observation_space
         shape = (len(agents), *space.shape)
@@ -198,7 +206,7 @@ class Game(ABC, Generic[S]):
         if team not in self.full.teams:
             raise unknown("team", team, self.full.teams)
         copy = map_leaves(np.copy, state)
-        self._redraw(copy, team, _seeds(seeds, count_rows(state)))
+        self._redraw(copy, team, checked_seeds(seeds, count_rows(state)))
         return copy
 
     @abstractmethod
@@ -338,16 +346,6 @@ class Game(ABC, Generic[S]):
         """Whether every value that a kernel uses as an index is in range."""
 
 
-def within(values: Array, low: float, high: float | Array) -> bool:
-    """Whether `low <= values < high` throughout."""
-    return bool(((values >= low) & (values < high)).all())
-
-
-def in_unit_range(values: Array) -> bool:
-    """Whether `0 <= values <= 1` throughout, which NaN is not."""
-    return bool(((values >= 0) & (values <= 1)).all())
-
-
 def _index_of(parts: Sequence[Sequence[int]], size: int) -> Array:
     if sorted(member for part in parts for member in part) != list(range(size)):
         raise ValueError("each agent must be in exactly one group and one team")
@@ -355,53 +353,6 @@ def _index_of(parts: Sequence[Sequence[int]], size: int) -> Array:
     for number, part in enumerate(parts):
         index[list(part)] = number
     return index
-
-
-def _indices(values: Any, limit: int, kind: str) -> Array:
-    indices = np.asarray(values)
-    if indices.ndim != 1 or (indices.dtype.kind not in "iu" and len(indices)):
-        raise ValueError(f"{kind}s must be a list of integers")
-    indices = np.ascontiguousarray(indices, np.int64)
-    if not all_below(indices, limit):
-        raise ValueError(f"{kind} out of range; give 0 to {limit - 1}")
-    return indices
-
-
-def _seeds(values: Any, count: int) -> Array:
-    seeds = np.array(values, np.uint64)
-    if seeds.shape != (count,):
-        raise ValueError(f"give one seed for each of the {count} worlds")
-    return seeds
-
-
-@kernel
-def all_below(indices: Array, limit: int) -> bool:
-    inside = True
-    for index in indices:
-        inside &= (index >= 0) & (index < limit)
-    return inside
-
-
-@kernel
-def _one_group(agents: Array, group_of: Array) -> bool:
-    same = len(agents) > 0
-    for agent in agents:
-        same &= group_of[agent] == group_of[agents[0]]
-    return same
-
-
-@kernel
-def _first_out_of_range(actions: Array, limits: Array) -> tuple[int, int, int]:
-    for world in range(actions.shape[0]):
-        for agent in range(actions.shape[1]):
-            # With no early exit, this loop checks several units at a time.
-            limit, inside = limits[agent], True
-            for unit in range(actions.shape[2]):
-                inside &= (actions[world, agent, unit] >= 0) & (actions[world, agent, unit] < limit)
-            for unit in range(0 if inside else actions.shape[2]):
-                if not 0 <= actions[world, agent, unit] < limits[agent]:
-                    return world, agent, unit
-    return -1, -1, -1
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.envs.bots import Bot, RandomBot
+from covey.envs.checks import within
 from covey.envs.flatland import batch, observations, routes, traffic, tree
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.options import FlatlandOptions
@@ -16,7 +17,7 @@ from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
 from covey.envs.flatland.supply import Generated, Given
 from covey.envs.flatland.timetable import MAX_STEPS
-from covey.envs.game import ABSENT, TERMINATED, Game, Group, is_live, within
+from covey.envs.game import ABSENT, TERMINATED, Game, Group, is_live
 from covey.envs.kernels import Array
 from covey.envs.pool import addresses
 

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.envs.bots import Bot, RandomBot
-from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group, within
+from covey.envs.checks import within
+from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group
 from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.events import Event, events_of, new_logs
 from covey.envs.halite.miner import Miner

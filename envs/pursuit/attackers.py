@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from covey.envs.bots import Bot, Experience
-from covey.envs.game import within
+from covey.envs.checks import within
 from covey.envs.kernels import Array, below, kernel, uniform, weighted
 from covey.envs.options import brief
 from covey.envs.pursuit.escapes import follow_walks

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.envs.bots import Bot, RandomBot
-from covey.envs.game import ACTING, TERMINATED, Game, Group, within
+from covey.envs.checks import within
+from covey.envs.game import ACTING, TERMINATED, Game, Group
 from covey.envs.kernels import Array
 from covey.envs.options import unknown
 from covey.envs.pursuit import observations, rules

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from covey.envs.bots import Bot, RandomBot
-from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group, within
+from covey.envs.checks import within
+from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
 from covey.envs.kernels import Array
 from covey.envs.options import unknown
 from covey.envs.rows import take_rows

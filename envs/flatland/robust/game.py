@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from covey.envs.bots import Bot
+from covey.envs.checks import within
 from covey.envs.flatland import batch
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.rail import ACTIONS
@@ -17,7 +18,6 @@ from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS, checked_sco
 from covey.envs.flatland.robust.state import ALLOWED, REASONS, GuardState
 from covey.envs.flatland.state import State
 from covey.envs.flatland.supply import Given
-from covey.envs.game import within
 from covey.envs.kernels import Array
 from covey.envs.pool import addresses
 
