@@ -22,10 +22,8 @@ def headline(result: Mapping[str, Any]) -> str:
     runners = result.get("env_runners", {})
     steps = sum(runners.get("num_module_steps_sampled_lifetime", {}).values())
     figures = runners.get(GAME_RESULTS) or {"return": runners.get("episode_return_mean", math.nan)}
-    studied = result.get("study", {})
-    figures = dict(sorted(figures.items())) | {
-        f"network's {name}": value for name, value in studied.items()
-    }
+    studied = {f"network's {name}": value for name, value in result.get("study", {}).items()}
+    figures = dict(sorted(figures.items())) | studied
     parts = [f"iteration {result['training_iteration']}", f"{steps:,.0f} agent-steps"]
     parts += [
         f"{name.replace('_', ' ')} {value:.3f}"
