@@ -49,7 +49,8 @@ def evaluate(
     if games is None:
         games = GAMES_WITH_CODE if any(entry.is_code for entry in entries) else GAMES
         games = 1 if levels or options.get("level") else games  # a file fixes all the luck
-    if not 1 <= games <= (most := MAX_GAMES // len(entries) // len(venues)):
+    most = MAX_GAMES // len(entries) // len(venues)
+    if not 1 <= games <= most:
         raise ValueError(f"--games must be from 1 to {most:,}, not {games}")
     for entry in entries:
         for team in () if entry.is_code else [None] if form == ALONE else range(len(game.teams)):

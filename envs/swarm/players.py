@@ -1,7 +1,8 @@
 """The built-in players `idle` and `scripted`."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,18 @@ from covey.envs.bots import Bot
 from covey.envs.kernels import Array, below, helper, kernel, stream, uniform
 from covey.envs.swarm.grid import has_room
 from covey.envs.swarm.observations import corner_of_view
-from covey.envs.swarm.state import ALIVE, Rules, State
+from covey.envs.swarm.state import ALIVE, WALL, Rules, State
 
 _SCATTER = 0.1  # breaks ties between moves at random, in squared cells
+_POSTS = 3  # along each side, to patrol
+
+
+class March(NamedTuple):
+    """Where a group goes while it sees no rival."""
+
+    goals: Array  # (P, 2): where the rivals start, and then the posts
+    fields: Array  # (P, S, S) steps to each goal, or empty on a map with no fixed walls
+    patience: int  # steps for which a goal holds
 
 
 class Idle(Bot):
@@ -32,35 +42,46 @@ class Scripted(Bot):
             if kind["team"] != own["team"]
         ]
         known = np.concatenate([np.zeros((0, 2)), *starts])
-        #: Where to look for the others first, and then for how many steps each guess holds.
-        self.front = known.mean(axis=0) if len(known) else np.full(2, -1.0)
-        speed = max(-rules.effects[rules.group_of[self.agents[0]], 0, 1], 1)
-        self.patience = max(len(rules.walls) // (2 * int(speed)), 1)
+        size, speed = len(rules.walls), -rules.effects[rules.group_of[self.agents[0]], 0, 1]
+        lines = (np.arange(_POSTS) + 0.5) * size / _POSTS
+        posts = list(itertools.product(lines, lines))
+        goals = np.array([known.mean(axis=0) if len(known) else (size / 2, size / 2), *posts])
+        fields = np.zeros((len(goals), 0, 0), np.float32)
+        if game.scenario.walls:
+            fields = np.array([_steps_to(rules.walls, int(x), int(y)) for x, y in goals])
+        self.march = March(goals, fields, max(size // (2 * max(int(speed), 1)), 1))
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
-        _choose(self.rules, state, self.agents, self.front, self.patience, memory, actions)
+        _choose(self.rules, state, self.agents, self.march, memory, actions)
+
+
+@kernel
+def _steps_to(walls: Array, x: int, y: int) -> Array:
+    """From each cell, round the walls. A goal inside a wall is left by its nearest side."""
+    steps, queue = np.full(walls.shape, np.inf, np.float32), [(x, y)]
+    steps[y, x] = 0
+    for x, y in queue:
+        for near_x, near_y in ((x - 1, y), (x + 1, y), (x, y - 1), (x, y + 1)):
+            inside = min(near_x, near_y) > 0 and max(near_x, near_y) < len(walls) - 1
+            if inside and steps[near_y, near_x] == np.inf:  # noqa: SIM102
+                if walls[near_y, near_x] != WALL or walls[y, x] == WALL:
+                    steps[near_y, near_x] = steps[y, x] + 1
+                    queue.append((near_x, near_y))
+    return steps
 
 
 @kernel
 def _choose(
-    rules: Rules,
-    state: State,
-    agents: Array,
-    front: Array,
-    patience: int,
-    seeds: Array,
-    actions: Array,
+    rules: Rules, state: State, agents: Array, march: March, seeds: Array, actions: Array
 ) -> None:
-    group = rules.group_of[agents[0]]
-    kind, size = rules.kinds[group], len(rules.walls)
-    rng = np.empty(1, np.uint64)
+    group, rng = rules.group_of[agents[0]], np.empty(1, np.uint64)
+    kind, no_field = rules.kinds[group], np.zeros((0, 0), np.float32)
+    hunts = kind.actions > kind.moves
     for world in range(len(actions)):
         units, grid, now = state.units[world], state.grid[world], state.time[world]
         # The whole group heads for one place, so that it meets the others in force.
-        rng[0] = stream(seeds[world], -1 - now // patience)
-        goal_x, goal_y = float(below(rng, 0, size)), float(below(rng, 0, size))
-        if now < 2 * patience and front[0] >= 0:
-            goal_x, goal_y = front[0], front[1]
+        rng[0] = stream(seeds[world], -1 - now // march.patience)
+        goal = 0 if now < 2 * march.patience else below(rng, 0, len(march.goals))
         for agent in agents:
             unit, action = units[agent], kind.moves // 2
             if unit.died == ALIVE:
@@ -69,14 +90,22 @@ def _choose(
                 blow = _best_blow(rules, units, grid, agent)
                 if blow >= 0:
                     action = blow
-                elif kind.actions == kind.moves:
-                    if x >= 0:
-                        action = _best_move(rules, unit, grid, agent, float(x), float(y), -1, rng)
-                elif x >= 0:
-                    action = _best_move(rules, unit, grid, agent, float(x), float(y), 1, rng)
-                else:
-                    action = _best_move(rules, unit, grid, agent, goal_x, goal_y, 1, rng)
+                elif x >= 0 or hunts:
+                    place, field = (float(x), float(y)), no_field
+                    if x < 0:
+                        place = march.goals[goal, 0], march.goals[goal, 1]
+                        field = march.fields[goal]
+                    action = _best_move(rules, unit, grid, agent, place, field, rng)
             actions[world, agent, 0] = action
+
+
+@helper
+def _walled_off(walls: Array, x: int, y: int, other_x: int, other_y: int) -> bool:
+    blocked, steps = False, max(abs(other_x - x), abs(other_y - y))
+    for step in range(1, steps):
+        at_x, at_y = x + (other_x - x) * step // steps, y + (other_y - y) * step // steps
+        blocked |= walls[at_y, at_x] == WALL
+    return blocked
 
 
 @helper
@@ -92,7 +121,8 @@ def _nearest_rival(rules: Rules, unit: Any, grid: Array, group: int) -> Any:
             other = rules.kinds[rules.group_of[grid[y, x]]]
             matters = kind.actions > kind.moves or other.actions > other.moves
             gap = _squared_gap(unit.x, unit.y, kind.width, float(x), float(y))
-            if other.team != kind.team and matters and gap < least:
+            nearer = other.team != kind.team and matters and gap < least
+            if nearer and not _walled_off(rules.walls, unit.x, unit.y, x, y):
                 least, best = gap, (x, y)
     return best
 
@@ -123,11 +153,12 @@ def _best_blow(rules: Rules, units: Array, grid: Array, agent: int) -> int:
 
 @helper
 def _best_move(
-    rules: Rules, unit: Any, grid: Array, agent: int, x: float, y: float, sign: int, rng: Array
+    rules: Rules, unit: Any, grid: Array, agent: int, place: Any, field: Array, rng: Array
 ) -> int:
-    """Towards (x, y), or with `sign` -1 away from it, to a cell that it sees to be free."""
+    """To a cell that it sees to be free: down any `field`, or else to or away from `place`."""
     group = rules.group_of[agent]
     kind = rules.kinds[group]
+    sign = 1 if kind.actions > kind.moves else -1
     least, best, far = np.inf, kind.moves // 2, kind.width - 1
     for action in range(kind.moves):
         left = unit.x + rules.effects[group, action, 0]
@@ -136,7 +167,8 @@ def _best_move(
         for corner in range(4):
             seen &= _in_view(rules, group, unit, left + corner % 2 * far, top + corner // 2 * far)
         if seen and has_room(grid, left, top, kind.width, agent):
-            cost = sign * _squared_gap(left, top, kind.width, x, y) + _SCATTER * uniform(rng, 0)
+            cost = sign * _squared_gap(left, top, kind.width, place[0], place[1])
+            cost = (field[top, left] if field.size else cost) + _SCATTER * uniform(rng, 0)
             if cost < least:
                 least, best = cost, action
     return best

@@ -284,7 +284,7 @@ def test_the_players_differ_as_their_names_say():
 def test_an_adopted_bot_plays_the_episodes_that_it_would_in_its_own_game(form):
     own, plain = make_game("Flatland-v0", **form, **OFTEN), make_game("Flatland-v0", **OFTEN)
     (bot,), seeds = built_in_bots(own, "random"), episode_seeds(0, 8)
-    at_home, adopted = play(own, [bot], seeds), play(plain, [plain.adopt(bot)], seeds)
+    at_home, adopted = play(own, [bot], seeds), play(plain, plain.adopt([bot]), seeds)
     assert at_home.scores.tolist() == adopted.scores.tolist() and at_home.metrics["arrived"].any()
     with pytest.raises(ValueError, match="set those options"):
         own.adopt(*built_in_bots(plain, "random"))
