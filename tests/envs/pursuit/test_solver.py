@@ -71,10 +71,10 @@ def brute_force_value(graph, starts, horizon):
 
 
 # In game 101, only a capture on the way stops two walks that part later. Brute force takes
-# minutes on game 7 with two-way streets.
-@pytest.mark.parametrize(("seed", "directed"), [(101, True), *((n, n > 6) for n in range(1, 40))])
-def test_it_agrees_with_brute_force(seed, directed):
-    graph, game = small_game(seed, directed)
+# a minute on game 7.
+@pytest.mark.parametrize("seed", [101, *range(1, 7), *range(8, 40)])
+def test_it_agrees_with_brute_force(seed):
+    graph, game = small_game(seed, directed=seed > 6)
     value = brute_force_value(graph, game.level.scenario.defender_starts, 3)
     assert solve(game, 600)[:2] == pytest.approx((value, value), abs=1e-6)
 
