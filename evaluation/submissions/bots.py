@@ -90,13 +90,16 @@ class ActBot(SubmissionBot):
 class KaggleBot(SubmissionBot):
     """Calls `agent(observation, configuration)` as Kaggle does."""
 
-    _settings: dict[str, Any] | None = None
+    _briefed = False  # the settings are sent once, with the first observation
 
     def arguments(self, state: Any, acting: list[int]) -> Sequence[Any]:
-        if self._settings is None:
-            settings = kaggle.configuration(kaggle.halite_of(self.game), state)
-            self._settings = settings | {"actTimeout": self.turn}
-        return kaggle.observation(state, 0, acting[0], self.overage), self._settings
+        seen = kaggle.observation(state, 0, acting[0], self.overage)
+        if self._briefed:
+            # Writing and parsing the board as decimals would take most of a quick bot's turn.
+            return [seen | {"halite": state.halite[0].tobytes().hex()}]
+        self._briefed = True
+        settings = kaggle.configuration(kaggle.halite_of(self.game), state)
+        return seen, settings | {"actTimeout": self.turn}
 
     def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
         if answer and not isinstance(answer, dict):

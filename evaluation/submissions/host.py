@@ -35,6 +35,18 @@ class Struct(dict):
         return Struct, (dict(self),)
 
 
+class KaggleArguments:
+    """The first request brings the settings, and later ones the board as doubles in hex."""
+
+    def decode(self, request: str) -> list[Any]:
+        seen, *settings = json.loads(request)
+        if settings:
+            self.settings = dict(settings[0], __raw_path__=sys.argv[0])
+        else:
+            seen["halite"] = memoryview(bytes.fromhex(seen["halite"])).cast("d").tolist()
+        return [Struct(seen), Struct(self.settings)]
+
+
 def decode_array(item: dict[str, Any]) -> Any:
     if "__array__" not in item:
         return item
@@ -84,7 +96,7 @@ def play(setup: dict[str, Any], requests: BinaryIO, replies: BinaryIO) -> None:
         replies.write(line.encode() + b"\n")
         replies.flush()
 
-    decode = json.JSONDecoder(object_hook=Struct if setup["kaggle"] else decode_array).decode
+    decoder = KaggleArguments() if setup["kaggle"] else json.JSONDecoder(object_hook=decode_array)
     send({})  # the clock starts now: as on Kaggle, loading counts towards the first turn
     function = None
     for line in requests:
@@ -93,9 +105,7 @@ def play(setup: dict[str, Any], requests: BinaryIO, replies: BinaryIO) -> None:
             if function is None:
                 reply["callable"], function = load(setup)
                 reply["loading"] = False
-            arguments = decode(line.decode())
-            if setup["kaggle"]:
-                arguments[1]["__raw_path__"] = sys.argv[0]
+            arguments = decoder.decode(line.decode())
             if hasattr(function, "__code__"):
                 arguments = arguments[: function.__code__.co_argcount]
             reply["action"] = function(*arguments)
