@@ -286,5 +286,5 @@ def test_an_adopted_bot_plays_the_episodes_that_it_would_in_its_own_game(form):
     (bot,), seeds = built_in_bots(own, "random"), episode_seeds(0, 8)
     at_home, adopted = play(own, [bot], seeds), play(plain, plain.adopt([bot]), seeds)
     assert at_home.scores.tolist() == adopted.scores.tolist() and at_home.metrics["arrived"].any()
-    with pytest.raises(ValueError, match="set those options"):
+    with pytest.raises(ValueError, match="leave both out"):
         own.adopt(built_in_bots(plain, "random"))
