@@ -50,7 +50,9 @@ SMALL = {
 
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
 @pytest.mark.parametrize("name", sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"}))
-def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running):
+def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, monkeypatch):
+    if name != "pursuit_nsgzero":  # one remote runner is enough, as each takes long to start
+        monkeypatch.setattr("covey.training.Run.cpus", 1)
     scenario = [f"--set={option}" for option in SMALL.get(name.partition("_")[0], ())]
     status, _, errors = call("train", name, "--minutes=0.01", "--out=run", *scenario)
     assert status == 0, errors
@@ -98,7 +100,7 @@ def iterations(out):
     return [json.loads(line)["training_iteration"] for line in lines]
 
 
-def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, call):
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, call, ray_running):
     out = tmp_path / "my run é"
     (tmp_path / "game.yaml").write_text(
         "{edges: [[1, 2], [2, 3], [3, 4]], attacker_start: 2, defender_starts: [4], exits: [4],"
@@ -120,10 +122,8 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
 
     changed = call("train", "pursuit_ppo", "--out", out, "--resume", "--set", "horizon=5")
     assert changed[0] == 2 and "was not started with horizon=5" in changed[2]
-    resumed = covey(
-        "train", "pursuit_ppo", "--minutes=0.01", "--out", out, "--resume", cwd=tmp_path
-    )
-    assert resumed.returncode == 0, resumed.stderr
+    status, _, errors = call("train", "pursuit_ppo", "--minutes=0.01", "--out", out, "--resume")
+    assert status == 0, errors
     assert iterations(out) == [*done, done[-1] + 1]
 
     checkpoint = out / json.loads((out / "run.json").read_text())["checkpoint"]
@@ -133,28 +133,31 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
     assert len({row["score"] for row in rows}) == 1
 
 
-def train_changed(folder, change):
+def training_changed(folder, change):
     source = shipped()["pursuit_ppo"].read_text()
     (folder / "mine.py").write_text(source.replace("    tune.run(", f"    {change}\n    tune.run("))
-    return covey("train", "mine.py", "--minutes=0.01", "--out=run", cwd=folder)
+    return "train", "mine.py", "--minutes=0.01", "--out=run"
 
 
 def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
-    run = train_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
+    command = training_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
+    run = covey(*command, cwd=tmp_path)
     assert run.returncode == 1
     assert "ZeroDivisionError" in run.stderr and run.stderr.count("\n") == 1
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
-def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path):
+def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call, ray_running):
     change = "config.env_runners(num_env_runners=1).callbacks(on_sample_end=lambda **_: 1 / 0)"
-    run = train_changed(tmp_path, change)
-    assert run.returncode == 1 and "give no samples" in run.stderr
+    change += ".fault_tolerance(delay_between_env_runner_restarts_s=0)"
+    status, _, errors = call(*training_changed(tmp_path, change))
+    assert status == 1 and "give no samples" in errors
     assert not (tmp_path / "run" / "policy").exists()
 
 
-def test_a_search_space_runs_every_trial_and_exports_one(tmp_path):
-    run = train_changed(tmp_path, "config.training(num_epochs=tune.grid_search([1, 2]))")
-    assert run.returncode == 0, run.stderr
+def test_a_search_space_runs_every_trial_and_exports_one(tmp_path, call, ray_running):
+    change = "config.training(num_epochs=tune.grid_search([1, 2]))"
+    status, _, errors = call(*training_changed(tmp_path, change))
+    assert status == 0, errors
     assert len(iterations(tmp_path / "run")) == 2
     assert (tmp_path / "run" / "policy" / "manifest.json").exists()

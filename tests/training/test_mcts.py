@@ -15,6 +15,8 @@ from covey.policies import load_player
 from covey.policies.export import read_checkpoint, write_export
 from covey.training import MCTSConfig, configure
 
+pytestmark = pytest.mark.xdist_group("search")
+
 SMALL = {id: entry.small for id, entry in GAMES.items()} | {TOY: {}}
 SETTINGS = {
     "alphazero": {"reuse_subtree": True},
