@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := callbacks cli envs evaluation experiments policies training
 INSTALL := -m pip install --quiet --constraint
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-all lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -32,7 +33,10 @@ demo: setup
 		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-all: setup
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

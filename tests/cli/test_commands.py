@@ -46,10 +46,15 @@ SMALL = {
     "halite": ["size=5", "episode_steps=20"],
     "swarm": ["max_cycles=20"],
 }
-
-
+ONE_A_GAME = {"pursuit_nsgzero", "flatland_robust", "halite_ppo", "swarm_battle"}
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
-@pytest.mark.parametrize("name", sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"}))
+EXPERIMENTS = [
+    name if name in ONE_A_GAME else pytest.param(name, marks=pytest.mark.slow)
+    for name in sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"})
+]
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, monkeypatch):
     if name != "pursuit_nsgzero":  # one remote runner is enough, as each takes long to start
         monkeypatch.setattr("covey.training.Run.cpus", 1)
@@ -139,6 +144,7 @@ def training_changed(folder, change):
     return "train", "mine.py", "--minutes=0.01", "--out=run"
 
 
+@pytest.mark.slow
 def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
     command = training_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
     run = covey(*command, cwd=tmp_path)
@@ -147,6 +153,7 @@ def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
+@pytest.mark.slow
 def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call, ray_running):
     change = "config.env_runners(num_env_runners=1).callbacks(on_sample_end=lambda **_: 1 / 0)"
     change += ".fault_tolerance(delay_between_env_runner_restarts_s=0)"
@@ -155,6 +162,7 @@ def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call
     assert not (tmp_path / "run" / "policy").exists()
 
 
+@pytest.mark.slow
 def test_a_search_space_runs_every_trial_and_exports_one(tmp_path, call, ray_running):
     change = "config.training(num_epochs=tune.grid_search([1, 2]))"
     status, _, errors = call(*training_changed(tmp_path, change))

@@ -186,7 +186,7 @@ def attacker_record(runner):
     return runner._env_to_module.get_state()["ShareExperience"]
 
 
-@pytest.mark.parametrize("arrays", [True, False])
+@pytest.mark.parametrize("arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_remote_runners_merge_and_checkpoint_the_adaptive_attacker(build, tmp_path, arrays):
     config = configure(ppo(runners=2), "Pursuit-v0", arrays=arrays, attacker="adaptive")
     config.env_runners(num_cpus_per_env_runner=0.5)
@@ -206,6 +206,7 @@ def test_remote_runners_merge_and_checkpoint_the_adaptive_attacker(build, tmp_pa
     np.testing.assert_equal(weights, [algorithm.learner_group.get_weights()] * 2)
 
 
+@pytest.mark.slow
 def test_a_remote_learner_takes_rollouts(build):
     config = configure(ppo().learners(num_learners=1), "Pursuit-v0", arrays=True)
     assert np.isfinite(build(config).train()["learners"]["defenders"]["total_loss"])

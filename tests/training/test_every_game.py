@@ -22,8 +22,14 @@ def small_ppo():
     )
 
 
-@pytest.mark.parametrize("id", GAMES)
-@pytest.mark.parametrize("prefix", ["covey.envs:covey/", ""])
+@pytest.mark.parametrize(
+    ("prefix", "id"),
+    [("", id) for id in GAMES]
+    + [
+        pytest.param("covey.envs:covey/", id, marks=() if id == "Pursuit-v0" else pytest.mark.slow)
+        for id in GAMES
+    ],
+)
 def test_stock_ppo_trains_with_no_custom_code(build, id, prefix):
     game = make_game(id, **SMALL[id])
     policy_of = {a: game.groups[g].name for a, g in zip(game.agents, game.group_of, strict=True)}
