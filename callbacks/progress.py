@@ -25,6 +25,12 @@ def headline(result: Mapping[str, Any]) -> str:
     studied = {f"network's {name}": value for name, value in result.get("study", {}).items()}
     figures = dict(sorted(figures.items())) | studied
     parts = [f"iteration {result['training_iteration']}", f"{steps:,.0f} agent-steps"]
+    if "rating" in (pool := result.get("pool", {})):
+        parts.append("rating {rating:.0f} ({low:.0f} to {high:.0f})".format(**pool))
+    if "gating" in result:
+        parts.append(f"promotions {result['gating']['promotions']}")
+    if "curriculum" in result:
+        parts.append(f"stage {result['curriculum']['stage']}")
     parts += [
         f"{name.replace('_', ' ')} {value:.3f}"
         for name, value in figures.items()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from covey.cli.printing import print_table
-from covey.envs.registry import GAMES, canonical_id, make_game, options_type
+from covey.envs.registry import GAMES, make_game, options_type
 
 
 def envs(
@@ -18,7 +18,7 @@ def envs(
         print_table("Environments", ["id", "game"], [(id, g.summary) for id, g in GAMES.items()])
         print(f"Experiments: {', '.join(shipped())}\nOptions: covey envs ID")
         return
-    fields = options_type(env).model_fields
+    game, fields = make_game(env), options_type(env).model_fields
     rows = [(name, repr(f.default), f.description or "") for name, f in fields.items()]
-    print_table(canonical_id(env), ["option", "default", "meaning"], rows)
-    print(f"Players: {', '.join(make_game(env).players)}")
+    print_table(game.id, ["option", "default", "meaning"], rows)
+    print(f"Players: {', '.join(game.players)}")

@@ -6,6 +6,8 @@ Importing this package loads neither Ray nor torch.
 from typing import TYPE_CHECKING, Any
 
 from covey.envs import registry
+from covey.envs.game import Game, Group
+from covey.envs.options import Options
 from covey.envs.pettingzoo_faces import GameParallelEnv
 from covey.envs.registry import aec_env, make_game, parallel_env, register_envs, rllib_env
 from covey.envs.worlds import Worlds
@@ -15,8 +17,11 @@ if TYPE_CHECKING:
     from covey.envs.rllib_face import GameMultiAgentEnv
 
 __all__ = [
+    "Game",
     "GameMultiAgentEnv",
     "GameParallelEnv",
+    "Group",
+    "Options",
     "RobustActions",
     "Worlds",
     "aec_env",

@@ -99,6 +99,8 @@ class Game(ABC, Generic[S]):
     view_options: ClassVar[tuple[str, ...]] = ()
     #: Built-in players, each with the names of the groups that it can play.
     players: Mapping[str, tuple[str, ...]]
+    #: A subclass names its own kind of options here.
+    options: Options
     #: The space of `global_state`.
     state_space: spaces.Box
 
@@ -112,6 +114,8 @@ class Game(ABC, Generic[S]):
     ) -> None:
         """`options` must rebuild the game on any machine, so they hold data and not file names."""
         self.id = id
+        #: What `make_game` takes to build it again.
+        self.source: Any = id
         self.options = options
         self.agents = tuple(agents)
         self.groups = tuple(groups)
@@ -284,6 +288,15 @@ class Game(ABC, Generic[S]):
     def full_state(self, state: S) -> Any:
         """The part of `state` that is a State of `full`, not copied."""
         return state
+
+    def seated_moves(self, state: S) -> tuple[Array, Array] | None:
+        """If bots hold seats: the last step's actions (W, A, U) and rewards (W, A) in `full`."""
+        return None
+
+    def instructive(self, state: S) -> Array:
+        """Where self-play explores and learns (W,). It plays greedily elsewhere, and drops an
+        episode that ends there."""
+        return np.ones(count_rows(state), np.bool_)
 
     #: What seated players carry from one episode to the next, if anything.
     experience: Experience | None = None

@@ -43,7 +43,7 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> ValueError:
 def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
     """`values` as a `model`. `kind` says in messages what one of its keys is."""
     for name in values:
-        if name not in model.model_fields:
+        if name not in model.model_fields and model.model_config["extra"] == "forbid":
             raise unknown(kind, name, model.model_fields)
     try:
         return model.model_validate(values)

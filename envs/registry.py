@@ -1,6 +1,7 @@
 """The games by id, and their registration with gymnasium, PettingZoo and Tune."""
 
 import functools
+import inspect
 import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +11,8 @@ import pettingzoo
 from covey.envs.game import Game
 from covey.envs.options import Options, unknown, validate
 from covey.envs.pettingzoo_faces import GameAECEnv, GameParallelEnv
+from covey.envs.plain import sources
+from covey.envs.plain.game import PlainGame, PlainOptions
 
 if TYPE_CHECKING:
     from covey.envs.rllib_face import GameMultiAgentEnv
@@ -81,36 +84,67 @@ GAMES = {
 }
 
 
+def _bare(id: str) -> str:
+    return str(id).removeprefix("covey.envs:").removeprefix(NAMESPACE)
+
+
 def canonical_id(id: str) -> str:
-    name = str(id).removeprefix("covey.envs:").removeprefix(NAMESPACE)
-    if name not in GAMES:
+    if (name := _bare(id)) not in GAMES:
         raise unknown("environment", name, GAMES)
     return name
 
 
-def options_type(id: str) -> type[Options]:
-    return pkgutil.resolve_name(GAMES[canonical_id(id)].options)
+def is_own(id: Any) -> bool:
+    """Whether `id` names one of covey's games."""
+    return isinstance(id, str) and _bare(id) in GAMES
 
 
-def make_game(id: str, /, **options: Any) -> Game[Any]:
-    """The rules of `id` over any number of worlds."""
-    id = canonical_id(id)
-    build = pkgutil.resolve_name(GAMES[id].build)
-    return build(validate(options_type(id), options, f"{id} option"))
+def _game_class(id: Any) -> type[Game[Any]] | None:
+    """The user's Game that `id` stands for, or None for an ordinary environment."""
+    if (found := sources.resolve(id)) is None:
+        raise unknown("environment", _bare(id), GAMES)
+    return found if isinstance(found, type) and issubclass(found, Game) else None
 
 
-def parallel_env(id: str, /, render_mode: str | None = None, **options: Any) -> GameParallelEnv:
+def options_type(id: Any) -> type[Options]:
+    if is_own(id):
+        return pkgutil.resolve_name(GAMES[canonical_id(id)].options)
+    if kind := _game_class(id):
+        annotations = (inspect.get_annotations(base, eval_str=True) for base in kind.__mro__)
+        return next(own["options"] for own in annotations if "options" in own)
+    return PlainOptions
+
+
+def make_game(id: Any, /, **options: Any) -> Game[Any]:
+    """The rules of `id` over any number of worlds.
+
+    `id` may also be a subclass of Game, or an ordinary environment: see docs/own-games.md.
+    """
+    if is_own(id):
+        id = canonical_id(id)
+        build = pkgutil.resolve_name(GAMES[id].build)
+        return build(validate(options_type(id), options, f"{id} option"))
+    game: Game[Any]
+    if kind := _game_class(id):
+        game = kind(validate(options_type(kind), options, f"{kind.__name__} option"))  # type: ignore[call-arg, arg-type]
+    else:
+        game = PlainGame(id, validate(PlainOptions, options, "option"))
+    game.source = game.full.source = id
+    return game
+
+
+def parallel_env(id: Any, /, render_mode: str | None = None, **options: Any) -> GameParallelEnv:
     """`id` as a PettingZoo parallel environment."""
     return GameParallelEnv(make_game(id, **options), render_mode)
 
 
-def aec_env(id: str, /, render_mode: str | None = None, **options: Any) -> GameAECEnv:
+def aec_env(id: Any, /, render_mode: str | None = None, **options: Any) -> GameAECEnv:
     """`id` as a PettingZoo AEC environment."""
     return GameAECEnv(make_game(id, **options), render_mode)
 
 
 def rllib_env(
-    id: str, /, masks: bool = False, render_mode: str | None = None, **options: Any
+    id: Any, /, masks: bool = False, render_mode: str | None = None, **options: Any
 ) -> "GameMultiAgentEnv":
     """`id` as an RLlib `MultiAgentEnv`."""
     from covey.envs.rllib_face import GameMultiAgentEnv

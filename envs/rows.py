@@ -43,3 +43,9 @@ def put_rows(state: S, rows: Array, source: S) -> None:
     """Overwrite `rows` of `state` with the rows of `source`."""
     for target, values in zip(leaves(state), leaves(source), strict=True):
         target[rows] = values
+
+
+def join_rows(parts: list[S]) -> S:
+    """One State with the rows of all `parts`."""
+    columns = iter([np.concatenate(column) for column in zip(*map(leaves, parts), strict=True)])
+    return map_leaves(lambda _: next(columns), parts[0])

@@ -104,6 +104,12 @@ class Seated(Game[SeatedState]):
         state.moves[...] = 0
         self.lineup.redraw(state.memories, state.inner, seeds)
 
+    def seated_moves(self, state: SeatedState) -> tuple[Array, Array]:
+        return state.moves, np.zeros(state.moves.shape[:2])  # no value is learned for these seats
+
+    def instructive(self, state: SeatedState) -> Array:
+        return self._full.instructive(state.inner)
+
     def finish(self, state: SeatedState, rows: Array) -> None:
         self.lineup.finish(state.memories, state.inner, rows)
 

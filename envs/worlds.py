@@ -32,7 +32,8 @@ class Worlds:
         entropy = None if seed is None else check_seed(seed)
         self._rng = np.random.SeedSequence(entropy).generate_state(count, np.uint64)
         self._viewing = Viewing(game, count, np.arange(len(game.agents)))
-        self._over = np.ones(count, np.bool_)
+        #: Which episodes have ended. Marking one here ends it from outside the rules.
+        self.over = np.ones(count, np.bool_)
         self.reset(seeds=seeds)
 
     def reset(self, rows: Any = None, seeds: Any = None) -> None:
@@ -41,14 +42,12 @@ class Worlds:
         self.game.reset(self.state, rows, next_seeds(self._rng, rows) if seeds is None else seeds)
         self.returns[rows] = 0
         self.lengths[rows] = 0
-        self._over[rows] = False
+        self.over[rows] = False
 
     def step(self, actions: Any) -> tuple[Array, Array]:
         """Take `actions` (W, A) or (W, A, U). Return rewards (W, A) and the rows that ended."""
         rewards = self.game.step(self.state, actions)
-        ended = _tally(
-            rewards, self.game.status(self.state), self.returns, self.lengths, self._over
-        )
+        ended = _tally(rewards, self.game.status(self.state), self.returns, self.lengths, self.over)
         if len(ended):
             self.game.finish(self.state, ended)
         return rewards, ended
@@ -107,10 +106,10 @@ def _tally(rewards: Array, status: Array, returns: Array, lengths: Array, over: 
     for world in range(len(over)):
         live = False
         for agent in range(status.shape[1]):
-            returns[world, agent] += rewards[world, agent]
+            returns[world, agent] += 0 if over[world] else rewards[world, agent]
             live |= status[world, agent] == ACTING or status[world, agent] == WAITING
         lengths[world] += not over[world]
         if not live and not over[world]:
             ended[count], count = world, count + 1
-        over[world] = not live
+        over[world] |= not live
     return ended[:count]

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Bot, Lineup, built_in_bots
+from covey.envs.bots import Bot, Lineup, RandomBot, built_in_bots
 from covey.envs.game import Game, is_live
-from covey.envs.kernels import Array
+from covey.envs.kernels import Array, streams
 from covey.envs.rows import map_leaves, take_rows
 from covey.envs.worlds import Worlds
 from covey.evaluation.timing import Timing, without_compiling
 
 #: Also how often a seated player that learns across episodes gets to use what it has learned.
 WORLDS_AT_ONCE = 100
+_OPENING_STREAM = 999
 
 
 class Forfeit(Exception):
@@ -34,6 +35,18 @@ class Side:
     #: Receives the time of each move, unless the bots keep their own.
     timing: Timing | None = None
     forfeit: Forfeit | None = None
+    #: (len(rows), A) Where its actions count, if not in all its bots' seats.
+    seats: Array | None = None
+
+
+class Bounds(NamedTuple):
+    """On an episode, from outside its rules."""
+
+    opening_moves: int = 0  # played at random, alike for equal seeds
+    max_moves: int | None = None
+
+
+_NO_BOUNDS = Bounds()
 
 
 class Record(NamedTuple):
@@ -75,13 +88,15 @@ def with_fillers(game: Game[Any], sides: list[Side]) -> list[Side]:
     return fillers + sides
 
 
-def play(game: Game[Any], bots: Sequence[Bot], seeds: Array) -> Outcomes:
+def play(
+    game: Game[Any], bots: Sequence[Bot], seeds: Array, bounds: Bounds = _NO_BOUNDS
+) -> Outcomes:
     """One episode for each seed, scored for the bots' team."""
     own, parts = np.isin(game.seats, Lineup(bots).agents), []
     for start in range(0, len(seeds), WORLDS_AT_ONCE):
         batch = seeds[start : start + WORLDS_AT_ONCE]
         sides = with_fillers(game, [Side(bots, np.arange(len(batch)))])
-        parts.append(play_sides(game, sides, batch))
+        parts.append(play_sides(game, sides, batch, (), bounds))
     return Outcomes(
         np.concatenate([part.scores[:, own].mean(axis=1) for part in parts]),
         {name: np.concatenate([p.metrics[name] for p in parts]) for name in parts[0].metrics},
@@ -109,17 +124,22 @@ class _Playing:
         live = live if self.everywhere else live[side.rows]
         if not (moves := int(live[:, agents].any(axis=1).sum())):
             return
-        view, own = self.view(state), actions if self.everywhere else actions[side.rows]
+        view, own = self.view(state), actions[side.rows]
         began = clock()
         self.lineup.act(self.memories, view, own)
         if side.timing is not None:
             side.timing.add(clock() - began, moves)
-        if not self.everywhere:
-            actions[side.rows] = own
+        if side.seats is not None:
+            own = np.where(side.seats[..., None], own, actions[side.rows])
+        actions[side.rows] = own
 
 
 def play_sides(
-    game: Game[Any], sides: Sequence[Side], seeds: Array, recorded: Sequence[int] = ()
+    game: Game[Any],
+    sides: Sequence[Side],
+    seeds: Array,
+    recorded: Sequence[int] = (),
+    bounds: Bounds = _NO_BOUNDS,
 ) -> Outcomes:
     """An episode for each seed, with scores (W, A). The `recorded` rows come with their records.
 
@@ -131,11 +151,14 @@ def play_sides(
     actions = full.blank_actions(len(seeds))
     small = actions.dtype if game.continuous else np.min_scalar_type(game.choices)
     steps: list[Array] = []
+    opener, luck = RandomBot(full, game.seats.tolist()), streams(seeds, _OPENING_STREAM)
     forfeits: dict[int, list[tuple[int, int, str]]] = {row: [] for row in range(len(seeds))}
     with without_compiling() as clock:
-        while not game.over(worlds.state).all():
+        while not game.over(worlds.state).all() and len(steps) != bounds.max_moves:
             live = is_live(full.status(state))
-            for player in playing:
+            if opening := len(steps) < bounds.opening_moves:
+                opener.act(luck, state, actions)
+            for player in () if opening else playing:
                 try:
                     player.act(state, live, actions, clock)
                 except Forfeit as forfeit:

@@ -46,7 +46,9 @@ def _venue(id: str, options: Mapping[str, Any], **names: str) -> Venue:
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
     content = json.dumps([game.id, game.options.model_dump(mode="json")], sort_keys=True)
     digest = hashlib.sha256(content.encode()).hexdigest()
-    return Venue(game.id, game.options.given(), digest, len(game.agents), game.score_name, **names)
+    return Venue(
+        game.source, game.options.given(), digest, len(game.agents), game.score_name, **names
+    )
 
 
 def find_venues(id: str, options: Mapping[str, Any], levels: Path | None) -> list[Venue]:

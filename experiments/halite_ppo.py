@@ -13,9 +13,9 @@ from covey.training import Run, configure, run_as_script
 MINUTES = 30
 
 
-def train(run: Run) -> None:
-    weights = run.warm_start(halite_imitation.train, MINUTES, share=0.3)
-    config = (
+def ppo_from(weights: object) -> PPOConfig:
+    """halite_selfplay shares these settings."""
+    return (
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=32)
         .training(
@@ -33,6 +33,10 @@ def train(run: Run) -> None:
         .rl_module(model_config=MODEL | {"weights": weights})
         .reporting(metrics_num_episodes_for_smoothing=32)
     )
+
+
+def train(run: Run) -> None:
+    config = ppo_from(run.warm_start(halite_imitation.train, MINUTES, share=0.3))
     # The quiet games keep it good at farming, which the crowded ones never reward.
     options = run.options_over(**GAME, opponents=["miner"] * 7 + ["idle"])
     options.pop("replays", None)

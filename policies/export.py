@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import safetensors
 import safetensors.numpy
+from pydantic import Field
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.core.rl_module import RLModule
@@ -15,10 +16,11 @@ from ray.rllib.core.rl_module import RLModule
 from covey.envs.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
 from covey.envs.game import Game
 from covey.envs.options import Options, brief, unknown, validate
-from covey.envs.registry import make_game
+from covey.envs.outline import Outline, outline_of
+from covey.envs.registry import canonical_id, is_own, make_game
 from covey.envs.rllib_face import flat_space, masked_space
 from covey.policies.board import BoardModule
-from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mapping import agents_by_policy, game_of_config
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.modules import GameModule
 from covey.policies.networks import check_widths
@@ -26,6 +28,8 @@ from covey.policies.networks import check_widths
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
 VERSION = 1
+#: The folder of a checkpoint that has the best network, which then stands in for the latest.
+GATING = "gating"
 
 #: The only classes that an export can name.
 _KINDS: dict[str, type[Any]] = {
@@ -56,7 +60,8 @@ class _Manifest(Options):
     format: Literal["covey-policy"]
     version: Literal[1]
     game: str
-    options: dict[str, Any]
+    options: dict[str, Any] = Field(default_factory=dict)
+    outline: dict[str, Any] | None = None  # in place of the options, for a user's own game
     policies: dict[str, _Policy]
 
 
@@ -87,10 +92,11 @@ def read_checkpoint(path: Path) -> Trained:
         config = pickle.loads((path / _CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"][0][0]
         config = AlgorithmConfig.from_state(config) if isinstance(config, dict) else config
         game = game_of_config(config)
-        agents: dict[str, list[str]] = {}
-        for agent, policy in zip(game.agents, fixed_mapping(config, game), strict=True):
-            agents.setdefault(policy, []).append(agent)
+        agents = agents_by_policy(config, game)
         modules = {policy: RLModule.from_checkpoint(str(modules_at / policy)) for policy in agents}
+        if (gate := path / GATING / "state.pkl").is_file():
+            for policy, weights in (pickle.loads(gate.read_bytes())["best"] or {}).items():
+                modules[policy].set_state({name: array.copy() for name, array in weights.items()})
     except (pickle.UnpicklingError, EOFError, OSError) as error:
         raise ValueError(f"{path}: the checkpoint is damaged ({error}); use another") from None
     _refuse_connectors(config, path)
@@ -121,13 +127,13 @@ def write_export(trained: Trained, path: Path) -> None:
             "model": _plain(module.model_config),
         }
         weights |= {f"{number}/{name}": value for name, value in module.get_state().items()}
-    manifest = {
-        "format": "covey-policy",
-        "version": VERSION,
-        "game": trained.game.id,
-        "options": trained.game.options.model_dump(mode="json", exclude_unset=True),
-        "policies": policies,
-    }
+    game = trained.game
+    manifest: dict[str, Any] = {"format": "covey-policy", "version": VERSION, "game": game.id}
+    if is_own(game.source):
+        manifest["options"] = game.options.model_dump(mode="json", exclude_unset=True)
+    else:
+        manifest["outline"] = outline_of(game.full)
+    manifest["policies"] = policies
     with replacing(path) as draft:
         write_json(draft / MANIFEST, manifest)
         (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
@@ -152,7 +158,11 @@ def _read_export(folder: Path) -> Trained:
         found = brief(content.get("version"))
         raise ValueError(f"export version {found} is not one that this covey reads; upgrade covey")
     manifest = validate(_Manifest, content, "manifest key")
-    game = make_game(manifest.game, **manifest.options)
+    game: Game[Any]
+    if manifest.outline is None:
+        game = make_game(canonical_id(manifest.game), **manifest.options)
+    else:
+        game = Outline(manifest.game, manifest.outline)
     try:
         weights = safetensors.numpy.load(read_bytes(folder / WEIGHTS, MAX_WEIGHT_BYTES))
     except safetensors.SafetensorError as error:
@@ -182,7 +192,7 @@ def _build(game: Game[Any], policy: _Policy) -> Any:
     settings = policy.model | {k: v for k, v in group.network.items() if v and k in policy.model}
     settings.pop("weights", None)
     if policy.kind == "mcts":
-        settings["game"] = (game.id, game.options.given())
+        settings["game"] = game if isinstance(game, Outline) else (game.id, game.options.given())
     stock = policy.kind == "rllib_ppo"
     return _KINDS[policy.kind](
         observation_space=flat_space(group) if stock else masked_space(group),

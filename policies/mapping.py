@@ -2,25 +2,31 @@
 
 from typing import Any
 
+from ray.tune.registry import ENV_CREATOR, _global_registry
+
 from covey.envs.game import Game
-from covey.envs.registry import GAMES
+from covey.envs.registry import is_own
 from covey.envs.rllib_face import GameMultiAgentEnv, game_of
 
 _TRIALS = 20  # enough calls to notice a mapping that draws at random
 
 
-def is_game(env: Any) -> bool:
-    """Whether a config's `env` is one of covey's games."""
-    return env is GameMultiAgentEnv or (isinstance(env, str) and env.rpartition("/")[2] in GAMES)
+def registered_maker(env: Any) -> Any:
+    """What a user gave to Tune's `register_env` under this name, or else `env` itself."""
+    named = isinstance(env, str) and not is_own(env) and _global_registry.contains(ENV_CREATOR, env)
+    return _global_registry.get(ENV_CREATOR, env) if named else env
+
+
+def env_config_of(config: Any) -> dict[str, Any]:
+    """For a GameMultiAgentEnv of the config's environment."""
+    if config.env is None:
+        raise ValueError("the config has no environment; choose one with configure")
+    named = {} if config.env is GameMultiAgentEnv else {"game": registered_maker(config.env)}
+    return {**config.env_config, **named}
 
 
 def game_of_config(config: Any) -> Game[Any]:
-    if config.env is GameMultiAgentEnv:
-        game = game_of(config.env_config)
-    elif is_game(config.env):
-        game = game_of({**config.env_config, "game": config.env})
-    else:
-        raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
+    game = game_of(env_config_of(config))
     if game.continuous and not config.normalize_actions:
         raise ValueError(f"covey reads {game.id}'s actions as normalised; set normalize_actions")
     return game
@@ -46,3 +52,10 @@ def fixed_mapping(config: Any, game: Game[Any]) -> list[str]:
             )
         mapping.append(chosen.pop())
     return mapping
+
+
+def agents_by_policy(config: Any, game: Game[Any]) -> dict[str, list[str]]:
+    agents: dict[str, list[str]] = {}
+    for agent, policy in zip(game.agents, fixed_mapping(config, game), strict=True):
+        agents.setdefault(policy, []).append(agent)
+    return agents

@@ -117,7 +117,7 @@ class GraphNetwork(nn.Module):
 
 
 class ViewNetwork(FlatNetwork):
-    """For a small view (side, side, depth) round the agent: convolutions, if any, and then an MLP.
+    """For an image (height, width, depth): convolutions, if any, and then an MLP.
 
     Channels past the first `channels` hold features that are the same in every cell, so it reads
     them once.
@@ -132,12 +132,13 @@ class ViewNetwork(FlatNetwork):
         channels: int,
         filters: list[list[int]],
     ) -> None:
-        side, depth, layers = shape[0], channels, list[nn.Module]()
+        sides, depth, layers = list(shape[:2]), channels, list[nn.Module]()
         for planes, kernel, stride in filters:
             padding = kernel // 2
             layers += [nn.Conv2d(depth, planes, kernel, stride, padding), nn.ReLU()]
-            side, depth = (side + 2 * padding - kernel) // stride + 1, planes
-        super().__init__(side * side * depth + shape[2] - channels, actions, widths, activation)
+            sides, depth = [(side + 2 * padding - kernel) // stride + 1 for side in sides], planes
+        size = math.prod(sides) * depth + shape[2] - channels
+        super().__init__(size, actions, widths, activation)
         self.channels, self.convolutions = channels, nn.Sequential(*layers)
 
     def features(self, observations: Tensor) -> Tensor:
@@ -179,8 +180,8 @@ def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) 
     if "graph" in settings:
         return GraphNetwork(size, actions, widths, activation, settings["graph"])
     if "view_channels" in settings:
-        given = settings.get("conv_filters")
-        filters = check_filters(_VIEW_FILTERS if given is None else given)
+        given, usual = settings.get("conv_filters"), settings.get("usual_filters", _VIEW_FILTERS)
+        filters = check_filters(usual if given is None else given)
         channels = settings["view_channels"]
         return ViewNetwork(space.shape, actions, widths, activation, channels, filters)
     return FlatNetwork(size, actions, widths, activation)

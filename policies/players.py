@@ -11,6 +11,8 @@ from covey.envs.bots import Bot, Lineup, built_in_bots
 from covey.envs.face import Face
 from covey.envs.game import Game, is_live
 from covey.envs.options import check_seed, unknown
+from covey.envs.plain.game import PlainGame, PlainOptions
+from covey.policies.plain_player import PlainPlayer
 
 
 def load_bots(source: Any, game: Game[Any], **settings: Any) -> list[Bot]:
@@ -98,13 +100,14 @@ class Player:
         return chosen
 
 
-def load_player(source: str | os.PathLike[str], env: Any, **settings: Any) -> Player:
-    """A built-in player, an export or an RLlib checkpoint, bound to a covey environment.
+def load_player(source: str | os.PathLike[str], env: Any, **settings: Any) -> Player | PlainPlayer:
+    """A built-in player, an export or an RLlib checkpoint, bound to an environment.
 
     A checkpoint is a pickle, so load only ones that you trust. docs/evaluation.md lists the
     `settings`, such as `temperature=0` and `search=False`.
     """
     face = getattr(env, "unwrapped", env)
-    if not isinstance(face, Face):
-        raise ValueError(f"{type(env).__name__} is not a covey environment; use parallel_env(id)")
-    return Player(face, load_bots(source, face.game, **settings))
+    if isinstance(face, Face):
+        return Player(face, load_bots(source, face.game, **settings))
+    game = PlainGame(env, PlainOptions(), env)
+    return PlainPlayer(env, game, load_bots(source, game, **settings))

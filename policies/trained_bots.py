@@ -60,7 +60,7 @@ def viewed_as(trained: Trained, game: Game[Any]) -> Game[Any]:
     if view := {name: getattr(then.options, name) for name in then.view_options}:
         known = type(then.options).model_fields
         shared = {name: value for name, value in viewed.options.given().items() if name in known}
-        viewed = make_game(then.id, **(shared | view)).full
+        viewed = make_game(then.source, **(shared | view)).full
     shapes = {group.name: group.observation_space.shape for group in viewed.groups}
     for group in trained.game.groups:
         if (shape := shapes.get(group.name)) not in (None, group.observation_space.shape):

@@ -9,11 +9,13 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
+from covey.callbacks.coach import check_coaches
 from covey.callbacks.study import StudyLearner
 from covey.envs.game import Game, Group
 from covey.envs.registry import make_game
 from covey.envs.rllib_face import GameMultiAgentEnv
 from covey.policies.board import BoardModule
+from covey.policies.mapping import registered_maker
 from covey.policies.mcts_module import MCTSModule, require_choices
 from covey.policies.modules import GameModule
 from covey.training.array_learner import ArrayPPOLearner
@@ -46,7 +48,7 @@ class PolicyOfGroup:
 
 def configure(
     config: C,
-    id: str,
+    id: Any,
     /,
     *,
     arrays: bool = False,
@@ -68,16 +70,17 @@ def configure(
         raise ValueError("MCTSConfig plays all open seats itself; leave out frozen")
     fitted = isinstance(settings, PPOConfig) and not _has_own_modules(settings)
     face = {"masks": options.pop("masks", fitted), "render_mode": options.pop("render_mode", None)}
-    game = make_game(id, **options)
+    game = make_game(registered_maker(id), **options)
     if searches:
         require_choices(game)
+        settings.check_game(game)
     seated = {
         g: frozen_spec(game, g, export, face["masks"]) for g, export in (frozen or {}).items()
     }
     face["states"] = not arrays and any(s.module_class is MCTSModule for s in seated.values())
 
     # The options hold data in place of file names: a worker has its own folder, or machine.
-    settings.env_config = {"game": game.id, **face, **game.options.given()}
+    settings.env_config = {"game": game.source, **face, **game.options.given()}
     settings.environment(GameMultiAgentEnv)
     if not searches:
         _set_policies(settings, game, fitted and face["masks"], seated)
@@ -86,6 +89,7 @@ def configure(
     if searches or isinstance(settings, PPOConfig):
         in_flight = max(settings.max_requests_in_flight_per_env_runner, _UPDATES_IN_FLIGHT)
         settings.max_requests_in_flight_per_env_runner = in_flight
+    check_coaches(settings)
     _set_callback(settings, GameMetrics, wanted=True)
     _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
     connectors = Connectors(settings._env_to_module_connector, game.experience, face["states"])

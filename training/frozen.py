@@ -33,12 +33,12 @@ def frozen_spec(game: Game[Any], group_name: str, frozen: Frozen, masks: bool) -
         search, temperature = playing_style(module, settings)
         style = {"search": search and dict(search), "temperature": temperature}
         model_config["mcts"] = model_config["mcts"] | style
-        model_config["game"] = (game.id, viewed_as(trained, game).options.given())
+        model_config["game"] = (game.source, viewed_as(trained, game).options.given())
     elif settings or not masks or not isinstance(module, GameModule):
         raise ValueError(
             f"{source}: without search, only a policy that configure chose can be frozen, with "
             "no settings and with masks=True"
         )
-    elif module.observation_space["observation"] != group.observation_space:
+    elif module.observation_space["observation"].shape != group.observation_space.shape:
         raise ValueError(f"{source}: was trained on other observations; use its options")
     return RLModuleSpec(type(module), model_config=model_config)

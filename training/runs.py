@@ -16,6 +16,7 @@ import ray
 from ray import tune
 from ray.tune.search.variant_generator import generate_variants
 
+from covey.callbacks.coach import check_coaches
 from covey.callbacks.progress import ProgressDisplay
 from covey.policies.export import read_trained
 from covey.policies.mapping import fixed_mapping, game_of_config
@@ -125,6 +126,7 @@ class Run:
         if issubclass(config.env_runner_cls or object, WorldsRunner):
             config.env_runner_cls.check_settings(config)
             fixed_mapping(config, game_of_config(config))
+        check_coaches(config)
         wanted = config.algo_class.default_resource_request(config.to_dict()).required_resources
         if wanted.get("CPU", 0) > self.cpus:
             raise ValueError(

@@ -10,12 +10,12 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.utils import metrics as keys
 
 from covey.callbacks.metrics import GameMetrics, smoothing_window
-from covey.envs.face import Face
 from covey.envs.game import Game
 from covey.envs.kernels import Array
+from covey.envs.rllib_face import GameMultiAgentEnv
 from covey.envs.rows import take_rows
 from covey.envs.worlds import Worlds
-from covey.policies.mapping import fixed_mapping
+from covey.policies.mapping import env_config_of, fixed_mapping
 from covey.training.array_settings import check_runner_settings
 
 
@@ -42,6 +42,8 @@ class WorldsRunner(MultiAgentEnvRunner):
     It makes one ordinary environment, for its spaces and its game.
     """
 
+    config: Any
+
     @classmethod
     def check_settings(cls, config: Any) -> None:
         check_runner_settings(config)
@@ -58,13 +60,13 @@ class WorldsRunner(MultiAgentEnvRunner):
         self.policy_of: list[str] = []
 
     def make_env(self) -> None:
-        count, self.config.num_envs_per_env_runner = self.config.num_envs_per_env_runner, 1
+        config = self.config
+        self.config = config.copy(copy_frozen=False)
+        self.config.env, self.config.env_config = GameMultiAgentEnv, env_config_of(config)
+        self.config.num_envs_per_env_runner = 1
         super().make_env()
-        self.num_envs = self.config.num_envs_per_env_runner = count
-        face = self.env.envs[0].unwrapped
-        if not isinstance(face, Face):
-            raise ValueError(f"{type(face).__name__} is not a covey game, so it has no arrays")
-        self.game = face.game
+        self.config, self.num_envs = config, config.num_envs_per_env_runner
+        self.game = self.env.envs[0].unwrapped.game
 
     def new_seed(self) -> int:
         return int(self._seeds.integers(2**63))

@@ -9,7 +9,9 @@ from covey.envs.bots import Bot
 from covey.envs.game import ACTING
 from covey.envs.kernels import Array
 from covey.envs.rows import put_rows, take_rows
+from covey.policies.search.models import RulesModel
 from covey.policies.search.planner import Planner
+from covey.policies.search.search import Decision
 from covey.policies.search.settings import SearchSettings
 
 
@@ -35,6 +37,10 @@ class SearchBot(Bot):
     def searches(self) -> bool:
         return self.settings is not None
 
+    @property
+    def steps_the_game(self) -> bool:
+        return self.searches and isinstance(self.planner.model, RulesModel)
+
     def without_search(self) -> "SearchBot":
         return SearchBot(self.planner, self.agents.tolist(), None, self.temperature)
 
@@ -49,21 +55,34 @@ class SearchBot(Bot):
         for forest in memory[1:]:
             forest.tree.size[rows] = 0
 
-    def act(
-        self, memory: tuple[Any, ...], state: Any, actions: Array, policies: Array | None = None
-    ) -> None:
-        """`policies` (W, A, U, K), if given, receives what the search would teach the prior."""
-        rows = np.flatnonzero((self.game.status(state)[:, self.agents] == ACTING).any(axis=1))
+    def act(self, memory: tuple[Any, ...], state: Any, actions: Array) -> None:
+        self.decide(memory, state, actions)
+
+    def decide(
+        self,
+        memory: tuple[Any, ...],
+        state: Any,
+        actions: Array,
+        asked: Array | None = None,
+        warmth: Array | None = None,
+    ) -> tuple[Array, Decision | None]:
+        """`act`, returning the rows in which it did and what the search found there.
+
+        `asked` (W, A) marks who is to act. `warmth` (W,) multiplies a search's temperature.
+        """
+        asked = self.game.status(state) == ACTING if asked is None else asked
+        rows = np.flatnonzero(asked[:, self.agents].any(axis=1))
         if not len(rows):
-            return
-        own, roots, at = take_rows(memory, rows), take_rows(state, rows), np.ix_(rows, self.agents)
+            return rows, None
+        own, roots, found = take_rows(memory, rows), take_rows(state, rows), None
         if self.settings is None:
             chosen = self.planner.by_network(roots, own[0], self.temperature)
         else:
-            chosen, policy, *_ = self.planner.by_search(
-                roots, own[0], self.settings, self.temperature, self.explore, *own[1:]
+            temperature = self.temperature * (1 if warmth is None else warmth[rows])
+            found = self.planner.by_search(
+                roots, own[0], self.settings, temperature, self.explore, *own[1:]
             )
-            if policies is not None:
-                policies[at] = policy[:, self.agents]
-        actions[at] = chosen[:, self.agents]
+            chosen = found.choices
+        actions[np.ix_(rows, self.agents)] = chosen[:, self.agents]
         put_rows(memory, rows, own)
+        return rows, found

@@ -79,7 +79,7 @@ class Planner:
         state: Any,
         rng: Array,
         settings: SearchSettings,
-        temperature: float,
+        temperature: float | Array,
         explore: bool = False,
         kept: Forest | None = None,
     ) -> Decision:
@@ -107,7 +107,7 @@ class Planner:
                     settings,
                     rng[part],
                     explore,
-                    temperature,
+                    np.broadcast_to(temperature, count)[part],
                 )
             )
         choices, policy, value = (np.concatenate([p[i] for p in parts]) for i in range(3))

@@ -29,13 +29,14 @@ class PuctRoot:
     def forced(self, progress: float) -> Array:
         return self._free
 
-    def decide(self, temperature: float) -> tuple[Array, Array]:
-        """A choice (B, S), and the policy (B, S, K) to learn."""
+    def decide(self, temperature: Array) -> tuple[Array, Array]:
+        """A choice (B, S), and the policy (B, S, K) to learn. `temperature` is (B, 1, 1)."""
         visits = self.tree.visits[:, 0]
         # The prior breaks ties, and cannot outweigh a visit.
-        logits = _log(visits + self.prior / 2 if temperature == 0 else visits)
-        rows = np.arange(len(visits))
-        chosen = sample_actions(logits, self.prior > 0, temperature, self.rng, rows)
+        chosen = (visits + self.prior.astype(float) / 2).argmax(axis=2)
+        if len(rows := np.flatnonzero(temperature)):
+            logits = _log(visits[rows]) / temperature[rows]
+            chosen[rows] = sample_actions(logits, self.prior[rows] > 0, 1.0, self.rng, rows)
         return chosen, visits / visits.sum(axis=2, keepdims=True).clip(min=1)
 
 
@@ -46,7 +47,7 @@ class GumbelRoot:
     """
 
     def __init__(
-        self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, temperature: float
+        self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, temperature: Array
     ) -> None:
         self.tree, self.policy, self.settings, self.rng = tree, policy, settings, rng
         self.prior = tree.prior[:, 0].copy()
@@ -70,7 +71,7 @@ class GumbelRoot:
             self._next_halving = ((self._halvings + 1) / self._rounds).min()
         return _least_tried(self._left, self._tries, self.rng)
 
-    def decide(self, temperature: float) -> tuple[Array, Array]:
+    def decide(self, temperature: Array) -> tuple[Array, Array]:
         improved = self._logits + self._bonus()
         weights = np.exp(improved - improved.max(axis=2, keepdims=True))
         return self._scores().argmax(axis=2), weights / weights.sum(axis=2, keepdims=True)

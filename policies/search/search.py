@@ -85,11 +85,12 @@ def search(
     settings: SearchSettings,
     rng: Array,
     explore: bool = False,
-    temperature: float = 0.0,
+    temperature: float | Array = 0.0,
 ) -> Decision:
     """Grow all trees together, with one call of the model for each simulation.
 
     `team` (S,) has each slot's team. Slots marked in `outside` (S,) are drawn from their priors.
+    `temperature` is one number, or one for each tree.
     Each tree draws from its own entry of `rng`, so its result does not depend on the others.
     """
     tree, positions = forest.tree, _flat(forest)
@@ -99,6 +100,7 @@ def search(
     constants = map(float, (discount, settings.c_init, settings.c_base))
     policy = Policy._make((team, outside, *constants, settings.normalize_values))
     root: PuctRoot | GumbelRoot
+    temperature = np.broadcast_to(temperature, len(rng)).astype(float)[:, None, None]
     if settings.root == "gumbel":
         root = GumbelRoot(tree, policy, settings, rng, temperature)
     else:
@@ -121,7 +123,7 @@ def search(
         if settings.seconds is not None:
             progress = max(progress, (time.perf_counter() - began) / settings.seconds)
     value = (tree.value[:, 0] + tree.returns[:, 0]) / (1 + tree.passes[:, :1])
-    return Decision(*root.decide(float(temperature)), value, done)
+    return Decision(*root.decide(temperature), value, done)
 
 
 def _flat(forest: Forest) -> Any:

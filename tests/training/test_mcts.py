@@ -213,7 +213,6 @@ MISTAKES = {
     "'model': input should be": lambda c: c.search(model="true"),
     "'reanalyze_share'": lambda c: c.training(reanalyze_share=2),
     "needs the true rules": lambda c: c.search(model="learned", reuse_subtree=True),
-    "a game that it can copy": lambda c: c.environment("CartPole-v1"),
     "takes no epochs": lambda c: c.training(num_epochs=3),
 }
 

@@ -17,7 +17,8 @@ from covey.policies.inputs import to_tensors
 from covey.policies.search.models import RulesModel
 from covey.training.mcts.config import MCTSConfig
 from covey.training.mcts.replay import Replay
-from covey.training.mcts.runner import POLICY, sharpened
+from covey.training.mcts.runner import POLICY
+from covey.training.mcts.table import sharpened
 
 _OWN_STATE = "mcts"
 _MINIBATCHES_AT_ONCE = 16  # bounds the memory of observations waiting to be learned from
@@ -107,7 +108,9 @@ class MCTS(Algorithm):
         search = self.config.search_settings(explore=True).changed(reuse_subtree=False)
         for bot in module.bots(agents.tolist(), search, temperature=1.0, explore=True):
             rng = self._rng.integers(2**63, size=len(rows)).astype(np.uint64)
-            bot.act((rng,), state, np.zeros(policy.shape[:3], np.int64), policy)
+            asked, found = bot.decide((rng,), state, np.zeros(policy.shape[:3], np.int64))
+            if found is not None:
+                policy[np.ix_(asked, bot.agents)] = found.policy[:, bot.agents]
         policy[game.status(state) != ACTING] = 0
         self.replay.steps.policy[rows] = sharpened(policy, 1 / self.config.target_temperature)
 

@@ -9,13 +9,17 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
+from covey.envs.game import Game
 from covey.envs.options import Options, unknown, validate
+from covey.envs.plain.check import require_copies, require_replays
+from covey.envs.plain.game import PlainGame
 from covey.envs.rllib_face import masked_space
-from covey.policies.mapping import game_of_config, is_game
-from covey.policies.mcts_module import MCTSModule, MCTSSettings
+from covey.policies.mapping import game_of_config
+from covey.policies.mcts_module import MCTSModule, MCTSSettings, require_choices
 from covey.policies.search.settings import SIMULATIONS_BESIDE_A_CLOCK, SearchSettings
 from covey.training.mcts.learner import MCTSLearner
 from covey.training.mcts.runner import POLICY, SearchEnvRunner
+from covey.training.mcts.table import SelfPlay
 
 
 class _Training(Options):
@@ -55,7 +59,7 @@ class MCTSConfig(AlgorithmConfig):
         self.temperature: Any = 1.0
         self.play_settings: dict[str, Any] = {}
         # Plain attributes, so that Tune can vary each of them.
-        for name, value in (*SearchSettings(), *_Training()):
+        for name, value in (*SearchSettings(), *_Training(), *SelfPlay()):
             setattr(self, name, value)
 
     def search(
@@ -84,6 +88,17 @@ class MCTSConfig(AlgorithmConfig):
         self.play_settings = self.play_settings | settings
         return self
 
+    def self_play(self, **settings: Any) -> Self:
+        """How the episodes to learn from begin and end."""
+        for name, value in settings.items():
+            if name not in SelfPlay.model_fields:
+                raise unknown("self-play setting", name, SelfPlay.model_fields)
+            setattr(self, name, value)
+        return self
+
+    def self_play_settings(self) -> SelfPlay:
+        return validate(SelfPlay, self._values(SelfPlay), "self-play setting")
+
     def search_settings(self, explore: bool) -> SearchSettings:
         settings = validate(SearchSettings, self._values(SearchSettings), "search setting")
         return settings if explore else settings.changed(**self.play_settings)
@@ -100,6 +115,7 @@ class MCTSConfig(AlgorithmConfig):
     def validate(self) -> None:
         super().validate()
         validate(_Training, self._values(_Training), "training setting")
+        self.self_play_settings()
         reuse = [self.search_settings(explore).reuse_subtree for explore in (True, False)]
         kinds = {"teams": [""], "model": self.search_model, "opponents": self.search_opponents}
         validate(MCTSSettings, kinds, "search setting")
@@ -119,11 +135,17 @@ class MCTSConfig(AlgorithmConfig):
         if self.minibatch_size is not None or self.num_epochs != 1:
             raise ValueError("MCTS takes no epochs or minibatches; set replay_ratio in their place")
         SearchEnvRunner.check_settings(self)
-        if self.env is not None and not is_game(self.env):
-            raise ValueError(
-                f"search needs a game that it can copy, and {self.env!r} is not one of covey's; "
-                "choose one with configure(config, id)"
-            )
+        if self.env is not None:
+            self.check_game(game_of_config(self))
+
+    def check_game(self, game: Game[Any]) -> None:
+        require_choices(game)
+        if self.resign_below is not None and len(game.teams) != 2:
+            raise ValueError(f"resigning is for two teams, not {len(game.teams)}; leave it out")
+        if isinstance(game, PlainGame) and self.search_model == "rules":
+            require_copies(game)
+            if self.reanalyze_share != 0:
+                require_replays(game, "reanalyze_share")
 
     def get_default_learner_class(self) -> type:
         return MCTSLearner
@@ -135,7 +157,7 @@ class MCTSConfig(AlgorithmConfig):
         """The module plans in the game, so it is told which."""
         spec, game = super().get_multi_rl_module_spec(**arguments), game_of_config(self)
         spec.rl_module_specs[POLICY].model_config |= {
-            "game": (game.id, game.options.given()),
+            "game": (game.source, game.options.given()),
             "mcts": {
                 "teams": list(game.teams),
                 "model": self.search_model,

@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.envs.game import Game
 from covey.envs.kernels import Array, kernel
-from covey.envs.rows import leaves, map_leaves, put_rows, take_rows
+from covey.envs.rows import join_rows, map_leaves, put_rows, take_rows
 from covey.policies.search.models import open_choices, present_agents, views_of
 
 VERSION = 1
@@ -120,13 +120,16 @@ class Recorder:
         self._started = worlds
         self._parts: list[tuple[Array, Steps]] = []
         self._whole: list[Array] = []
+        self._dropped: list[Array] = []
 
     def move(self, rows: Array, before: Any, actions: Array, policy: Array, reward: Array) -> None:
         """The arguments have a row for each of `rows`."""
         steps = Steps(before, actions.astype(np.int32), policy, reward, reward, rows)
         self._parts.append((self._episode[rows], steps))
 
-    def end(self, rows: Array, final: Any) -> None:
+    def end(self, rows: Array, final: Any, kept: Array | None = None) -> None:
+        """An episode that is not `kept` is forgotten."""
+        self._dropped.append(self._episode[rows[:0] if kept is None else rows[~kept]])
         _, last = self._parts[-1]
         blanks = (np.zeros((len(rows), *a.shape[1:]), a.dtype) for a in last[1:])
         self._parts.append((self._episode[rows], Steps._make((final, *blanks))))
@@ -141,12 +144,14 @@ class Recorder:
         steps = join_rows([part for _, part in self._parts])
         whole = np.isin(episode, np.concatenate(self._whole))
         waiting = np.flatnonzero(~whole)
-        self._parts, self._whole = [(episode[waiting], take_rows(steps, waiting))], []
+        whole &= ~np.isin(episode, np.concatenate(self._dropped))
+        self._parts = [(episode[waiting], take_rows(steps, waiting))]
+        self._whole, self._dropped = [], []
         order = np.flatnonzero(whole)[np.argsort(episode[whole], kind="stable")]
         steps, episode = take_rows(steps, order), episode[order]
         steps.left[:] = np.searchsorted(episode, episode, side="right") - 1 - np.arange(len(order))
         _discount(steps.outcome, steps.left, self._gamma)
-        return steps
+        return steps if steps.left.any() else None
 
 
 @kernel
@@ -155,8 +160,3 @@ def _discount(rewards: Array, left: Array, gamma: float) -> None:
         if left[row]:
             for team in range(rewards.shape[1]):
                 rewards[row, team] += gamma * rewards[row + 1, team]
-
-
-def join_rows(parts: list[Any]) -> Any:
-    columns = iter([np.concatenate(column) for column in zip(*map(leaves, parts), strict=True)])
-    return map_leaves(lambda _: next(columns), parts[0])

@@ -1,25 +1,21 @@
 """The EnvRunner that plays by search."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from covey.envs.bots import Lineup
-from covey.envs.game import ACTING
-from covey.envs.kernels import Array, next_seeds
-from covey.envs.rows import take_rows
-from covey.envs.seated import Seated
 from covey.envs.worlds import Worlds
-from covey.policies.search.bot import SearchBot
-from covey.policies.search.models import team_rewards
 from covey.policies.search.settings import SearchSettings
-from covey.training.mcts.replay import Recorder, Steps
-from covey.training.worlds_runner import Quota, Tally, WorldsRunner
+from covey.training.mcts.replay import Steps
+from covey.training.mcts.table import SelfPlay, Table
+from covey.training.worlds_runner import Tally, WorldsRunner
 
 POLICY = "mcts"
+_EVENTS = 200  # episodes over which the shares under "self_play" are taken
 
 
 @dataclass
@@ -36,60 +32,6 @@ class Played:
         return int(self.tally.agent_steps.sum())
 
 
-class Table:
-    """Running worlds, with the bots that play them."""
-
-    def __init__(
-        self, worlds: Worlds, bots: list[SearchBot], count: int | None, seed: int, gamma: float
-    ) -> None:
-        self.worlds, self.bots, self.quota = worlds, bots, Quota(worlds, count)
-        self.recorder = Recorder(worlds.count, gamma)
-        self.seconds = 0.0
-        self._lineup = Lineup(bots)
-        self._memories = self._lineup.allocate(worlds.count)
-        self._rng = np.random.SeedSequence(seed).generate_state(worlds.count, np.uint64)
-        self._seat(np.arange(worlds.count))
-
-    def _seat(self, rows: Array) -> None:
-        state = self.worlds.game.full_state(self.worlds.state)
-        self._lineup.reset(self._memories, state, rows, next_seeds(self._rng, rows))
-
-    def step(self, tally: Tally, sharpness: float) -> None:
-        worlds, game, full = self.worlds, self.worlds.game, self.worlds.game.full
-        state, rows = game.full_state(worlds.state), np.flatnonzero(~game.over(worlds.state))
-        actions = np.zeros((worlds.count, len(full.agents), full.units), np.int64)
-        policy = np.zeros((*actions.shape, full.choices), np.float32)
-        began = time.perf_counter()
-        for bot, memory in zip(self.bots, self._memories, strict=True):
-            bot.act(memory, state, actions, policy)
-        self.seconds += time.perf_counter() - began
-        policy = sharpened(policy, sharpness)
-
-        before, acting = take_rows(state, rows), full.status(state) == ACTING
-        own_rewards, ended = worlds.step(actions[:, game.seats, : game.units])
-        if isinstance(game, Seated):  # the model of a seated opponent learns what it really did
-            seated = game.lineup.agents
-            actions[:, seated] = worlds.state.moves[:, seated]
-            policy[:, seated] = actions[:, seated, :, None] == np.arange(full.choices)
-        policy[~acting], actions[~acting] = 0, 0
-        rewards = np.zeros(actions.shape[:2])
-        rewards[:, game.seats] = own_rewards
-        reward = team_rewards(full, rewards[rows])
-        self.recorder.move(rows, before, actions[rows], policy[rows], reward)
-
-        tally.env_steps += len(rows)
-        tally.agent_steps += acting[:, game.seats].sum(axis=0)
-        if len(ended):
-            self.recorder.end(ended, take_rows(state, ended))
-            tally.add_episodes(worlds, ended)
-            self._seat(self.quota.restart(ended))
-
-
-def sharpened(policy: Array, sharpness: float) -> Array:
-    powers = (policy / policy.max(axis=-1, keepdims=True).clip(min=1e-30)) ** sharpness
-    return powers / powers.sum(axis=-1, keepdims=True).clip(min=1)
-
-
 class SearchEnvRunner(WorldsRunner):
     """`num_envs_per_env_runner` is the number of worlds, which are searched as one batch."""
 
@@ -97,11 +39,27 @@ class SearchEnvRunner(WorldsRunner):
         super().__init__(config, **kwargs)
         self._running: Table | None = None
         self._temperature = Scheduler(fixed_value_or_schedule=config.temperature, framework="torch")
+        if self.env is None:  # the local runner only makes targets, but it needs the game for that
+            self.make_env()
+        self.module[POLICY].game = self.game.full  # a callback may have put another in its place
+        self._player = self.module[POLICY]
+
+    def play_with(self, weights: Mapping[str, Any]) -> None:
+        """From now on, play with these weights by policy, and not with the learner's."""
+        if self._player is self.module[POLICY]:
+            self._player = self._player.in_game(self.game.full).to(self._device)
+            for bot in self._running.bots if self._running else ():
+                (twin,) = self._player.bots(bot.agents.tolist(), bot.settings, 0.0)
+                bot.planner = twin.planner
+        self._player.set_state(weights[POLICY])
 
     def _table(self, count: int | None, seed: int, search: SearchSettings | None) -> Table:
-        bots = self.module[POLICY].bots(self.game.seats.tolist(), search, temperature=0.0)
+        bots = self._player.bots(self.game.seats.tolist(), search, temperature=0.0)
         worlds = Worlds(self.game, min(count or self.num_envs, self.num_envs), seed)
-        return Table(worlds, bots, count, self.new_seed(), self.config.gamma)
+        rules = self.config.self_play_settings()
+        if self.config.in_evaluation:
+            rules = SelfPlay(max_moves=rules.max_moves)
+        return Table(worlds, bots, count, self.new_seed(), self.config.gamma, rules)
 
     def _sample(
         self,
@@ -134,6 +92,9 @@ class SearchEnvRunner(WorldsRunner):
         self.log(tally, started)
         self.metrics.log_value("seconds_per_move", table.seconds / tally.env_steps, window=1)
         self.metrics.log_value("temperature", table.bots[0].temperature, window=1)
+        for name, happened in table.take_events().items():
+            for value in happened:
+                self.metrics.log_value(("self_play", name), float(value), window=_EVENTS)
         if self.config.in_evaluation:
             self._evaluate_network(num_episodes or max(sum(map(len, tally.lengths)), 1), seed)
         return [Played(table.recorder.take(), tally)]

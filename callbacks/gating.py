@@ -1,0 +1,83 @@
+"""Keeping the best network so far, and replacing it only by one that beats it."""
+
+import functools
+from typing import Any
+
+from pydantic import Field
+
+from covey.callbacks.coach import Coach
+from covey.envs.game import Game
+from covey.envs.options import Options
+from covey.evaluation.duels import Duel, duel
+from covey.policies.export import GATING
+from covey.policies.snapshots import Snapshot
+
+
+class GatingSettings(Options):
+    every: int = Field(10, ge=1)
+    seeds: int = Field(100, ge=1, le=100_000)
+    margin: float = Field(0.05, ge=0, le=0.5)
+    error_rate: float = Field(0.05, gt=0, le=1)
+    player: dict[str, Any] = Field(default_factory=dict)
+    opening_moves: int = Field(0, ge=0)
+    max_moves: int | None = Field(None, ge=1)
+
+    def promotes(self, result: Duel) -> bool:
+        by_margin = result.share >= round(0.5 + self.margin, 9)
+        return by_margin and result.wins > result.losses and result.p_value <= self.error_rate
+
+
+class Gating(Coach):
+    """The best network is the one that is exported. docs/self-play.md describes the settings."""
+
+    name, Settings = GATING, GatingSettings
+
+    def check(self, config: Any, game: Game[Any]) -> None:
+        settings = self.settings
+        if not settings.promotes(Duel(settings.seeds, 0, 0)):
+            raise ValueError(
+                f"Gating could promote nobody on {settings.seeds} seeds at an error_rate of "
+                f"{settings.error_rate:g}; use more seeds"
+            )
+        self.check_player(config)
+
+    def start(self) -> None:
+        self.best: Snapshot | None = None
+        self._figures = {"promotions": 0, "best_iteration": 0}
+
+    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+        if self.is_due(self.settings.every):
+            self.challenge(self.weights())
+        result[self.name] = dict(self._figures)
+
+    def challenge(self, candidate: Snapshot) -> bool:
+        """Whether `candidate` became the best."""
+        game, settings = self.game.for_evaluation(), self.settings
+        bots = [self.networks.bots(own, game, settings.player) for own in (candidate, self.best)]
+        result = duel(game, bots[0], bots[1], self.new_seeds(settings.seeds), self.bounds())
+        figures: dict[str, Any] = {"share": result.share, "p_value": result.p_value}
+        if promoted := settings.promotes(result):
+            self.best = candidate
+            figures["promotions"] = self._figures["promotions"] + 1
+            figures["best_iteration"] = self.algorithm.iteration
+            self.share()
+        self._figures |= figures | result._asdict()
+        return promoted
+
+    def share(self) -> None:
+        """Search learns from any player's games, so the best plays them. PPO needs its own."""
+        if self.best is not None and hasattr(self.algorithm.env_runner, "play_with"):
+            self.algorithm.env_runner_group.foreach_env_runner(functools.partial(_seat, self.best))
+
+    def get_state(self) -> dict[str, Any]:
+        return {"best": self.best, "figures": dict(self._figures)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.best = state["best"] and self.networks.frozen(state["best"])
+        self._figures = dict(state["figures"])
+
+
+def _seat(best: Snapshot, runner: Any) -> None:
+    runner.play_with(
+        {policy: {k: v.copy() for k, v in own.items()} for policy, own in best.items()}
+    )

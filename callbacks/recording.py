@@ -1,0 +1,66 @@
+"""An episode to look at, from each evaluation."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from covey.callbacks.coach import Coach
+from covey.envs.game import Game
+from covey.envs.options import Options
+from covey.envs.plain.check import require_replays
+from covey.envs.plain.game import PlainGame
+from covey.evaluation.matches import Side, episode_seeds, play_sides
+from covey.evaluation.report.episodes import episode_type
+from covey.evaluation.report.gifs import Gif
+from covey.policies.mapping import game_of_config
+
+
+class RecordingSettings(Options):
+    folder: Path | None = None
+    seed: int = Field(0, ge=0)
+    player: dict[str, Any] = Field(default_factory=dict)
+    max_moves: int | None = Field(None, ge=1)
+
+
+class Recording(Coach):
+    """docs/self-play.md describes the settings."""
+
+    name, Settings = "recording", RecordingSettings
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # A trial runs in a folder of its own.
+        self._folder = self.settings.folder and self.settings.folder.expanduser().resolve()
+
+    def check(self, config: Any, game: Game[Any]) -> None:
+        if not config.evaluation_interval:
+            raise ValueError("Recording runs at each evaluation; set evaluation_interval first")
+        if isinstance(game, PlainGame):
+            require_replays(game, "Recording")
+        self.check_player(config)
+
+    def on_evaluate_end(self, *, evaluation_metrics: dict[str, Any], **kwargs: Any) -> None:
+        game = game_of_config(self.algorithm.evaluation_config).for_evaluation()
+        side = Side(self.networks.bots(self.weights(), game, self.settings.player), np.arange(1))
+        seeds, bounds = (
+            episode_seeds(self.settings.seed, 1),
+            self.bounds()._replace(opening_moves=0),
+        )
+        record = play_sides(game, [side], seeds, [0], bounds).records[0]
+        teams, stem = list(game.teams), self._unused_stem()
+        episode, gif = episode_type(game)(game, int(seeds[0]), record, teams, teams), Gif()
+        gif.add(game, episode.states)
+        gif.write(stem.with_suffix(".gif"))
+        episode.save(stem)
+        evaluation_metrics[self.name] = str(stem.with_suffix(".gif"))
+
+    def _unused_stem(self) -> Path:
+        storage = self.algorithm._storage
+        trial = Path(storage.trial_fs_path if storage else self.algorithm.logdir)
+        name = f"iteration_{self.algorithm.iteration + 1:06}"
+        names = itertools.chain([name], (f"{name}_{again}" for again in itertools.count(2)))
+        stems = ((self._folder or trial / "recordings") / name for name in names)
+        return next(stem for stem in stems if not stem.with_suffix(".gif").exists())

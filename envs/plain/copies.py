@@ -1,0 +1,147 @@
+"""Saving the state of an environment and its wrappers, and loading it into another."""
+
+import io
+import pickle
+import random
+from collections import defaultdict
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import wrappers
+
+_ENVS = (gymnasium.Env, AECEnv, ParallelEnv)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CHECKS = (
+    wrappers.OrderEnforcingWrapper,
+    wrappers.AssertOutOfBoundsWrapper,
+    wrappers.TerminateIllegalWrapper,
+)
+_LINKS = ("env", "aec_env")
+#: They do not change in an episode, or they are for drawing, which a copy must not do.
+_FIXED = frozenset(
+    (
+        *("metadata", "possible_agents", "render_mode", "screen", "clock"),
+        *("_ezpickle_args", "_ezpickle_kwargs", "_saved_kwargs", "_cached_spec"),
+    )
+)
+
+
+def unchecked(env: Any) -> Any:
+    """Without PettingZoo's outer checks, which double a step's time and ignore legal moves."""
+    while type(env) in _CHECKS:
+        env = env.env
+    return env
+
+
+def layers(env: Any) -> list[Any]:
+    """`unchecked(env)`, and each environment that it wraps."""
+    found = [unchecked(env)]
+    for layer in found:
+        own = vars(layer)
+        found += [own[name] for name in _LINKS if name in own and isinstance(own[name], _ENVS)][:1]
+    return found
+
+
+def keeps_own_state(layer: Any) -> bool:
+    return hasattr(type(layer), "get_state") and hasattr(type(layer), "set_state")
+
+
+def reseed(env: Any, seed: int) -> None:
+    """Give each of the environment's random generators a future that no player could know."""
+    found = (v for layer in layers(env) for v in vars(layer).values() if isinstance(v, _GENERATORS))
+    for number, generator in enumerate(found):
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)([seed, number]).state
+        else:
+            generator.seed((seed + number) % 2**32)
+
+
+def _shared(number: int) -> Any:
+    """Stands, in a pickle, for an object that is kept by reference."""
+
+
+class _Pickler(pickle.Pickler):
+    """Several times faster than `deepcopy`. Its bytes never leave the process."""
+
+    def __init__(self, file: io.BytesIO, source: list[Any]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._layers = {id(layer): number for number, layer in enumerate(source)}
+        self.code: list[Any] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._layers:
+            return _shared, (self._layers[id(value)],)
+        if isinstance(value, type | FunctionType | ModuleType) and value is not _shared:
+            self.code.append(value)
+            return _shared, (len(self._layers) + len(self.code) - 1,)
+        return NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    shared: list[Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self.shared.__getitem__ if module == __name__ else super().find_class(module, name)
+
+
+class Saved(NamedTuple):
+    data: bytes
+    code: list[Any]
+
+
+def _freeze(value: Any, source: list[Any]) -> Saved:
+    pickler = _Pickler(file := io.BytesIO(), source)
+    pickler.dump(value)
+    return Saved(file.getvalue(), pickler.code)
+
+
+def _is_fixed(name: str, value: Any, source: list[Any]) -> bool:
+    if name in _FIXED or (name in _LINKS and isinstance(value, _ENVS)):
+        return True
+    first = next(iter(value.values()), None) if isinstance(value, dict) else value
+    if isinstance(first, gymnasium.Space | EnvSpec):
+        return True
+    try:
+        _freeze(value, source)
+    except Exception:  # such as a window or a file; if it holds state, the check of copies says so
+        return True
+    return False
+
+
+class Copier:
+    """Uses `get_state` and `set_state` where there are such, and attributes otherwise.
+
+    It never copies an environment as a whole: with `EzPickle` that gives a new game.
+    """
+
+    def __init__(self) -> None:
+        self._fixed: dict[type, dict[str, bool]] = defaultdict(dict)
+
+    def _changing(self, layer: Any, source: list[Any]) -> dict[str, Any]:
+        own, fixed = vars(layer), self._fixed[type(layer)]
+        for name in own.keys() - fixed.keys():
+            fixed[name] = _is_fixed(name, own[name], source)
+        return {name: value for name, value in own.items() if not fixed[name]}
+
+    def save(self, env: Any) -> Saved:
+        source, attributes = layers(env), list[dict[str, Any]]()
+        for layer in source:
+            if keeps_own_state(layer):
+                # `get_state` often leaves these out.
+                generators = {k: v for k, v in vars(layer).items() if isinstance(v, _GENERATORS)}
+                return _freeze(([*attributes, generators], layer.get_state()), source)
+            attributes.append(self._changing(layer, source))
+        return _freeze((attributes, None), source)
+
+    def load(self, env: Any, saved: Saved) -> None:
+        targets, unpickler = layers(env), _Unpickler(io.BytesIO(saved.data))
+        unpickler.shared = targets + saved.code
+        attributes, state = unpickler.load()
+        for layer, own in zip(targets, attributes, strict=False):
+            vars(layer).update(own)
+        if keeps_own_state(innermost := targets[len(attributes) - 1]):
+            innermost.set_state(state)

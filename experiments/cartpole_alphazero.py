@@ -1,0 +1,27 @@
+"""AlphaZero on Gymnasium's CartPole, as it comes.
+
+covey train cartpole_alphazero
+"""
+
+from ray import tune
+
+from covey.training import MCTSConfig, Run, configure, run_as_script
+
+
+def train(run: Run) -> None:
+    config = (
+        MCTSConfig()
+        .search(root="gumbel", simulations=8, temperature=[[0, 1.0], [60_000, 0.2]])
+        # Returns reach 33, so their squared errors are scaled down.
+        .training(lr=2e-3, gamma=0.97, n_step=10, vf_loss_coeff=0.05, replay_ratio=16)
+        .training(replay_capacity=40_000, target_network_update_freq=20)
+        .rl_module(model_config={"fcnet_hiddens": [64, 64]})
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=32, rollout_fragment_length=16)
+        .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=32)
+    )
+    configure(config, "CartPole-v1", **run.options)
+    tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=5))
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)

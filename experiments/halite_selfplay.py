@@ -1,0 +1,35 @@
+"""halite_imitation, and then PPO against itself, its past selves and `miner`.
+
+covey train halite_selfplay --minutes 30
+"""
+
+from ray import tune
+
+from covey.callbacks import OpponentPool
+from covey.experiments import halite_imitation, halite_ppo
+from covey.experiments.halite_imitation import GAME
+from covey.training import Run, configure, run_as_script
+
+MINUTES = 30
+
+
+def train(run: Run) -> None:
+    weights = run.warm_start(halite_imitation.train, MINUTES, share=0.25)
+    pool = OpponentPool(
+        opponents=["self", "miner", "miner"],
+        snapshots=3,
+        snapshot_every=20,
+        draw="hardest",
+        anchors=["start", "miner", "idle"],
+        rate_every=50,
+        seeds=6,
+    )
+    config = halite_ppo.ppo_from(weights).callbacks(pool)
+    options = run.options_over(**GAME)
+    options.pop("replays", None)
+    configure(config, "Halite-v0", arrays=True, **options)
+    tune.run("PPO", config=config, **run.tune_settings(config, MINUTES))
+
+
+if __name__ == "__main__":
+    run_as_script(__file__)
