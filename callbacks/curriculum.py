@@ -56,16 +56,23 @@ class Curriculum(Coach):
             raise unknown("measure", self.settings.measure, figures)
 
     def _games(self, game: Game[Any]) -> list[Game[Any]]:
-        games = []
+        games, base = [], game.options.given()
         for number, options in enumerate(self._options or self.settings.tasks):
             try:
-                games.append(make_game(game.source, **(game.options.given() | options)))
+                games.append(make_game(game.source, **(base | options)))
                 require_fit(games[-1], game)
             except (ValueError, FileNotFoundError) as error:
                 task = brief(self.settings.tasks[number])
                 raise ValueError(f"task {number}, {task}: {error}") from None
-        pairs = zip(games, self.settings.tasks, strict=True)
-        self._options = [{k: v for k, v in g.options.given().items() if k in t} for g, t in pairs]
+        # A game may fold one option into another, as Flatland does a horizon into its levels.
+        self._options = [
+            {
+                key: value
+                for key, value in task.options.given().items()
+                if value is not base.get(key, ...)
+            }
+            for task in games
+        ]
         return games
 
     # In the algorithm

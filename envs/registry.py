@@ -101,7 +101,8 @@ def is_own(id: Any) -> bool:
 
 def _game_class(id: Any) -> type[Game[Any]] | None:
     """The user's Game that `id` stands for, or None for an ordinary environment."""
-    if (found := sources.resolve(id)) is None:
+    mistyped = isinstance(id, str) and _bare(id) != id
+    if mistyped or (found := sources.resolve(id)) is None:
         raise unknown("environment", _bare(id), GAMES)
     return found if isinstance(found, type) and issubclass(found, Game) else None
 
@@ -110,8 +111,10 @@ def options_type(id: Any) -> type[Options]:
     if is_own(id):
         return pkgutil.resolve_name(GAMES[canonical_id(id)].options)
     if kind := _game_class(id):
-        annotations = (inspect.get_annotations(base, eval_str=True) for base in kind.__mro__)
-        return next(own["options"] for own in annotations if "options" in own)
+        owner = next(base for base in kind.__mro__ if "options" in inspect.get_annotations(base))
+        named = inspect.get_annotations(owner)["options"]
+        postponed = isinstance(named, str)
+        return pkgutil.resolve_name(f"{owner.__module__}:{named}") if postponed else named
     return PlainOptions
 
 

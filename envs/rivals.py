@@ -1,6 +1,5 @@
 """A game in which each episode draws a rival, and a seat for the learner to meet it from."""
 
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,8 +20,7 @@ class Rival:
 
     def __init__(self, name: str, make_bots: Callable[[Game[Any]], Sequence[Bot]]) -> None:
         self.name, self._make_bots = name, make_bots
-        self._bots: weakref.WeakKeyDictionary[Game[Any], Sequence[Bot]]
-        self._bots = weakref.WeakKeyDictionary()
+        self._bots: dict[Game[Any], Sequence[Bot]] = {}
 
     def bots(self, game: Game[Any]) -> Sequence[Bot]:
         if game not in self._bots:

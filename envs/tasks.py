@@ -77,14 +77,16 @@ class Tasks(Wrapped[TasksState]):
             yield self.tasks[number], state.parts[number], rows, self._places[number]
 
     def _reset(self, state: TasksState, rows: Array, seeds: Array) -> None:
-        for task, part in zip(self.tasks, state.parts, strict=True):
-            put_rows(part, rows, task.allocate(1))  # the last episode may have been cut short
+        before = state.task[rows]
         state.task[rows] = [
             np.random.default_rng([seed, _DRAW_STREAM]).choice(len(self.tasks), p=self.shares)
             for seed in seeds.tolist()
         ]
         for number, (task, part) in enumerate(zip(self.tasks, state.parts, strict=True)):
-            if (own := state.task[rows] == number).any():
+            own = state.task[rows] == number
+            if (left := (before == number) & ~own).any():  # their episodes may have been cut short
+                put_rows(part, rows[left], task.allocate(1))
+            if own.any():
                 task._reset(part, rows[own], seeds[own])
 
     def _step(self, state: TasksState, actions: Array, rewards: Array) -> None:

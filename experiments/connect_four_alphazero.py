@@ -12,7 +12,7 @@ def train(run: Run) -> None:
     config = (
         MCTSConfig()
         .search(root="gumbel", simulations=16, c_scale=0.1, normalize_values=False)
-        .playing(root="puct", simulations=200)
+        .playing(root="puct", simulations=400)
         .self_play(opening_moves=8, resign_below=-0.95)
         .training(
             lr=[[0, 2e-3], [120_000, 4e-4]], replay_capacity=60_000, replay_ratio=10, n_step=6

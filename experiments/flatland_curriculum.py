@@ -11,7 +11,7 @@ from covey.callbacks import Curriculum
 from covey.training import Run, configure, run_as_script
 
 #: Trains, and the share of them that must arrive before there are more.
-GOALS = {3: 0.8, 6: 0.7, 12: 0.55, 20: 0.9}
+GOALS = {3: 0.8, 6: 0.75, 12: 0.7, 20: 0.9}
 
 
 def train(run: Run) -> None:
@@ -29,7 +29,7 @@ def train(run: Run) -> None:
             use_kl_loss=False,
             clip_param=0.2,
         )
-        .rl_module(model_config={"fcnet_hiddens": [64, 64], "temperature": 0})
+        .rl_module(model_config={"fcnet_hiddens": [64, 64]})
         .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=200)
     )
     form = {"observation": "traffic", "actions": "routes", "ask": "choices", "reward": "arrival"}

@@ -169,7 +169,11 @@ def _read_export(folder: Path) -> Trained:
         raise ValueError(f"{WEIGHTS} is damaged ({error}); export it again") from None
     modules = {}
     for number, (name, policy) in enumerate(manifest.policies.items()):
-        module = modules[name] = _build(game, policy)
+        try:
+            module = modules[name] = _build(game, policy)
+        except (LookupError, TypeError, RuntimeError) as error:
+            cause = brief(str(error))
+            raise ValueError(f"{name!r} cannot be built ({cause}); export it again") from None
         prefix = f"{number}/"
         own = {key.removeprefix(prefix): w for key, w in weights.items() if key.startswith(prefix)}
         expected = {key: value.shape for key, value in module.get_state().items()}

@@ -19,8 +19,10 @@ def registered_maker(env: Any) -> Any:
 
 def env_config_of(config: Any) -> dict[str, Any]:
     """For a GameMultiAgentEnv of the config's environment."""
-    if config.env is None:
-        raise ValueError("the config has no environment; choose one with configure")
+    # Only search sees an ordinary environment through covey's eyes unless `configure` says so.
+    adapts = config.env is not None and hasattr(config, "search_settings")
+    if not (adapts or config.env is GameMultiAgentEnv or is_own(config.env)):
+        raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
     named = {} if config.env is GameMultiAgentEnv else {"game": registered_maker(config.env)}
     return {**config.env_config, **named}
 

@@ -1,6 +1,7 @@
 """Saving the state of an environment and its wrappers, and loading it into another."""
 
 import io
+import itertools
 import pickle
 import random
 from collections import defaultdict
@@ -15,6 +16,7 @@ from pettingzoo.utils import wrappers
 
 _ENVS = (gymnasium.Env, AECEnv, ParallelEnv)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CODE = (type, FunctionType, ModuleType)
 _CHECKS = (
     wrappers.OrderEnforcingWrapper,
     wrappers.AssertOutOfBoundsWrapper,
@@ -64,6 +66,10 @@ def _shared(number: int) -> Any:
     """Stands, in a pickle, for an object that is kept by reference."""
 
 
+def _generator(number: int, state: dict[str, Any]) -> Any:
+    """Stands for numpy's usual generator, which costs more to make than most games to step."""
+
+
 class _Pickler(pickle.Pickler):
     """Several times faster than `deepcopy`. Its bytes never leave the process."""
 
@@ -71,11 +77,14 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._layers = {id(layer): number for number, layer in enumerate(source)}
         self.code: list[Any] = []
+        self._generators = itertools.count()
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self._layers:
             return _shared, (self._layers[id(value)],)
-        if isinstance(value, type | FunctionType | ModuleType) and value is not _shared:
+        if type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
+            return _generator, (next(self._generators), value.bit_generator.state)
+        if isinstance(value, _CODE) and value not in (_shared, _generator):
             self.code.append(value)
             return _shared, (len(self._layers) + len(self.code) - 1,)
         return NotImplemented
@@ -83,9 +92,16 @@ class _Pickler(pickle.Pickler):
 
 class _Unpickler(pickle.Unpickler):
     shared: list[Any]
+    generators: dict[int, np.random.Generator]
 
     def find_class(self, module: str, name: str) -> Any:
-        return self.shared.__getitem__ if module == __name__ else super().find_class(module, name)
+        if module != __name__:
+            return super().find_class(module, name)
+        return self.shared.__getitem__ if name == "_shared" else self._refill
+
+    def _refill(self, number: int, state: dict[str, Any]) -> np.random.Generator:
+        self.generators[number].bit_generator.state = state
+        return self.generators[number]
 
 
 class Saved(NamedTuple):
@@ -115,11 +131,13 @@ def _is_fixed(name: str, value: Any, source: list[Any]) -> bool:
 class Copier:
     """Uses `get_state` and `set_state` where there are such, and attributes otherwise.
 
-    It never copies an environment as a whole: with `EzPickle` that gives a new game.
+    It never copies an environment as a whole: with `EzPickle` that gives a new game. All
+    that it loads must go into one environment.
     """
 
     def __init__(self) -> None:
         self._fixed: dict[type, dict[str, bool]] = defaultdict(dict)
+        self._generators: dict[int, np.random.Generator] = defaultdict(np.random.default_rng)
 
     def _changing(self, layer: Any, source: list[Any]) -> dict[str, Any]:
         own, fixed = vars(layer), self._fixed[type(layer)]
@@ -139,7 +157,7 @@ class Copier:
 
     def load(self, env: Any, saved: Saved) -> None:
         targets, unpickler = layers(env), _Unpickler(io.BytesIO(saved.data))
-        unpickler.shared = targets + saved.code
+        unpickler.shared, unpickler.generators = targets + saved.code, self._generators
         attributes, state = unpickler.load()
         for layer, own in zip(targets, attributes, strict=False):
             vars(layer).update(own)

@@ -1,12 +1,16 @@
+import pickle
+
 import numpy as np
 import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from covey.callbacks import Curriculum
 from covey.envs import Worlds, make_game
+from covey.envs.flatland import save_level
 from covey.envs.game import ABSENT
 from covey.envs.rows import take_rows
 from covey.envs.tasks import Tasks
+from covey.policies.mapping import game_of_config
 from covey.training import MCTSConfig, configure
 
 FLATLAND = {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 20}
@@ -83,6 +87,16 @@ def test_search_learns_seated_opponents_of_all_tasks(build):
     taught = steps.policy[steps.left > 0, attacker, 0]
     assert (taught.argmax(axis=1) == steps.actions[steps.left > 0, attacker, 0]).all()
     assert (taught.sum(axis=1) == 1).all() and taught[:, 1:].any()
+
+
+def test_a_task_keeps_its_changes_to_a_level_whose_file_is_gone(tmp_path):
+    level = Worlds(make_game("Flatland-v0", **FLATLAND), 1, seed=0).state.levels[0]
+    save_level(level, path := tmp_path / "level.json")
+    curriculum = Curriculum(tasks=[{"max_episode_steps": 7}, {"level": path}], goal=1)
+    config = configure(ppo().callbacks(curriculum), "Flatland-v0", level=path)
+    path.unlink()
+    games = pickle.loads(pickle.dumps(curriculum))._games(game_of_config(config))
+    assert [game.supply.horizon for game in games] == [7, 20]
 
 
 @pytest.mark.parametrize(

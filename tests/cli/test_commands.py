@@ -45,6 +45,7 @@ SMALL = {
     "pursuit": ["scenario=grid7_open"],
     "halite": ["size=5", "episode_steps=20"],
     "swarm": ["max_cycles=20"],
+    "cartpole": ["max_episode_steps=20"],
 }
 ONE_A_GAME = {"pursuit_nsgzero", "flatland_robust", "halite_ppo", "swarm_battle"}
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
@@ -62,7 +63,8 @@ def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, m
     status, _, errors = call("train", name, "--minutes=0.01", "--out=run", *scenario)
     assert status == 0, errors
     id = json.loads((tmp_path / "run/policy/manifest.json").read_text())["game"]
-    results = json.loads(call("evaluate", id, "run", "--games=4", "--json", *scenario)[1])
+    player = "run@search=false" if name == "chess_alphazero" else "run"  # or it takes minutes
+    results = json.loads(call("evaluate", id, player, "--games=4", "--json", *scenario)[1])
     assert results["players"][0]["games"] == 4
 
 

@@ -8,6 +8,7 @@ import own_games
 import pettingzoo
 import pytest
 from own_games import Corridor, Darts, Foreign, Forgetful, GloballySlippery, Nim, Saving, Slippery
+from toy_game import Toy, ToyOptions
 
 from covey.envs import Worlds, aec_env, make_game, parallel_env
 from covey.envs.bots import RandomBot
@@ -172,6 +173,16 @@ def test_pictures_are_the_environments_own_if_it_has_any():
     assert np.unique(game.render(Worlds(game, 1).state, 0)).tolist() == [0, 255]
 
 
+def test_a_users_game_takes_the_options_that_its_class_names():
+    class Postponed(Toy):
+        __module__ = "toy_game"
+        options: "ToyOptions"
+
+    assert make_game(Postponed, limit=3).options == ToyOptions(limit=3)
+    with pytest.raises(ValueError, match="unknown Toy option 'limit'"):
+        make_game("toy_game:Toy", limit=3)
+
+
 class Texts(Corridor):
     observation_space = gymnasium.spaces.Sequence(gymnasium.spaces.Discrete(2))
 
@@ -181,6 +192,7 @@ class Texts(Corridor):
     [
         ("Pendulum-v1", {}, "needs discrete actions.*offer a few fixed actions"),
         ("Persuit-v0", {}, "did you mean 'Pursuit-v0'"),
+        ("covey.envs:covey/Persuit-v0", {}, "did you mean 'Pursuit-v0'"),
         ("own_games:Nym", {}, "cannot load"),
         (Nim, {"stone": 3}, "'stone'; check the options"),
         (Nim(), {"stones": 3}, "already made"),

@@ -41,7 +41,8 @@ def test_every_goal_can_be_reached_through_real_calls(level):
         tape = worlds.state.tapes[0, 0, p.LIST : p.LIST + worlds.state.worlds["length"][0]]
         before = tape.tolist()
         while not worlds.over[0]:
-            assert worlds.legal()[0, 0, 0, action := by_hand(worlds.state)]
+            action = by_hand(worlds.state)
+            assert worlds.legal()[0, 0, 0, action]
             worlds.step([[action]])
             deepest = max(deepest, worlds.state.worlds["depth"][0])
         assert worlds.returns[0, 0] == 1

@@ -74,6 +74,10 @@ def test_an_export_names_no_code_to_run(build, tmp_path):
     with pytest.raises(ValueError, match="unknown environment 'os:mkdir'"):
         load_player(path, Corridor())
     assert not (tmp_path / "ran").exists()
+    manifest["outline"]["groups"][0]["network"] = {"graph": {}}
+    (path / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match="cannot be built"):
+        load_player(path, Corridor())
 
 
 @pytest.mark.parametrize(
