@@ -73,7 +73,7 @@ class PlainMcts(Bot):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("export")
-    parser.add_argument("--games", type=int, default=200)
+    parser.add_argument("--games", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     game = make_game("classic/connect_four_v3")

@@ -14,7 +14,7 @@ from covey.policies.players import load_bots
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("export")
-    parser.add_argument("--lengths", type=int, nargs="+", default=[7, 10, 20, 40])
+    parser.add_argument("--lengths", type=int, nargs="+", default=[7, 10, 20])
     parser.add_argument("--lists", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()

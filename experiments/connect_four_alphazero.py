@@ -15,7 +15,7 @@ def train(run: Run) -> None:
         .playing(root="puct", simulations=400)
         .self_play(opening_moves=8, resign_below=-0.95)
         .training(
-            lr=[[0, 2e-3], [120_000, 4e-4]], replay_capacity=60_000, replay_ratio=10, n_step=6
+            lr=[[0, 2e-3], [160_000, 4e-4]], replay_capacity=60_000, replay_ratio=14, n_step=6
         )
         .rl_module(model_config={"conv_filters": [[32, 3, 1]] * 3, "fcnet_hiddens": [64]})
         .env_runners(num_env_runners=min(run.cpus - 1, 4), num_envs_per_env_runner=128)

@@ -15,7 +15,6 @@ from covey.training.mcts.table import SelfPlay, Table
 from covey.training.worlds_runner import Tally, WorldsRunner
 
 POLICY = "mcts"
-_EVENTS = 200  # episodes over which the shares under "self_play" are taken
 
 
 @dataclass
@@ -92,9 +91,8 @@ class SearchEnvRunner(WorldsRunner):
         self.log(tally, started)
         self.metrics.log_value("seconds_per_move", table.seconds / tally.env_steps, window=1)
         self.metrics.log_value("temperature", table.bots[0].temperature, window=1)
-        for name, happened in table.take_events().items():
-            for value in happened:
-                self.metrics.log_value(("self_play", name), float(value), window=_EVENTS)
+        for name, happened in table.events.items():
+            self.metrics.log_value(("self_play", name), float(np.mean(happened)), window=1)
         if self.config.in_evaluation:
             self._evaluate_network(num_episodes or max(sum(map(len, tally.lengths)), 1), seed)
         return [Played(table.recorder.take(), tally)]

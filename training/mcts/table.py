@@ -1,7 +1,7 @@
 """Self-play: running worlds, the bots that play them, and how their episodes begin and end."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from covey.training.mcts.replay import Recorder
 from covey.training.worlds_runner import Quota, Tally
 
 _NOBODY = -1
+_EVENTS = 200
 
 
 class SelfPlay(Options):
@@ -51,13 +52,9 @@ class Table:
         self._opening = np.zeros(worlds.count, np.int64)  # random moves in each world's episode
         self._played_out = np.zeros(worlds.count, np.bool_)
         self._resigner = np.full(worlds.count, _NOBODY)  # the first team to give up hope
-        self._events: dict[str, list[bool]] = defaultdict(list)
+        #: For each thing that can happen to an episode, whether it did to the latest ones.
+        self.events: dict[str, deque[bool]] = defaultdict(lambda: deque(maxlen=_EVENTS))
         self._seat(np.arange(worlds.count))
-
-    def take_events(self) -> dict[str, list[bool]]:
-        """For each thing that can happen to an episode, whether it did to those that have ended."""
-        events, self._events = self._events, defaultdict(list)
-        return events
 
     def _seat(self, rows: Array) -> None:
         state = self.worlds.game.full_state(self.worlds.state)
@@ -139,13 +136,13 @@ class Table:
 
     def _note(self, ended: Array, resigned: Array, capped: Array) -> None:
         if self.rules.max_moves is not None:
-            self._events["capped"] += np.isin(ended, capped).tolist()
+            self.events["capped"] += np.isin(ended, capped).tolist()
         if self.rules.resign_below is not None:
-            self._events["resigned"] += np.isin(ended, resigned).tolist()
+            self.events["resigned"] += np.isin(ended, resigned).tolist()
             game, tested = self.worlds.game, np.setdiff1d(ended, capped)
             for row in tested[self._played_out[tested] & (self._resigner[tested] != _NOBODY)]:
                 own = game.full.team_of[game.seats] == self._resigner[row]
-                self._events["wrong_to_resign"].append(self.worlds.returns[row, own].mean() >= 0)
+                self.events["wrong_to_resign"].append(self.worlds.returns[row, own].mean() >= 0)
 
 
 def sharpened(policy: Array, sharpness: float) -> Array:
