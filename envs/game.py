@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -114,8 +115,6 @@ class Game(ABC, Generic[S]):
     ) -> None:
         """`options` must rebuild the game on any machine, so they hold data and not file names."""
         self.id = id
-        #: What `make_game` takes to build it again.
-        self.source: Any = id
         self.options = options
         self.agents = tuple(agents)
         self.groups = tuple(groups)
@@ -127,6 +126,11 @@ class Game(ABC, Generic[S]):
         self.continuous = groups[0].continuous
         self._limits = np.array([groups[group].choices for group in self.group_of], np.int64)
         self.players = {"random": tuple(group.name for group in groups)}
+
+    @cached_property
+    def source(self) -> Any:
+        """What `make_game` takes to build it again. It sets this for a user's own game."""
+        return self.id
 
     # Playing
 
