@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import Field
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 from ray.rllib.utils.checkpoints import Checkpointable
@@ -20,6 +21,13 @@ from covey.policies.trained_bots import PlayerSettings
 STATE_VERSION = 1
 
 
+class CoachSettings(Options):
+    """For the games that a callback plays itself."""
+
+    player: dict[str, Any] = Field(default_factory=dict)
+    max_moves: int | None = Field(None, ge=1)
+
+
 class Coach(RLlibCallback):
     """An instance goes into `config.callbacks`. RLlib calls it, and gets a copy to work with.
 
@@ -28,7 +36,7 @@ class Coach(RLlibCallback):
 
     #: Its key in the results, and its folder in a checkpoint.
     name: ClassVar[str]
-    Settings: ClassVar[type[Options]]
+    Settings: ClassVar[type[CoachSettings]]
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = validate(self.Settings, settings, f"{type(self).__name__} setting")
@@ -44,9 +52,6 @@ class Coach(RLlibCallback):
 
     def check(self, config: Any, game: Game[Any]) -> None:
         """Refuse what would fail later. `configure` calls it, and so does the algorithm."""
-
-    def check_player(self, config: Any) -> None:
-        """The setting `player`, with which the learner's networks play."""
         given = validate(PlayerSettings, self.settings.player, "player setting").given()
         if given.keys() - {"temperature"} and not hasattr(config, "search_settings"):
             raise ValueError(f"only a search takes the player settings {given}; use temperature")

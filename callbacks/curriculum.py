@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, swap_games
+from covey.callbacks.coach import Coach, CoachSettings, swap_games
 from covey.envs.game import Game
 from covey.envs.kernels import Array
-from covey.envs.options import Options, brief, unknown
+from covey.envs.options import brief, unknown
 from covey.envs.registry import make_game
 from covey.envs.rivals import Rivals
 from covey.envs.tasks import Tasks, require_fit
@@ -21,14 +21,12 @@ SCORE = "score"
 _LEAST_WEIGHT = 0.1  # a task that is mastered still comes up, so that it is not forgotten
 
 
-class CurriculumSettings(Options):
+class CurriculumSettings(CoachSettings):
     tasks: list[dict[str, Any]] = Field(min_length=1, max_length=100)
     measure: str = SCORE
     goal: float | list[float]
     every: int = Field(5, ge=1)
     episodes: int = Field(50, ge=1, le=100_000)
-    player: dict[str, Any] = Field(default_factory=dict)
-    max_moves: int | None = Field(None, ge=1)
 
 
 class Curriculum(Coach):
@@ -50,7 +48,7 @@ class Curriculum(Coach):
     def check(self, config: Any, game: Game[Any]) -> None:
         if getattr(config, "resign_below", None) is not None:
             raise ValueError("resigning does not go with a curriculum; leave out resign_below")
-        self.check_player(config)
+        super().check(config, game)
         figures = [SCORE, *game.metrics(Worlds(self._games(game)[0], 1, seed=0).state)]
         if self.settings.measure not in figures:
             raise unknown("measure", self.settings.measure, figures)

@@ -5,22 +5,19 @@ from typing import Any
 
 from pydantic import Field
 
-from covey.callbacks.coach import Coach
+from covey.callbacks.coach import Coach, CoachSettings
 from covey.envs.game import Game
-from covey.envs.options import Options
 from covey.evaluation.duels import Duel, duel
 from covey.policies.export import GATING
 from covey.policies.snapshots import Snapshot
 
 
-class GatingSettings(Options):
+class GatingSettings(CoachSettings):
     every: int = Field(10, ge=1)
     seeds: int = Field(100, ge=1, le=100_000)
     margin: float = Field(0.05, ge=0, le=0.5)
     error_rate: float = Field(0.05, gt=0, le=1)
-    player: dict[str, Any] = Field(default_factory=dict)
     opening_moves: int = Field(0, ge=0)
-    max_moves: int | None = Field(None, ge=1)
 
     def promotes(self, result: Duel) -> bool:
         by_margin = result.share >= round(0.5 + self.margin, 9)
@@ -39,7 +36,7 @@ class Gating(Coach):
                 f"Gating could promote nobody on {settings.seeds} seeds at an error_rate of "
                 f"{settings.error_rate:g}; use more seeds"
             )
-        self.check_player(config)
+        super().check(config, game)
 
     def start(self) -> None:
         self.best: Snapshot | None = None

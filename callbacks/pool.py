@@ -10,10 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, swap_games
+from covey.callbacks.coach import Coach, CoachSettings, swap_games
 from covey.envs.bots import Bot
 from covey.envs.game import Game
-from covey.envs.options import Options
 from covey.envs.rivals import Rival, Rivals, Roster
 from covey.envs.tasks import Tasks
 from covey.evaluation.duels import rate
@@ -29,7 +28,7 @@ _LEAST_WEIGHT = 0.02  # a beaten opponent still comes up, so that forgetting sho
 Source = str | Path
 
 
-class PoolSettings(Options):
+class PoolSettings(CoachSettings):
     opponents: list[Source] = Field(default_factory=list, max_length=200)
     snapshots: int = Field(8, ge=0, le=1000)
     snapshot_every: int = Field(10, ge=1)
@@ -37,9 +36,7 @@ class PoolSettings(Options):
     anchors: list[Source] = Field([START, "random"], max_length=20)
     rate_every: int = Field(10, ge=1)
     seeds: int = Field(20, ge=2, le=100_000)
-    player: dict[str, Any] = Field(default_factory=dict)
     opening_moves: int = Field(0, ge=0)
-    max_moves: int | None = Field(None, ge=1)
 
 
 class OpponentPool(Coach):
@@ -64,7 +61,7 @@ class OpponentPool(Coach):
             raise ValueError("a pool's opponents do not resign; leave out resign_below")
         if SELF in self.settings.anchors:
             raise ValueError(f"an anchor must not change, as {SELF!r} does; use {START!r}")
-        self.check_player(config)
+        super().check(config, game)
         for role in ("opponents", "anchors"):
             for name in set(map(os.fspath, getattr(self.settings, role))) - {SELF, START}:
                 if name not in game.players and name not in self._exports:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach
+from covey.callbacks.coach import Coach, CoachSettings
 from covey.envs.game import Game
-from covey.envs.options import Options
 from covey.envs.plain.check import require_replays
 from covey.envs.plain.game import PlainGame
 from covey.evaluation.matches import Side, episode_seeds, play_sides
@@ -18,11 +17,9 @@ from covey.evaluation.report.gifs import Gif
 from covey.policies.mapping import game_of_config
 
 
-class RecordingSettings(Options):
+class RecordingSettings(CoachSettings):
     folder: Path | None = None
     seed: int = Field(0, ge=0)
-    player: dict[str, Any] = Field(default_factory=dict)
-    max_moves: int | None = Field(None, ge=1)
 
 
 class Recording(Coach):
@@ -40,7 +37,7 @@ class Recording(Coach):
             raise ValueError("Recording runs at each evaluation; set evaluation_interval first")
         if isinstance(game, PlainGame):
             require_replays(game, "Recording")
-        self.check_player(config)
+        super().check(config, game)
 
     def on_evaluate_end(self, *, evaluation_metrics: dict[str, Any], **kwargs: Any) -> None:
         game = game_of_config(self.algorithm.evaluation_config).for_evaluation()
