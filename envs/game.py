@@ -71,6 +71,9 @@ class Group:
     network: Mapping[str, Any] = field(default_factory=dict)
     #: Whether each unit takes a number in [0, 1]. `choices` is then 1. All groups must agree.
     continuous: bool = False
+    #: Whether exactly one of these agents acts at a time. If the game has no others, a search
+    #: judges each position by that one's view alone.
+    in_turns: bool = False
 
     def action_space(self) -> spaces.Discrete | spaces.MultiDiscrete | spaces.Box:
         if self.continuous:

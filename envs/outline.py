@@ -25,6 +25,7 @@ class _Group(Options):
     units: _Size
     network: dict[str, Any]
     continuous: bool
+    in_turns: bool
 
 
 class Shapes(Options):
@@ -55,7 +56,7 @@ class Outline(Game[Any]):
             if math.prod(own.shape) > 2 * MAX_OBSERVED or own.units * own.choices > MAX_CHOICES:
                 raise ValueError("the outline's observations or actions are beyond covey's limits")
             space = spaces.Box(-np.inf, np.inf, own.shape, np.float32)
-            settings = own.choices, own.units, own.network, own.continuous
+            settings = own.choices, own.units, own.network, own.continuous, own.in_turns
             groups.append(Group(own.name, tuple(own.agents), space, *settings))
         super().__init__(id, Options(), shapes.agents, groups, shapes.teams)
         self.source = None

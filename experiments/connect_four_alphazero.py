@@ -13,9 +13,9 @@ def train(run: Run) -> None:
         MCTSConfig()
         .search(root="gumbel", simulations=16, c_scale=0.1, normalize_values=False)
         .playing(root="puct", simulations=400)
-        .self_play(opening_moves=8, resign_below=-0.95)
+        .self_play(opening_moves=8)
         .training(
-            lr=[[0, 2e-3], [160_000, 4e-4]], replay_capacity=60_000, replay_ratio=14, n_step=6
+            lr=[[0, 2e-3], [400_000, 3e-4]], replay_capacity=100_000, replay_ratio=14, n_step=6
         )
         .rl_module(model_config={"conv_filters": [[32, 3, 1]] * 3, "fcnet_hiddens": [64]})
         .env_runners(num_env_runners=min(run.cpus - 1, 4), num_envs_per_env_runner=128)

@@ -67,8 +67,9 @@ class MCTSModule(TorchRLModule):
             self.game.group_of[a] for a in np.flatnonzero(np.isin(self.game.team_of, self._teams))
         }
         modelled = [g.name for number, g in enumerate(self.game.groups) if number not in played]
-        self.predictor = Predictor(self.game, modelled, self.model_config)
         learned = self.settings.model == "learned"
+        by_mover = len(self.game.groups) == 1 and self.game.groups[0].in_turns and not learned
+        self.predictor = Predictor(self.game, modelled, self.model_config, by_mover)
         self.dynamics = Dynamics(self.game, self.predictor.width) if learned else None
         self._offers: Sequence[tuple[Any, int]] = ()
         load_given_weights(self)
@@ -140,11 +141,12 @@ class MCTSModule(TorchRLModule):
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         """Predictions for each step of `batch["actions"]`, stacked on axis 1 after the root's."""
         views = [batch["views"][group.name] for group in self.game.groups]
+        if self.dynamics is None:
+            root = self.predictor(views, batch["present"], batch["movers"])
+            return {"logits": root.logits[:, None], "value": root.value[:, None]}
         features = self.predictor.features(views)
         root = self.predictor.predict(views, features, batch["present"])
         logits, values, rewards, legality = [root.logits], [root.value], [], []
-        if self.dynamics is None:
-            return {"logits": root.logits[:, None], "value": root.value[:, None]}
         latent = self.dynamics.represent(views, features)
         for actions in batch[Columns.ACTIONS].unbind(dim=1):
             imagined = self.dynamics(self.predictor, latent, actions)

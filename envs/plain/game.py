@@ -69,7 +69,8 @@ class PlainGame(Game[State]):
             seen, acts = ObservationForm(pairs[first][0], extras), ActionForm(pairs[first][1])
             space = spaces.Box(-np.inf, np.inf, seen.shape, np.float32)
             name = "players" if len(members) == len(pairs) else f"like_{self.names[first]}"
-            groups.append(Group(name, members, space, acts.choices, acts.units, seen.network))
+            shapes = space, acts.choices, acts.units, seen.network
+            groups.append(Group(name, members, *shapes, in_turns=api.takes_turns))
             self._forms.append((seen, acts))
         agents = list(map(str, self.names))
         teams = {agent: (number,) for number, agent in enumerate(agents)}

@@ -29,6 +29,16 @@ def views_of(game: Game[Any], state: Any, rows: Array) -> list[Array]:
     ]
 
 
+def inputs_of(
+    game: Game[Any], state: Any, rows: Array, by_mover: bool
+) -> tuple[list[Array], Array]:
+    """The views that a Predictor takes of `rows`, and the first agent to act in each."""
+    movers = (game.status(state)[rows] == ACTING).argmax(axis=1)
+    if by_mover:
+        return [game.observe(state, rows, movers)[:, None]], movers
+    return views_of(game, state, rows), movers
+
+
 def open_choices(game: Game[Any], state: Any) -> Array:
     """The legal choices (W, A, U, K), but only choice 0 for an agent that is not acting."""
     legal = game.legal(state)
@@ -65,8 +75,9 @@ class RulesModel:
         value = np.zeros((len(legal), len(game.teams)), np.float32)
         present = present_agents(game, state)
         if len(rows := np.flatnonzero(present.any(axis=1))):
-            *views, weights = self.tensors([*views_of(game, state, rows), present[rows]])
-            prediction = self.predictor(views, weights.float())
+            seen, first = inputs_of(game, state, rows, self.predictor.by_mover)
+            *views, weights, movers = self.tensors([*seen, present[rows], first])
+            prediction = self.predictor(views, weights.float(), movers)
             logits[rows] = _slots(prediction.logits.cpu().numpy())
             value[rows] = prediction.value.cpu().numpy()
         return Evaluation(logits, legal, value, np.zeros_like(value), game.over(state))

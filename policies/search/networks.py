@@ -26,19 +26,28 @@ class Predictor(nn.Module):
 
     A team's value is the mean of its agents' estimates. The prior of a `modelled` group is a model
     of an opponent. It also gets what the others see, so it can tell how it is met.
+
+    With `by_mover`, for one group that takes turns, it is given only the view of the agent to move,
+    and estimates every agent's value from that.
     """
 
     def __init__(
-        self, game: Game[Any], modelled: Collection[str], settings: Mapping[str, Any]
+        self,
+        game: Game[Any],
+        modelled: Collection[str],
+        settings: Mapping[str, Any],
+        by_mover: bool = False,
     ) -> None:
         super().__init__()
+        self.by_mover = by_mover
         self.groups, self.units, self.choices = game.groups, game.units, game.choices
         self.networks = nn.ModuleList(
             build_network(g.observation_space, g.units * g.choices, {**settings, **g.network})
             for g in game.groups
         )
         self.width: int = self.networks[0].width  # type: ignore[assignment]
-        self.values = nn.ModuleList(quiet_linear(self.width, 1) for _ in game.groups)
+        estimates = len(game.agents) if by_mover else 1
+        self.values = nn.ModuleList(quiet_linear(self.width, estimates) for _ in game.groups)
         self.modelled = [group.name in modelled for group in game.groups]
         self.context = nn.Linear(self.width, self.width) if any(self.modelled) else None
         order = np.argsort([agent for group in game.groups for agent in group.agents])
@@ -85,8 +94,17 @@ class Predictor(nn.Module):
         values = [head(own)[..., 0] for head, own in zip(self.values, features, strict=True)]
         return Prediction(self.as_choices(logits), self.team_mean(self.by_agent(values), present))
 
-    def forward(self, views: list[Tensor], present: Tensor) -> Prediction:
-        return self.predict(views, self.features(views), present)
+    def forward(self, views: list[Tensor], present: Tensor, movers: Tensor) -> Prediction:
+        features = self.features(views)
+        if not self.by_mover:
+            return self.predict(views, features, present)
+        network: Any = self.networks[0]
+        own, (count, agents) = features[0][:, 0], present.shape
+        logits = network.logits(views[0][:, 0], own).view(count, 1, self.units, self.choices)
+        # The estimates start with the mover's own, so what is learned holds for every seat.
+        places = (torch.arange(agents, device=movers.device) - movers[:, None]) % agents
+        values = self.values[0](own).gather(1, places)
+        return Prediction(logits.expand(-1, agents, -1, -1), self.team_mean(values, present))
 
 
 class Imagined(NamedTuple):

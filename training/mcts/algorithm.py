@@ -38,8 +38,8 @@ class MCTS(Algorithm):
                 "MCTS makes its targets on the local runner; keep create_local_env_runner"
             )
         self._module = self.env_runner.module[POLICY]
-        self.replay = Replay(self._module.game, self.config.replay_capacity)
         self._target = copy.deepcopy(self._module.predictor)
+        self.replay = Replay(self._module.game, self.config.replay_capacity, self._target.by_mover)
         self._rng = np.random.default_rng(self.config.seed)
         self._owed = 0.0  # minibatches that the steps sampled so far call for
         self._since_target = 0

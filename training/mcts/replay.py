@@ -8,7 +8,7 @@ import numpy as np
 from covey.envs.game import Game
 from covey.envs.kernels import Array, kernel
 from covey.envs.rows import join_rows, map_leaves, put_rows, take_rows
-from covey.policies.search.models import open_choices, present_agents, views_of
+from covey.policies.search.models import inputs_of, open_choices, present_agents
 
 VERSION = 1
 
@@ -27,8 +27,8 @@ class Steps(NamedTuple):
 class Replay:
     """A ring of the latest `capacity` rows. Old rows go first, so none outlives its future."""
 
-    def __init__(self, game: Game[Any], capacity: int) -> None:
-        self.game, self.capacity = game, capacity
+    def __init__(self, game: Game[Any], capacity: int, by_mover: bool = False) -> None:
+        self.game, self.capacity, self.by_mover = game, capacity, by_mover
         self.steps: Steps | None = None
         self.size = self.next = 0
 
@@ -98,8 +98,9 @@ class Replay:
         actions = np.where(
             past[:, 1:, None, None], rng.integers(limits, size=actions.shape), actions
         )
-        views = views_of(game, state, np.arange(len(rows)) * (unroll + 1))
+        views, movers = inputs_of(game, state, np.arange(len(rows)) * (unroll + 1), self.by_mover)
         return {
+            "movers": movers,
             "present": present[:, 0].astype(np.float32),
             "views": {group.name: own for group, own in zip(game.groups, views, strict=True)},
             "actions": actions.astype(np.int64),
