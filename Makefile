@@ -5,7 +5,7 @@ INSTALL := -m pip install --quiet --constraint
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all lint
+.PHONY: setup demo test test-all test-install faults bench lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -33,10 +33,26 @@ demo: setup
 		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
 
 test: setup
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not (slow or faults or install)"
 
 test-all: setup
-	$(PYTEST)
+	$(PYTEST) -m "not (faults or install)"
+
+test-install: setup
+	$(BIN)/pytest -m install
+
+# In a network that has only loopback, with a 32 MB disk to fill.
+faults: setup
+	mkdir -p build/small-disk
+	bwrap --dev-bind / / --unshare-net --size 32000000 --tmpfs "$(CURDIR)/build/small-disk" \
+		--setenv COVEY_SMALL_DISK "$(CURDIR)/build/small-disk" $(BIN)/pytest -m faults tests/faults
+
+bench: setup build/mctx
+	$(BIN)/python benchmarks/table.py
+
+# Outside .venv, since RLlib would import JAX at every start.
+build/mctx:
+	$(BIN)/python $(INSTALL) constraints.txt --target $@ mctx==0.0.71 jax==0.10.2
 
 lint: setup
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from flatland_steps import BATCH, arrays, ask_oracle, compare, face
+from flatland_steps import ask_oracle, compare
 
 from covey.envs import Worlds, make_game
 from covey.envs.flatland.options import PRESETS
@@ -29,15 +29,7 @@ def shortest_path_episode(level: Path) -> tuple[list[list[int]], list[list[int]]
 def main(level: Path) -> None:
     settings = PRESETS["Test_04"] | {"max_rail_pairs_in_city": 2}
     ask_oracle([("generate", {"path": level, "seed": 0, **settings})])
-    proposed, taken = shortest_path_episode(level)
-    for title, view in (("Steps, no observations", "none"), ("Steps, depth-2 trees", "tree")):
-        ours = {
-            f"batch of {BATCH}": arrays(level, proposed, BATCH, view, ID),
-            "batch of 1": arrays(level, proposed, 1, view, ID),
-            "PettingZoo face": face(level, proposed, view, ID),
-        }
-        job = {"level": level, "actions": taken, "trees": view == "tree"}
-        compare(title, ("time_steps", job), ours)
+    compare(level, *shortest_path_episode(level), ID)
 
 
 if __name__ == "__main__":

@@ -3,35 +3,23 @@
 Usage: python benchmarks/halite_steps.py [REPLAY]. Without a replay, four `miner`s make the game.
 """
 
-import common  # noqa: F401  # isort: skip
+from common import Work, side_by_side, timed  # isort: skip
 
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from halite_games import ask_kaggle, play_here
 
 from covey.envs import GameParallelEnv, Worlds
 from covey.envs.halite import Replay, kaggle, read_replay, write_replay
 from covey.envs.rows import put_rows, take_rows
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from halite_games import ask_kaggle, play_here
-
-ROUNDS, SECONDS, BATCH = 3, 1.0, 64
+BATCH = 64
 
 
-def rate(work: Callable[[], int]) -> float:
-    done, started = 0, time.process_time()
-    while (elapsed := time.process_time() - started) < SECONDS:
-        done += work()
-    return done / elapsed
-
-
-def arrays(replay: Replay, count: int, observing: bool, masking: bool = False) -> Callable[[], int]:
+def arrays(replay: Replay, count: int, observing: bool) -> Work:
     """Whole games. Each pays for a reset, although the replay's own board then replaces it."""
     worlds, start = Worlds(replay.game, count), take_rows(replay.states, np.zeros(count, int))
     joints = np.repeat(replay.actions[:, None], count, axis=1).astype(np.int64)
@@ -43,7 +31,6 @@ def arrays(replay: Replay, count: int, observing: bool, masking: bool = False) -
             worlds.step(joint)
             if observing:
                 worlds.observe()
-            if masking:
                 worlds.legal()
         assert (worlds.state.players == replay.states.players[-1]).all()
         return count * len(joints)
@@ -51,7 +38,7 @@ def arrays(replay: Replay, count: int, observing: bool, masking: bool = False) -
     return work
 
 
-def face(replay: Replay) -> Callable[[], int]:
+def face(replay: Replay) -> Work:
     env, start = GameParallelEnv(replay.game), take_rows(replay.states, np.arange(1))
     joints = [dict(zip(env.possible_agents, a.astype(int), strict=True)) for a in replay.actions]
 
@@ -72,27 +59,20 @@ def main(replay: Replay) -> None:
         sys.exit("choose a replay that verifies, and in which no player forfeits")
     script = [kaggle.actions_to(states, step, joint) for step, joint in enumerate(replay.actions)]
     job = ("rate", kaggle.configuration(game, states), kaggle.observation(states), script)
-    ours = {
-        f"batch of {BATCH}": arrays(replay, BATCH, False),
-        "  with observations": arrays(replay, BATCH, True),
-        "  and with masks": arrays(replay, BATCH, True, True),
-        "batch of 1": arrays(replay, 1, False),
-        "PettingZoo face": face(replay),
-    }
-    for work in ours.values():
-        work()  # compiles
-    rates: dict[str, list[float]] = {name: [] for name in ("kaggle-environments", *ours)}
-    for _ in range(ROUNDS):  # in turns, so that a change in the machine's load falls on all
-        official, rewards = ask_kaggle([job])[0]
+
+    def theirs() -> float:
+        rate, rewards = ask_kaggle([job])[0]
         assert rewards == kaggle.rewards(states, len(script))
-        rates["kaggle-environments"].append(official)
-        for name, work in ours.items():
-            rates[name].append(rate(work))
+        return rate
+
     print(f"{len(script)} steps with {states.counts['ships'].mean():.0f} ships on average")
-    for name, values in rates.items():
-        median = statistics.median(values)
-        ratio = median / statistics.median(rates["kaggle-environments"])
-        print(f"{name:<24}{median:>12,.0f} steps/s{ratio:>9,.0f}x")
+    contenders = {
+        "kaggle-environments": theirs,
+        f"batch of {BATCH}, no observations": timed(arrays(replay, BATCH, False)),
+        f"batch of {BATCH}": timed(arrays(replay, BATCH, True)),
+        "PettingZoo face": timed(face(replay)),
+    }
+    side_by_side("Halite", "steps", contenders)
 
 
 def miners_game() -> Replay:

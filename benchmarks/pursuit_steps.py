@@ -1,6 +1,6 @@
 """Pursuit's batch against its PettingZoo face, both with observations, masks and resets."""
 
-from common import side_by_side  # isort: skip
+from common import side_by_side, timed  # isort: skip
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def main() -> None:
             worlds.legal()
         return actions.size
 
-    side_by_side({"PettingZoo face": face, f"batch of {WORLDS}": batch}, "agent-steps/s", 3)
+    contenders = {"covey's PettingZoo face": timed(face), f"batch of {WORLDS:,}": timed(batch)}
+    side_by_side("Pursuit", "agent-steps", contenders)
 
 
 if __name__ == "__main__":

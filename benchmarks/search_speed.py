@@ -1,12 +1,11 @@
 """Simulations a second: covey's search beside mctx's, and in Pursuit with the NSGZero network.
 
-The comparison needs `pip install mctx`. Both sides search the same small MuZero model.
+mctx comes from build/mctx, which `make bench` fills. Both sides search the same small MuZero model.
 """
 
-from common import side_by_side  # isort: skip
+from common import ROOT, Work, side_by_side, timed  # isort: skip
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ class TorchModel:
         return self.roots((hidden @ self.to_latent).tanh_().numpy())
 
 
-def with_covey(root: str) -> Callable[[], float]:
+def with_covey(root: str) -> Work:
     model, settings = TorchModel(), SearchSettings().changed(simulations=SIMULATIONS, root=root)
     rng, slots = np.arange(BATCH, dtype=np.uint64), (np.zeros(1, np.int64), np.zeros(1, bool))
 
@@ -56,7 +55,8 @@ def with_covey(root: str) -> Callable[[], float]:
     return work
 
 
-def with_mctx(name: str) -> Callable[[], float]:
+def with_mctx(name: str) -> Work:
+    sys.path.append(str(ROOT / "build" / "mctx"))
     import jax
     import jax.numpy as jnp
     import mctx
@@ -81,7 +81,7 @@ def with_mctx(name: str) -> Callable[[], float]:
     return work
 
 
-def in_pursuit(root: str, simulations: int) -> Callable[[], float]:
+def in_pursuit(root: str, simulations: int) -> Work:
     """Whole episodes of grid7, with the network of the experiment `pursuit_nsgzero`."""
     game = make_game("Pursuit-v0", scenario="grid7", signals=2)
     config = {"game": (game.id, game.options.given()), "fcnet_hiddens": [96, 64]}
@@ -102,15 +102,15 @@ def in_pursuit(root: str, simulations: int) -> Callable[[], float]:
 
 
 def main() -> None:
-    unit = "simulations/s"
-    if "--no-mctx" not in sys.argv:
-        for theirs, ours in (("muzero_policy", "puct"), ("gumbel_muzero_policy", "gumbel")):
-            pair = {f"mctx {theirs}": with_mctx(theirs), f"covey {ours}": with_covey(ours)}
-            side_by_side(pair, unit, 2)
-    budgets = (("gumbel", 16), ("puct", 32))
-    side_by_side(
-        {f"grid7, {root}, {n} a move": in_pursuit(root, n) for root, n in budgets}, unit, 2
-    )
+    for theirs, ours in (("muzero_policy", "PUCT"), ("gumbel_muzero_policy", "Gumbel")):
+        pair = {
+            f"mctx's {theirs}": timed(with_mctx(theirs), 2),
+            ours: timed(with_covey(ours.lower()), 2),
+        }
+        side_by_side("Search", "simulations", pair)
+    for root, count in (("gumbel", 16), ("puct", 32)):
+        rate = timed(in_pursuit(root, count), 3)()
+        print(f"grid7, {root}, {count} a move: {rate:,.0f} simulations/s")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from covey.envs.game import Game
 from covey.envs.kernels import Array
 from covey.envs.options import Options, validate
 from covey.evaluation.matches import Bounds
-from covey.policies.mapping import game_of_config
+from covey.policies.mapping import game_of_config, searches
 from covey.policies.snapshots import Networks
 from covey.policies.trained_bots import PlayerSettings
 
@@ -37,6 +37,7 @@ class Coach(RLlibCallback):
     #: Its key in the results, and its folder in a checkpoint.
     name: ClassVar[str]
     Settings: ClassVar[type[CoachSettings]]
+    _met = False  # on a runner: whether the algorithm's copy has been in touch
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = validate(self.Settings, settings, f"{type(self).__name__} setting")
@@ -53,7 +54,7 @@ class Coach(RLlibCallback):
     def check(self, config: Any, game: Game[Any]) -> None:
         """Refuse what would fail later. `configure` calls it, and so does the algorithm."""
         given = validate(PlayerSettings, self.settings.player, "player setting").given()
-        if given.keys() - {"temperature"} and not hasattr(config, "search_settings"):
+        if given.keys() - {"temperature"} and not searches(config):
             raise ValueError(f"only a search takes the player settings {given}; use temperature")
 
     def start(self) -> None:
@@ -61,6 +62,9 @@ class Coach(RLlibCallback):
 
     def share(self) -> None:
         """Tell the runners all that they need."""
+
+    def after_iteration(self, result: dict[str, Any]) -> None:
+        """Do what is due, and add figures to `result`."""
 
     def get_state(self) -> dict[str, Any]:
         return {}
@@ -75,11 +79,22 @@ class Coach(RLlibCallback):
         self.rng = np.random.default_rng(algorithm.config.seed)
         add_component(algorithm, self.name, _Memory(self))
         self.start()
-        self.share()
+        self._brief_new_runners()
 
-    def on_env_runners_recreated(self, *, is_evaluation: bool, **kwargs: Any) -> None:
-        if not is_evaluation:
+    def on_env_runners_recreated(self, **kwargs: Any) -> None:
+        self._brief_new_runners()
+
+    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+        self._brief_new_runners()  # RLlib misses a restart that falls between two of its calls
+        self.after_iteration(result)
+
+    def _brief_new_runners(self) -> None:
+        if any(self.on_runners(Coach._is_new)):
             self.share()
+
+    def _is_new(self) -> bool:
+        new, self._met = not self._met, True
+        return new
 
     def on_runners(self, call: Callable[[Any], Any]) -> list[Any]:
         """Call each training runner's own copy of this callback."""

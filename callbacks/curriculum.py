@@ -92,7 +92,7 @@ class Curriculum(Coach):
     def share(self) -> None:
         self.on_runners(functools.partial(Curriculum._receive, shares=self.shares()))
 
-    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+    def after_iteration(self, result: dict[str, Any]) -> None:
         if self.is_due(self.settings.every):
             self._validate()
             self.share()

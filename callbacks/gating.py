@@ -42,7 +42,7 @@ class Gating(Coach):
         self.best: Snapshot | None = None
         self._figures = {"promotions": 0, "best_iteration": 0}
 
-    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+    def after_iteration(self, result: dict[str, Any]) -> None:
         if self.is_due(self.settings.every):
             self.challenge(self.weights())
         result[self.name] = dict(self._figures)

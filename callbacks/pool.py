@@ -120,7 +120,7 @@ class OpponentPool(Coach):
         new = {START: self._start, **self.snapshots} if new is None else new
         self.on_runners(functools.partial(OpponentPool._receive, shares=self.shares(), new=new))
 
-    def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
+    def after_iteration(self, result: dict[str, Any]) -> None:
         settings, shares = self.settings, self.shares()
         for results in self.on_runners(OpponentPool._take_results):
             for name in results.keys() & shares.keys():

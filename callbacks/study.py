@@ -4,7 +4,7 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mapping import agents_by_policy, game_of_config
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.network_bot import NetworkBot
 
@@ -21,10 +21,9 @@ class StudyLearner(RLlibCallback):
 
     def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
         game, modules = game_of_config(algorithm.config), algorithm.env_runner.module
-        policies = fixed_mapping(algorithm.config, game)
         self._bots: list[Any] = []
-        for policy in dict.fromkeys(policies):
-            seats = [int(s) for s, own in zip(game.seats, policies, strict=True) if own == policy]
+        for policy, agents in agents_by_policy(algorithm.config, game).items():
+            seats = [game.full.agents.index(agent) for agent in agents]
             if isinstance(modules[policy], MCTSModule):
                 self._bots += modules[policy].bots(seats, None, TEMPERATURE)
             else:

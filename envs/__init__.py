@@ -6,17 +6,22 @@ Importing this package loads neither Ray nor torch.
 from typing import TYPE_CHECKING, Any
 
 from covey.envs import registry
-from covey.envs.game import Game, Group
+from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.envs.options import Options
 from covey.envs.pettingzoo_faces import GameParallelEnv
 from covey.envs.registry import aec_env, make_game, parallel_env, register_envs, rllib_env
 from covey.envs.worlds import Worlds
 
 if TYPE_CHECKING:
-    from covey.envs.flatland.robust import RobustActions
+    from covey.envs.flatland.robust.wrapper import RobustActions
     from covey.envs.rllib_face import GameMultiAgentEnv
 
 __all__ = [
+    "ABSENT",
+    "ACTING",
+    "TERMINATED",
+    "TRUNCATED",
+    "WAITING",
     "Game",
     "GameMultiAgentEnv",
     "GameParallelEnv",
@@ -40,7 +45,7 @@ def __getattr__(name: str) -> Any:
 
         return GameMultiAgentEnv
     if name == "RobustActions":
-        from covey.envs.flatland.robust import RobustActions
+        from covey.envs.flatland.robust.wrapper import RobustActions
 
         return RobustActions
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.envs.game import Game
 from covey.envs.kernels import Array, below, kernel, streams, uniform
-from covey.envs.options import unknown
+from covey.envs.options import check_seed, unknown
 
 _FIRST_SEAT_STREAM = 1000  # lower numbers are the games' own
 
@@ -83,6 +83,12 @@ class Lineup:
         for bot, memory in zip(self.bots, memories, strict=True):
             bot.reset(memory, state, rows, _seeds_for(bot, seeds))
 
+    def start(self, state: Any, seed: int | None) -> tuple[Any, ...]:
+        """Their memories for a new episode in the one world of `state`."""
+        seed = int(np.random.default_rng().integers(2**63)) if seed is None else check_seed(seed)
+        self.reset(memories := self.allocate(1), state, np.arange(1), np.array([seed], np.uint64))
+        return memories
+
     def redraw(self, memories: tuple[Any, ...], state: Any, seeds: Array) -> None:
         for bot, memory in zip(self.bots, memories, strict=True):
             bot.redraw(memory, state, np.arange(len(seeds)), _seeds_for(bot, seeds))
@@ -115,6 +121,14 @@ def built_in_bots(game: Game[Any], name: str) -> list[Bot]:
         groups = " or ".join(full.players[name])
         raise ValueError(f"{name!r} plays {groups}, but no such seat is open; change the options")
     return bots
+
+
+class IdleBot(Bot):
+    """Takes the game's `default_action`: a train stays home, a fleet or a swarm stands still."""
+
+    def act(self, memory: Array, state: Any, actions: Array) -> None:
+        usual = np.broadcast_to(self.game.default_action, actions.shape[1:])
+        actions[:, self.agents] = usual[self.agents]
 
 
 class RandomBot(Bot):

@@ -1,8 +1,7 @@
 """Reading users' files within limits, and writing so that no half file is ever seen."""
 
+import errno
 import json
-import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 MEGABYTE = 2**20
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -42,16 +42,26 @@ def read_mapping(path: Path, limit: int) -> dict[Any, Any]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder to, which becomes `path` once the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
     try:
-        draft = scratch / path.name
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rename(scratch / f"{path.name}.old")  # a folder cannot be renamed over another
-        os.replace(draft, path)  # noqa: PTH105
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+            yield (draft := Path(scratch, path.name))
+            _swap_in(draft, path)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(f"{path}: no space left to write it; free some and try again") from error
+
+
+def _swap_in(draft: Path, path: Path) -> None:
+    old = draft.with_name(f"{path.name}.old")
+    if draft.is_dir() and path.is_dir():
+        path.rename(old)  # a folder cannot be renamed over another
+    try:
+        draft.replace(path)
     finally:
-        shutil.rmtree(scratch)
+        if old.exists() and not path.exists():
+            old.rename(path)
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 from gymnasium import spaces
 
+from covey.envs import stored_states
 from covey.envs.checks import (
     checked_indices,
     checked_seeds,
     first_out_of_range,
     in_unit_range,
     one_group,
-    within,
 )
 from covey.envs.kernels import Array, kernel
 from covey.envs.options import Options, unknown
-from covey.envs.rows import count_rows, leaves, map_leaves
+from covey.envs.rows import count_rows, map_leaves
 
 if TYPE_CHECKING:
     from covey.envs.bots import Bot, Experience
@@ -39,8 +39,6 @@ ACTING = 1
 WAITING = 2  # alive, but its action in the coming step is ignored
 TERMINATED = 3
 TRUNCATED = 4  # cut off from outside the rules, so its value is bootstrapped
-
-SNAPSHOT_VERSION = 1
 
 
 def is_live(status: Array) -> Array:
@@ -320,19 +318,7 @@ class Game(ABC, Generic[S]):
 
     def snapshot(self, state: S) -> dict[str, Any]:
         """A copy of `state` as plain data, for `restore` here or in another process."""
-        pooled: dict[Any, int] = {}  # stored once each, and named in the arrays by number
-        arrays = [
-            np.array([pooled.setdefault(item, len(pooled)) for item in array], np.int64)
-            if array.dtype == object
-            else array.copy()
-            for array in leaves(state)
-        ]
-        return {
-            "version": SNAPSHOT_VERSION,
-            "game": self.fingerprint,
-            "arrays": arrays,
-            "pooled": [item.to_data() for item in pooled],
-        }
+        return stored_states.snapshot(self, state)
 
     def pooled_from(self, data: Any) -> Pooled:
         """In a game whose State names pooled levels: one of them from its plain data, checked."""
@@ -340,26 +326,7 @@ class Game(ABC, Generic[S]):
 
     def restore(self, snapshot: Any) -> S:
         """A new State from a `snapshot`, checked so that no kernel can read out of bounds."""
-        if not isinstance(snapshot, Mapping) or snapshot.get("version") != SNAPSHOT_VERSION:
-            raise ValueError("not a state that this version of covey can read; use get_state()")
-        if snapshot.get("game") != self.fingerprint:
-            raise ValueError(f"the state is from {snapshot.get('game')}, not {self.fingerprint}")
-        arrays = [np.atleast_1d(array) for array in snapshot.get("arrays", ())]
-        state = self.allocate(len(arrays[0]) if arrays else 0)
-        targets = list(leaves(state))
-        stored = [(a.shape, np.int64 if a.dtype == object else a.dtype) for a in targets]
-        if [(a.shape, a.dtype) for a in arrays] != stored:
-            raise ValueError("the state does not fit this environment; use the same options")
-        pooled = [self.full.pooled_from(data) for data in snapshot.get("pooled", ())]
-        whole = True
-        for target, array in zip(targets, arrays, strict=True):
-            if target.dtype != object:
-                target[...] = array
-            elif whole := whole and within(array, 0, len(pooled)):
-                target[...] = [pooled[number] for number in array]
-        if not whole or not self._valid(state):
-            raise ValueError("the state is damaged: it holds values that the game cannot reach")
-        return state
+        return stored_states.restore(self, snapshot)
 
     @abstractmethod
     def _valid(self, state: S) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from covey.envs.compile_cache import cached
+
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,8 +22,8 @@ def kernel(function: F) -> F:
     Kernels are serial: numba's thread pool changes torch's thread count, and runners already
     use the other cores.
     """
-    settings: Any = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(**settings)(function)
+    settings: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
+    return cached(numba.njit(**settings)(function))
 
 
 def helper(function: F) -> F:
@@ -35,8 +37,7 @@ def helper(function: F) -> F:
 
 def inline(function: F) -> F:
     """A small helper for inner loops, where a call would pay to count references to arrays."""
-    compile_ = numba.njit(cache=True, error_model="numpy", inline="always")
-    return compile_(function)  # type: ignore[return-value]
+    return cached(numba.njit(error_model="numpy", inline="always")(function))
 
 
 @kernel

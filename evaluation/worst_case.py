@@ -10,7 +10,7 @@ from covey.envs.game import Game
 from covey.envs.kernels import Array
 from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.game import Pursuit
-from covey.envs.pursuit.rules import SIGNAL_RANGE
+from covey.envs.pursuit.state import SIGNAL_RANGE
 from covey.evaluation.intervals import interval
 
 EVERY_WALK, SEARCH = "every walk", "best-response search"

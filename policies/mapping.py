@@ -17,10 +17,15 @@ def registered_maker(env: Any) -> Any:
     return _global_registry.get(ENV_CREATOR, env) if named else env
 
 
+def searches(config: Any) -> bool:
+    """Whether it is an MCTSConfig, which lies in a later folder."""
+    return hasattr(config, "search_settings")
+
+
 def env_config_of(config: Any) -> dict[str, Any]:
     """For a GameMultiAgentEnv of the config's environment."""
     # Only search sees an ordinary environment through covey's eyes unless `configure` says so.
-    adapts = config.env is not None and hasattr(config, "search_settings")
+    adapts = config.env is not None and searches(config)
     if not (adapts or config.env is GameMultiAgentEnv or is_own(config.env)):
         raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
     named = {} if config.env is GameMultiAgentEnv else {"game": registered_maker(config.env)}

@@ -33,10 +33,11 @@ class NetworkBot(Bot):
 
     def logits(self, state: Any, worlds: Array, agents: Array, legal: Array) -> Array:
         seen = module_input(self.module, self.game.observe(state, worlds, agents), legal)
-        output = self.module.forward_inference({Columns.OBS: to_tensors(seen)})
+        device = next((weights.device for weights in self.module.parameters()), None)
+        output = self.module.forward_inference({Columns.OBS: to_tensors(seen, device)})
         if Columns.ACTION_DIST_INPUTS not in output:
             raise ValueError(f"{type(self.module).__name__} gives no logits, so it cannot play")
-        logits = output[Columns.ACTION_DIST_INPUTS].numpy()
+        logits = output[Columns.ACTION_DIST_INPUTS].cpu().numpy()
         require_finite(logits)
         return logits if self.game.continuous else logits.reshape(legal.shape)
 

@@ -4,11 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from covey.envs.bots import Bot, Lineup
 from covey.envs.game import ACTING
-from covey.envs.options import check_seed
 from covey.envs.plain.apis import AGENT, GymApi
 from covey.envs.plain.check import require_copies
 from covey.envs.plain.copies import keeps_own_state, layers, unchecked
@@ -39,9 +36,7 @@ class PlainPlayer:
 
     def reset(self, seed: int | None = None) -> None:
         """Call after each reset of the environment."""
-        seed = int(np.random.default_rng().integers(2**63)) if seed is None else check_seed(seed)
-        self._memories, seeds = self._lineup.allocate(1), np.array([seed], np.uint64)
-        self._lineup.reset(self._memories, self._game.allocate(1), np.arange(1), seeds)
+        self._memories = self._lineup.start(self._game.allocate(1), seed)
 
     def act(self, observations: Any, infos: Any = None) -> Any:
         """A dict of observations by agent gives a dict of actions, and one observation an action.

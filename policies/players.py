@@ -10,7 +10,7 @@ import numpy as np
 from covey.envs.bots import Bot, Lineup, built_in_bots
 from covey.envs.face import Face
 from covey.envs.game import Game, is_live
-from covey.envs.options import check_seed, unknown
+from covey.envs.options import unknown
 from covey.envs.plain.game import PlainGame, PlainOptions
 from covey.policies.plain_player import PlainPlayer
 
@@ -27,8 +27,8 @@ def split_guard(
     """A player's own settings, and what puts its bots behind the guard that the others ask for."""
     if "guard" not in settings:
         return dict(settings), list
-    from covey.envs.flatland import guarded
     from covey.envs.flatland.robust.options import GuardOptions
+    from covey.envs.flatland.robust.wrapper import guarded
 
     if game.id != "Flatland-v0":
         raise ValueError(f"the setting 'guard' is for Flatland-v0, not {game.id}; leave it out")
@@ -72,10 +72,8 @@ class Player:
 
     def reset(self, seed: int | None = None) -> None:
         """Call after each reset of the environment."""
-        seed = int(np.random.default_rng().integers(2**63)) if seed is None else check_seed(seed)
         state = self._env.game.full_state(self._env.game_state)
-        self._memories = self._lineup.allocate(1)
-        self._lineup.reset(self._memories, state, np.arange(1), np.array([seed], np.uint64))
+        self._memories = self._lineup.start(state, seed)
 
     def act(self, observations: Mapping[str, Any]) -> dict[str, Any]:
         """An action for each live agent in `observations` that it can play.

@@ -24,6 +24,14 @@ settings.register_profile("covey", derandomize=True, deadline=None, max_examples
 settings.load_profile("covey")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def compiling_quietly():
+    """Or whichever test came first would find the notice in its output."""
+    from covey.envs.compile_cache import notice
+
+    notice.due = float("inf")
+
+
 @pytest.fixture(scope="session")
 def ray_running():
     import ray

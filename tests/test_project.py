@@ -45,7 +45,8 @@ assert states() == before
 assert not {"ray", "torch"} & set(sys.modules)
 """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
+    assert (run.returncode, run.stdout) == (0, "")
+    assert all(line.startswith("covey: compiling") for line in run.stderr.splitlines())
 
 
 def test_the_wheel_would_hold_every_file():

@@ -52,6 +52,7 @@ class ArrayEnvRunner(WorldsRunner):
     """`num_envs_per_env_runner` is the number of worlds. `sample` returns one `Rollout`."""
 
     game: Game[Any]
+    _running: Episodes | None
 
     @classmethod
     def check_settings(cls, config: Any) -> None:
@@ -59,39 +60,21 @@ class ArrayEnvRunner(WorldsRunner):
         if not issubclass(config.learner_class, ArrayPPOLearner):
             raise ValueError("with arrays=True, learner_class must derive from ArrayPPOLearner")
 
-    def __init__(self, config: Any, **kwargs: Any) -> None:
-        super().__init__(config, **kwargs)
-        self._running: Episodes | None = None
-
-    def _sample(
-        self,
-        *,
-        num_timesteps: int | None = None,
-        num_episodes: int | None = None,
-        explore: bool,
-        random_actions: bool = False,
-        force_reset: bool = False,
-    ) -> list[Rollout]:
-        if random_actions:
-            raise ValueError("the array runner does not take random_actions")
-        if self.mapping_changed() or force_reset:
-            self._running = None
-        if num_episodes == 0 or num_timesteps == 0:
-            return []
-        if num_episodes is not None:
-            episodes = Episodes(self.new_worlds(num_episodes), self.policy_of, num_episodes)
+    def _play(self, timesteps: int | None, count: int | None, explore: bool) -> Rollout:
+        if count is not None:
+            episodes = Episodes(self.new_worlds(count), self.policy_of, count)
         else:
             self._running = self._running or Episodes(self.new_worlds(), self.policy_of, None)
             episodes = self._running
 
         started, tally = time.perf_counter(), Tally(self.game)
-        while episodes.quota.running and self.steps_in(tally) < (num_timesteps or np.inf):
+        while episodes.quota.running and self.steps_in(tally) < (timesteps or np.inf):
             self._step(episodes, explore, tally)
         self._cut(episodes, episodes.worlds.status() == ACTING)
         self.log(tally, started)
         tables = [(lane.policy, lane.ledger.take()) for lane in episodes.lanes]
         filled = [(policy, table) for policy, table in tables if table is not None]
-        return [Rollout(filled, tally.env_steps, int(tally.agent_steps.sum()))]
+        return Rollout(filled, tally.env_steps, int(tally.agent_steps.sum()))
 
     def _step(self, episodes: Episodes, explore: bool, tally: Tally) -> None:
         game, worlds = self.game, episodes.worlds

@@ -18,10 +18,14 @@ from ray.tune.search.variant_generator import generate_variants
 
 from covey.callbacks.coach import check_coaches
 from covey.callbacks.progress import ProgressDisplay
+from covey.envs.registry import is_own
+from covey.envs.rllib_face import GameMultiAgentEnv, game_of
+from covey.envs.worlds import Worlds
 from covey.policies.export import read_trained
 from covey.policies.mapping import fixed_mapping, game_of_config
 from covey.policies.modules import Weights
 from covey.training.checkpoints import CheckpointKeeper
+from covey.training.placement import keep_beside
 from covey.training.ray_start import cluster_address, local_cpus, start_ray
 from covey.training.run_folder import RECORD, Record, open_run, save_record
 from covey.training.worlds_runner import WorldsRunner
@@ -96,6 +100,8 @@ class Run:
         for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
             self._check(config.copy(copy_frozen=False).update_from_dict(variant))
         self._start_ray()
+        keep_beside(self.out, config)
+        _compile(config)
         seconds = 60 * (self._minutes or minutes)
         self._deadline.at = self._started + seconds
         for run in filter(None, (self._outer, self)):
@@ -179,6 +185,16 @@ class Run:
             )
         self._keeper.export()
         return self.out / "policy"
+
+
+def _compile(config: Any) -> None:
+    """Here it is done once, and where the user can see why it takes a while."""
+    if config.env is GameMultiAgentEnv and is_own(config.env_config.get("game")):
+        _, variant = next(generate_variants({"env_config": config.env_config}))
+        worlds = Worlds(game_of(variant["env_config"]), 1, seed=0)
+        worlds.observe()
+        worlds.legal()
+        worlds.step(worlds.game.blank_actions(1))
 
 
 class _Deadline(tune.Stopper):

@@ -37,7 +37,7 @@ class Tally:
 
 
 class WorldsRunner(MultiAgentEnvRunner):
-    """Keeps RLlib's modules, state and checkpoints. A subclass replaces `_sample`.
+    """Keeps RLlib's modules, state and checkpoints. A subclass implements `_play`.
 
     It makes one ordinary environment, for its spaces and its game.
     """
@@ -58,6 +58,29 @@ class WorldsRunner(MultiAgentEnvRunner):
         self._seeds = np.random.default_rng(np.random.SeedSequence(config.seed, spawn_key=runner))
         self._mapped_by: Any = None
         self.policy_of: list[str] = []
+        #: The episodes under way, which go on from one sample to the next.
+        self._running: Any = None
+
+    def _sample(
+        self,
+        *,
+        num_timesteps: int | None = None,
+        num_episodes: int | None = None,
+        explore: bool,
+        random_actions: bool = False,
+        force_reset: bool = False,
+    ) -> list[Any]:
+        if random_actions:
+            raise ValueError(f"{type(self).__name__} does not take random_actions")
+        if self._mapping_changed() or force_reset:
+            self._running = None
+        if num_episodes == 0 or num_timesteps == 0:
+            return []
+        return [self._play(num_timesteps, num_episodes, explore)]
+
+    def _play(self, timesteps: int | None, episodes: int | None, explore: bool) -> Any:
+        """What stands in for RLlib's list of episodes. It has `env_steps` and `agent_steps`."""
+        raise NotImplementedError
 
     def make_env(self) -> None:
         config = self.config
@@ -74,7 +97,7 @@ class WorldsRunner(MultiAgentEnvRunner):
     def new_worlds(self, episodes: int | None = None) -> Worlds:
         return Worlds(self.game, min(episodes or self.num_envs, self.num_envs), self.new_seed())
 
-    def mapping_changed(self) -> bool:
+    def _mapping_changed(self) -> bool:
         """Bring `policy_of` up to date, for `Algorithm.add_module` can replace the mapping."""
         if self._mapped_by is self.config.policy_mapping_fn:
             return False

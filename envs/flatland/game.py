@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, RandomBot
+from covey.envs.bots import Bot, IdleBot, RandomBot
 from covey.envs.checks import within
 from covey.envs.flatland import batch, observations, routes, traffic, tree
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import Planner
-from covey.envs.flatland.players import Idle, ShortestPath, Translated
+from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
 from covey.envs.flatland.supply import Generated, Given
@@ -25,7 +25,7 @@ TRAINS = "trains"
 MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
 _PLAYERS: dict[str, Any] = {
     "random": RandomBot,
-    "idle": Idle,
+    "idle": IdleBot,
     "shortest_path": ShortestPath,
     "planner": Planner,
 }

@@ -13,13 +13,6 @@ from covey.envs.kernels import Array, kernel
 from covey.envs.pool import addresses
 
 
-class Idle(Bot):
-    """Never departs."""
-
-    def act(self, memory: Any, state: State, actions: Array) -> None:
-        actions[:, self.agents] = self.game.default_action
-
-
 class ShortestPath(Bot):
     """Departs at once and follows the shortest route, heedless of other trains and of stops."""
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, RandomBot
+from covey.envs.bots import Bot, IdleBot, RandomBot
 from covey.envs.checks import within
 from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group
 from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.events import Event, events_of, new_logs
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
-from covey.envs.halite.players import Idle, KeptApart, OneOf
+from covey.envs.halite.players import KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
 from covey.envs.kernels import Array
@@ -21,7 +21,7 @@ from covey.envs.options import unknown
 from covey.envs.seated import Seated
 
 ID, GROUP = "Halite-v0", "players"
-_PLAYERS: dict[str, Any] = {"idle": Idle, "random": RandomBot, "miner": Miner}
+_PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "miner": Miner}
 _MOST_HALITE = 1e15  # on a cell, on a ship or in a bank of a State from outside
 
 

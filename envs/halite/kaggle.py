@@ -15,6 +15,17 @@ from covey.envs.halite.state import FAULT_NAMES, ORDER_NAMES, SPAWN, State, id_t
 from covey.envs.kernels import Array
 from covey.envs.options import brief, validate
 
+__all__ = [
+    "actions_from",
+    "actions_to",
+    "configuration",
+    "game_for",
+    "observation",
+    "rewards",
+    "state_from",
+    "statuses",
+]
+
 #: The seconds beyond `act_timeout` that a submission has for a whole game.
 OVERAGE_SECONDS = 60
 

@@ -7,15 +7,8 @@ import numpy as np
 
 from covey.envs.bots import Bot
 from covey.envs.halite.orders import keep_apart
-from covey.envs.halite.state import HOLD, State
+from covey.envs.halite.state import State
 from covey.envs.kernels import Array
-
-
-class Idle(Bot):
-    """Gives no orders, and so ends with the bank that it began with."""
-
-    def act(self, memory: Array, state: State, actions: Array) -> None:
-        actions[:, self.agents] = HOLD
 
 
 class OneOf(Bot):

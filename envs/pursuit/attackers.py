@@ -12,7 +12,7 @@ from covey.envs.kernels import Array, below, kernel, uniform, weighted
 from covey.envs.options import brief
 from covey.envs.pursuit.escapes import follow_walks
 from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
-from covey.envs.pursuit.rules import ESCAPED, State
+from covey.envs.pursuit.state import ESCAPED, State
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit

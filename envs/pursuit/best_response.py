@@ -14,7 +14,7 @@ from covey.envs.bots import Bot, Experience, Lineup
 from covey.envs.kernels import Array, kernel, uniform
 from covey.envs.pursuit.attackers import Plans, RandomAttacker
 from covey.envs.pursuit.escapes import Escapes, find_escapes, play_walks, start
-from covey.envs.pursuit.rules import State
+from covey.envs.pursuit.state import State
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit

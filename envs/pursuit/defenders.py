@@ -7,7 +7,8 @@ import numpy as np
 from covey.envs.bots import Bot
 from covey.envs.kernels import Array, below, inline, kernel, weighted
 from covey.envs.pursuit.board import FAR, Board, distances
-from covey.envs.pursuit.rules import RUNNING, State, action_to
+from covey.envs.pursuit.rules import action_to
+from covey.envs.pursuit.state import RUNNING, State
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit

@@ -14,7 +14,8 @@ import numpy as np
 from covey.envs.bots import Lineup
 from covey.envs.kernels import Array, kernel, stream
 from covey.envs.pursuit.board import FAR, Board
-from covey.envs.pursuit.rules import ESCAPED, RUNNING, State, action_to
+from covey.envs.pursuit.rules import action_to
+from covey.envs.pursuit.state import ESCAPED, RUNNING, State
 from covey.envs.rows import take_rows
 
 if TYPE_CHECKING:

@@ -18,8 +18,16 @@ from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.defenders import Chase, Cover, Idle
 from covey.envs.pursuit.level import Level, level_of
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.rules import State
 from covey.envs.pursuit.sources import BUILT_IN, load_scenario, naming_file
+from covey.envs.pursuit.state import (
+    CAUGHT,
+    ESCAPED,
+    RUNNING,
+    SIGNAL_RANGE,
+    TIMED_OUT,
+    State,
+    allocate,
+)
 from covey.envs.seated import Seated
 
 DEFENDERS, ATTACKER = "defenders", "attacker"
@@ -112,7 +120,7 @@ class Pursuit(Game[State]):
         return _DEFENDERS[name](self, agents)
 
     def allocate(self, worlds: int) -> State:
-        return rules.allocate(self.board, worlds)
+        return allocate(self.board, worlds)
 
     def _reset(self, state: State, rows: Array, seeds: Array) -> None:
         rules.reset(self.board, state, rows, seeds)
@@ -141,22 +149,22 @@ class Pursuit(Game[State]):
 
     def metrics(self, state: State) -> dict[str, Array]:
         return {
-            "win_rate": state.outcome != rules.ESCAPED,
-            "capture_rate": state.outcome == rules.CAUGHT,
+            "win_rate": state.outcome != ESCAPED,
+            "capture_rate": state.outcome == CAUGHT,
         }
 
     def scores(self, state: State, returns: Array) -> Array:
-        escaped = state.outcome[:, None] == rules.ESCAPED
+        escaped = state.outcome[:, None] == ESCAPED
         return (escaped == (self.team_of == self.teams.index(ATTACKER))).astype(float)
 
     def _valid(self, state: State) -> bool:
-        nodes, running = len(self.board.degree), state.outcome == rules.RUNNING
+        nodes, running = len(self.board.degree), state.outcome == RUNNING
         return (
             within(state.trail, 0, nodes)
             and within(state.defenders, 0, nodes)
             and within(state.time, 0, self.board.horizon + 1)
             and within(state.time[running], 0, self.board.horizon)
-            and within(state.signal, 0, rules.SIGNAL_RANGE)
-            and within(state.outcome, rules.RUNNING, rules.TIMED_OUT + 1)
+            and within(state.signal, 0, SIGNAL_RANGE)
+            and within(state.outcome, RUNNING, TIMED_OUT + 1)
             and bool((state.status == np.where(running, ACTING, TERMINATED)[:, None]).all())
         )

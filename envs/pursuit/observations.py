@@ -9,7 +9,7 @@ import numpy as np
 
 from covey.envs.kernels import Array, inline, kernel
 from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.rules import State
+from covey.envs.pursuit.state import State
 
 _ONE = np.float32(1)
 _index = np.uintp  # spares numba the test for a negative index, which halves the cost here

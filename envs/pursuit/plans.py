@@ -10,7 +10,8 @@ from covey.envs.bots import Bot
 from covey.envs.kernels import Array
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.defenders import cover
-from covey.envs.pursuit.rules import State, action_to
+from covey.envs.pursuit.rules import action_to
+from covey.envs.pursuit.state import State
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from covey.envs.kernels import Array
 from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.level import Level
-from covey.envs.pursuit.rules import CAUGHT, ESCAPED, TIMED_OUT, State
+from covey.envs.pursuit.state import CAUGHT, ESCAPED, TIMED_OUT, State
 
 SIZE, MARGIN, CAPTION = 480, 28, 32
 PAPER, STREET, INK = "#fbfaf7", "#b9bdc4", "#22262e"

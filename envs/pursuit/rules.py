@@ -1,38 +1,13 @@
 """The rules of Pursuit. Agents 0 to D - 1 are the defenders, and agent D is the attacker."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from covey.envs.game import ACTING, TERMINATED
 from covey.envs.kernels import Array, below, inline, kernel, stream
 from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.state import CAUGHT, ESCAPED, RUNNING, SIGNAL_RANGE, TIMED_OUT, State
 
-RUNNING, CAUGHT, ESCAPED, TIMED_OUT = range(4)
-
-SIGNAL_RANGE = 720_720  # divisible by 1 to 16, so `signal % signals` is uniform
 _SIGNAL_STREAM, _REDRAW_STREAM = 1, 2
-
-
-class State(NamedTuple):
-    status: Array  # (W, D + 1)
-    time: Array  # (W,) moves made so far
-    trail: Array  # (W, horizon + 1) the attacker's node at each time; 0 beyond `time`
-    defenders: Array  # (W, D)
-    outcome: Array  # (W,)
-    signal: Array  # (W,) drawn at reset, and known to the defenders only
-
-
-def allocate(board: Board, worlds: int) -> State:
-    defenders = len(board.defender_starts)
-    return State(
-        status=np.zeros((worlds, defenders + 1), np.int8),
-        time=np.zeros(worlds, np.int32),
-        trail=np.zeros((worlds, board.horizon + 1), np.int32),
-        defenders=np.zeros((worlds, defenders), np.int32),
-        outcome=np.full(worlds, TIMED_OUT, np.int8),
-        signal=np.zeros(worlds, np.int32),
-    )
 
 
 @inline

@@ -17,7 +17,7 @@ from covey.envs.pursuit.attackers import RandomAttacker
 from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.game import Pursuit
 from covey.envs.pursuit.plans import Plan, PlanBot, Walk, assign, make_plan
-from covey.envs.pursuit.rules import State
+from covey.envs.pursuit.state import State
 
 TOLERANCE = 1e-6
 _MOST_ROWS = 200_000  # beginnings of walks times plans, in the attacker's reply

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot, RandomBot
+from covey.envs.bots import Bot, IdleBot, RandomBot
 from covey.envs.checks import within
 from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
 from covey.envs.kernels import Array
@@ -16,7 +16,7 @@ from covey.envs.seated import Seated
 from covey.envs.swarm import hidden, observations, rules, scenarios
 from covey.envs.swarm import options as by_game
 from covey.envs.swarm.options import MAX_CYCLES, SwarmOptions
-from covey.envs.swarm.players import Idle, Scripted
+from covey.envs.swarm.players import Scripted
 from covey.envs.swarm.state import ALIVE, NO_ACTION, WALL, State, allocate, rules_of, teams_of
 from covey.envs.swarm.table import Scenario
 
@@ -29,7 +29,7 @@ _GAMES: dict[type, tuple[str, Callable[[Any], Scenario]]] = {
     by_game.TigerDeerOptions: ("TigerDeer-v0", scenarios.tiger_deer),
     by_game.CustomOptions: ("Swarm-v0", scenarios.custom),
 }
-_PLAYERS: dict[str, Any] = {"idle": Idle, "random": RandomBot, "scripted": Scripted}
+_PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "scripted": Scripted}
 _MOST_NUMBERS = 2**30  # in `state()`, and in one world's observations
 
 

@@ -1,4 +1,4 @@
-"""The built-in players `idle` and `scripted`."""
+"""The built-in player `scripted`."""
 
 import itertools
 from collections.abc import Sequence
@@ -22,11 +22,6 @@ class March(NamedTuple):
     goals: Array  # (P, 2): where the rivals start, and then the posts
     fields: Array  # (P, S, S) steps to each goal, or empty on a map with no fixed walls
     patience: int  # steps for which a goal holds
-
-
-class Idle(Bot):
-    def act(self, memory: Array, state: State, actions: Array) -> None:
-        actions[:, self.agents] = self.game.default_action[self.agents]
 
 
 class Scripted(Bot):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from playing import covey
+from trials import experiment, results
 
 from covey.cli.arguments import parse_value, split_player
 from covey.cli.experiments import shipped
@@ -64,8 +65,8 @@ def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, m
     assert status == 0, errors
     id = json.loads((tmp_path / "run/policy/manifest.json").read_text())["game"]
     player = "run@search=false" if name == "chess_alphazero" else "run"  # or it takes minutes
-    results = json.loads(call("evaluate", id, player, "--games=4", "--json", *scenario)[1])
-    assert results["players"][0]["games"] == 4
+    found = json.loads(call("evaluate", id, player, "--games=4", "--json", *scenario)[1])
+    assert found["players"][0]["games"] == 4
 
 
 MISTAKES = {
@@ -102,9 +103,7 @@ def test_a_mistake_is_one_line_and_leaves_nothing_behind(call, tmp_path, message
 
 
 def iterations(out):
-    files = sorted(out.glob("tune/*/result.json"))
-    lines = [line for file in files for line in file.read_text().splitlines()]
-    return [json.loads(line)["training_iteration"] for line in lines]
+    return [result["training_iteration"] for result in results(out)]
 
 
 def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, call, ray_running):
@@ -119,7 +118,8 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         try:
-            assert "iteration 1" in process.stderr.readline(), "the display comes first, alone"
+            lines = (line for line in process.stderr if not line.startswith("covey: compiling"))
+            assert "iteration 1" in next(lines), "the display comes first, alone"
             os.killpg(process.pid, signal.SIGINT)  # as a terminal does
             assert process.wait(timeout=120) == 0
         finally:
@@ -141,8 +141,7 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
 
 
 def training_changed(folder, change):
-    source = shipped()["pursuit_ppo"].read_text()
-    (folder / "mine.py").write_text(source.replace("    tune.run(", f"    {change}\n    tune.run("))
+    experiment(folder / "mine.py", change)
     return "train", "mine.py", "--minutes=0.01", "--out=run"
 
 
@@ -151,7 +150,8 @@ def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
     command = training_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
     run = covey(*command, cwd=tmp_path)
     assert run.returncode == 1
-    assert "ZeroDivisionError" in run.stderr and run.stderr.count("\n") == 1
+    (line,) = (line for line in run.stderr.splitlines() if not line.startswith("covey: compiling"))
+    assert "ZeroDivisionError" in line
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")

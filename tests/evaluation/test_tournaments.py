@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import shutil
 import signal
@@ -10,6 +9,7 @@ import time
 
 import pytest
 from submissions import SHORT, WANDERER, entrants, halite, running_with, wanderers, write
+from trials import untimed, wait_until
 
 from covey.envs import make_game
 from covey.evaluation import tournament
@@ -20,11 +20,6 @@ from covey.evaluation.workers import Workers
 pytestmark = pytest.mark.xdist_group("halite")
 LONGER = SHORT | {"episode_steps": 40}
 FLATLAND = {"x_dim": 24, "y_dim": 24, "max_episode_steps": 120}
-
-
-def untimed(results):
-    rows = [{**row, "seconds_per_move": None} for row in results["players"] + results["baselines"]]
-    return json.loads(json.dumps(results | {"players": rows, "baselines": None}))
 
 
 def test_empty_seats_go_to_idle_and_a_repeated_name_is_its_own_entry():
@@ -122,13 +117,6 @@ def stalling(obs, config):
         progress=lambda done, total: seen.append(done),
     )
     assert 0 < seen[0] < 6 and untimed(resumed) == untimed(unbroken)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_folder_of_levels_is_scored_by_test_and_entries_take_a_guard(tmp_path):

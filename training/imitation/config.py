@@ -17,7 +17,7 @@ from covey.training.imitation.examples import Library
 from covey.training.imitation.learner import ImitationLearner
 
 
-class _Imitation(Options):
+class ImitationSettings(Options):
     teacher: str = "miner"
     rivals: list[str] = Field(["miner", "idle"], min_length=1)
     student_share: float = Field(0.5, ge=0, le=1)
@@ -39,7 +39,7 @@ class ImitationConfig(AlgorithmConfig):
         self.lr = 1e-3
         self.grad_clip = 1.0
         # Plain attributes, so that Tune can vary each of them.
-        for name, value in _Imitation():
+        for name, value in ImitationSettings():
             setattr(self, name, value)
 
     def imitate(self, **settings: Any) -> Self:
@@ -47,8 +47,8 @@ class ImitationConfig(AlgorithmConfig):
             # A trial has its own working folder.
             settings["replays"] = str(Path(str(settings["replays"])).expanduser().resolve())
         for name, value in settings.items():
-            if name not in _Imitation.model_fields:
-                raise unknown("imitation setting", name, _Imitation.model_fields)
+            if name not in ImitationSettings.model_fields:
+                raise unknown("imitation setting", name, ImitationSettings.model_fields)
             setattr(self, name, value)
         return self
 
@@ -60,8 +60,8 @@ class ImitationConfig(AlgorithmConfig):
 
     def validate(self) -> None:
         super().validate()
-        values = {name: getattr(self, name) for name in _Imitation.model_fields}
-        validate(_Imitation, values, "imitation setting")
+        values = {name: getattr(self, name) for name in ImitationSettings.model_fields}
+        validate(ImitationSettings, values, "imitation setting")
         game = game_of_config(self)
         if game.id != ID or not self.env_config.get("masks"):
             raise ValueError(f"imitation needs configure(config, {ID!r}, masks=True)")

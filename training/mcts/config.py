@@ -22,7 +22,7 @@ from covey.training.mcts.runner import POLICY, SearchEnvRunner
 from covey.training.mcts.table import SelfPlay
 
 
-class _Training(Options):
+class TrainingSettings(Options):
     replay_capacity: int = Field(100_000, ge=2)
     replay_ratio: float = Field(8.0, gt=0)
     vf_loss_coeff: float = Field(1.0, ge=0)
@@ -59,7 +59,7 @@ class MCTSConfig(AlgorithmConfig):
         self.temperature: Any = 1.0
         self.play_settings: dict[str, Any] = {}
         # Plain attributes, so that Tune can vary each of them.
-        for name, value in (*SearchSettings(), *_Training(), *SelfPlay()):
+        for name, value in (*SearchSettings(), *TrainingSettings(), *SelfPlay()):
             setattr(self, name, value)
 
     def search(
@@ -104,7 +104,7 @@ class MCTSConfig(AlgorithmConfig):
         return settings if explore else settings.changed(**self.play_settings)
 
     def training(self, **settings: Any) -> Self:
-        for name in settings.keys() & _Training.model_fields.keys():
+        for name in settings.keys() & TrainingSettings.model_fields.keys():
             setattr(self, name, settings.pop(name))
         super().training(**settings)
         return self
@@ -114,7 +114,7 @@ class MCTSConfig(AlgorithmConfig):
 
     def validate(self) -> None:
         super().validate()
-        validate(_Training, self._values(_Training), "training setting")
+        validate(TrainingSettings, self._values(TrainingSettings), "training setting")
         self.self_play_settings()
         reuse = [self.search_settings(explore).reuse_subtree for explore in (True, False)]
         kinds = {"teams": [""], "model": self.search_model, "opponents": self.search_opponents}

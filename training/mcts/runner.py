@@ -34,9 +34,10 @@ class Played:
 class SearchEnvRunner(WorldsRunner):
     """`num_envs_per_env_runner` is the number of worlds, which are searched as one batch."""
 
+    _running: Table | None
+
     def __init__(self, config: Any, **kwargs: Any) -> None:
         super().__init__(config, **kwargs)
-        self._running: Table | None = None
         self._temperature = Scheduler(fixed_value_or_schedule=config.temperature, framework="torch")
         if self.env is None:  # the local runner only makes targets, but it needs the game for that
             self.make_env()
@@ -60,24 +61,10 @@ class SearchEnvRunner(WorldsRunner):
             rules = SelfPlay(max_moves=rules.max_moves)
         return Table(worlds, bots, count, self.new_seed(), self.config.gamma, rules)
 
-    def _sample(
-        self,
-        *,
-        num_timesteps: int | None = None,
-        num_episodes: int | None = None,
-        explore: bool,
-        random_actions: bool = False,
-        force_reset: bool = False,
-    ) -> list[Played]:
-        if random_actions:
-            raise ValueError("the search runner does not take random_actions")
-        if self.mapping_changed() or force_reset:
-            self._running = None
-        if num_episodes == 0 or num_timesteps == 0:
-            return []
+    def _play(self, timesteps: int | None, episodes: int | None, explore: bool) -> Played:
         seed, search = self.new_seed(), self.config.search_settings(explore)
-        if num_episodes is not None:
-            table = self._table(num_episodes, seed, search)
+        if episodes is not None:
+            table = self._table(episodes, seed, search)
         elif self._running and self._running.bots[0].settings == search:
             table = self._running
         else:
@@ -87,17 +74,17 @@ class SearchEnvRunner(WorldsRunner):
             bot.explore, bot.temperature = explore, float(temperature) if explore else 0.0
 
         started = time.perf_counter()
-        tally = self._play(table, num_timesteps)
+        tally = self._run(table, timesteps)
         self.log(tally, started)
         self.metrics.log_value("seconds_per_move", table.seconds / tally.env_steps, window=1)
         self.metrics.log_value("temperature", table.bots[0].temperature, window=1)
         for name, happened in table.events.items():
             self.metrics.log_value(("self_play", name), float(np.mean(happened)), window=1)
         if self.config.in_evaluation:
-            self._evaluate_network(num_episodes or max(sum(map(len, tally.lengths)), 1), seed)
-        return [Played(table.recorder.take(), tally)]
+            self._evaluate_network(episodes or max(sum(map(len, tally.lengths)), 1), seed)
+        return Played(table.recorder.take(), tally)
 
-    def _play(self, table: Table, timesteps: int | None) -> Tally:
+    def _run(self, table: Table, timesteps: int | None) -> Tally:
         tally, table.seconds = Tally(self.game), 0.0
         while table.quota.running and self.steps_in(tally) < (timesteps or np.inf):
             table.step(tally, 1 / self.config.target_temperature)
@@ -106,7 +93,7 @@ class SearchEnvRunner(WorldsRunner):
     def _evaluate_network(self, episodes: int, seed: int) -> None:
         """The same episodes without search, reported under "network"."""
         table = self._table(episodes, seed, search=None)
-        tally = self._play(table, None)
+        tally = self._run(table, None)
         report = {name: np.concatenate(parts).mean() for name, parts in tally.metrics.items()}
         report["episode_return_mean"] = np.concatenate(tally.returns).sum(axis=1).mean()
         report["seconds_per_move"] = table.seconds / tally.env_steps

@@ -10,7 +10,8 @@ from flatland_levels import oddities
 from flatland_parity import REFERENCE, VIEWS, ask_oracle, assert_equal, play_here, policy_actions
 
 from covey.envs import Worlds, make_game
-from covey.envs.flatland import load_level, replay_trajectories, save_level, write_trajectory
+from covey.envs.flatland import load_level, save_level, write_trajectory
+from covey.envs.flatland.trajectories import replay_trajectories
 
 pytestmark = pytest.mark.xdist_group("flatland")
 

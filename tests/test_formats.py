@@ -1,0 +1,172 @@
+"""Each folder of formats/ holds files as one release wrote them. They are never made again.
+
+A new version of a format gets a new sample beside the old.
+"""
+
+import codecs
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ray.rllib.algorithms import Algorithm
+
+from covey.envs import make_game, parallel_env
+from covey.envs.flatland import load_level
+from covey.envs.halite import kaggle, read_replay
+from covey.evaluation.entries import Entrant, expand
+from covey.evaluation.scoring import evaluate
+from covey.policies import load_player
+from covey.policies.export import read_trained
+from covey.training.run_folder import open_run
+
+SAMPLES = Path(__file__).parent / "formats" / "1"
+PURSUIT = {"scenario": "scenario.json"}
+
+
+@pytest.fixture
+def samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
+
+
+def scenario(path):
+    game = make_game("Pursuit-v0", scenario=path)
+    return game.agents, game.full.board.horizon, game.full.board.degree.tolist()
+
+
+def table(path):
+    game = make_game("Swarm-v0", scenario=path)
+    return [(group.name, len(group.agents), group.choices) for group in game.groups]
+
+
+def level(path):
+    return json.loads(json.dumps(load_level(path).to_data()))
+
+
+def replay(path):
+    found = read_replay(path)
+    return found.difference, kaggle.rewards(found.states, len(found.actions))
+
+
+def players(path):
+    found = expand([Entrant("", str(path), {})], ["chase"])
+    return [(e.name, Path(e.source).name, e.settings) for e in found]
+
+
+def manifest(path):
+    shutil.copy(SAMPLES / "ppo" / "weights.safetensors", path.parent)
+    return read_trained(path.parent).agents
+
+
+def record(path):
+    (path.parent / ".." / "checkpoints" / "ppo").mkdir(parents=True, exist_ok=True)
+    return open_run(path.parent, "pursuit_ppo", {}, resume=True).options
+
+
+#: For each text file: its reader, and what that must find.
+TEXTS = {
+    "scenario.json": (scenario, (("defender_0",), 3, [2, 4, 3, 3, 3])),
+    "table.yaml": (table, [("wolf", 2, 21), ("sheep", 3, 5)]),
+    "level.json": (level, json.loads((SAMPLES / "level.json").read_text())),
+    "replay.json": (replay, (None, [5000, 5000])),
+    "players.yaml": (players, [("chase", "chase", {}), ("learned", "ppo", {"temperature": 0})]),
+    "ppo/manifest.json": (manifest, {"defenders": ["defender_0"]}),
+    "run/run.json": (record, PURSUIT),
+}
+SAVED = {
+    "as written": lambda text: text.encode(),
+    "BOM and CRLF": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "blank lines": lambda text: f"\n\n{text}\n \n".encode(),
+}
+
+
+def place(folder, name):
+    """In a folder with a space and an accent, and in capitals where the user names the file."""
+    path = folder / "mes données" / (name if "/" in name else name.upper())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_text_file_opens_however_it_was_saved(tmp_path, name, saved):
+    (read, expected), path = TEXTS[name], place(tmp_path, name)
+    path.write_bytes(SAVED[saved]((SAMPLES / name).read_text(encoding="utf-8")))
+    assert read(path) == expected
+
+
+JUNK = [b"", b"-", b"0", b"9" * 12, b"1e999", b"null", b"[]", b"{}", b'"', b"\xff", b"\n", b"*a"]
+
+
+@pytest.mark.parametrize("name", TEXTS)
+@given(at=st.floats(0, 1), cut=st.integers(0, 12), junk=st.sampled_from(JUNK))
+def test_a_damaged_text_file_opens_or_gets_one_line(tmp_path_factory, name, at, cut, junk):
+    data, path = (SAMPLES / name).read_bytes(), place(tmp_path_factory.mktemp("damaged"), name)
+    start = int(at * len(data))
+    path.write_bytes(data[:start] + junk + data[start + cut :])
+    try:
+        TEXTS[name][0](path)
+    except (ValueError, FileNotFoundError) as error:
+        assert "\n" not in str(error) and "mes données" in str(error)
+
+
+def first_moves(source, id, options, **settings):
+    env = parallel_env(id, **options)
+    observations, _ = env.reset(seed=0)
+    player, moves = load_player(source, env, temperature=0, **settings), []
+    player.reset(seed=0)
+    while env.agents and len(moves) < 6:
+        actions = player.act(observations)
+        moves += [int(np.sum(action)) for action in actions.values()]
+        observations = env.step(actions)[0]
+    return moves
+
+
+HALITE = {"size": 5, "players": 2, "episode_steps": 8}
+TRAINED = {
+    "ppo": ("Pursuit-v0", PURSUIT, [2, 2]),
+    "stock": ("Pursuit-v0", PURSUIT, [0, 0]),
+    "muzero": ("Pursuit-v0", PURSUIT, [1, 2]),
+    "board": ("Halite-v0", HALITE, [4, 4, 4, 4, 4, 4]),
+    "own_game": ("classic/tictactoe_v3", {}, [5, 0, 0, 2, 4, 0]),
+    "checkpoints/ppo": ("Pursuit-v0", PURSUIT, [2, 2]),
+    "checkpoints/pool": ("Pursuit-v0", PURSUIT | {"attacker": None}, [2, 0, 0, 0, 0, 0]),
+}
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_stored_policy_plays_as_it_did(samples, name):
+    id, options, moves = TRAINED[name]
+    assert first_moves(name, id, options) == moves
+
+
+@pytest.mark.parametrize("name", ["ppo", "pool"])
+def test_a_stored_checkpoint_trains_on(ray_running, name):
+    algorithm = Algorithm.from_checkpoint(str(SAMPLES / "checkpoints" / name))
+    try:
+        assert name == "ppo" or algorithm.replay.size > 0
+        assert algorithm.train()["training_iteration"] == 2
+    finally:
+        algorithm.stop()
+
+
+def test_stored_states_go_on(samples):
+    for id, (options, state, whole) in pickle.loads(Path("states.pkl").read_bytes()).items():
+        env = parallel_env(id, **options)
+        env.set_state(state)
+        np.testing.assert_allclose(env.state(), whole, atol=1e-6)
+        assert env.step({agent: env.action_space(agent).sample() for agent in env.agents})[1]
+
+
+def test_a_stored_evaluation_is_reported_again_with_no_game_played(samples):
+    stored, done = json.loads(Path("evaluation/results.json").read_text()), []
+    entrants, more = [Entrant("", "players.yaml", {})], {"progress": lambda n, _: done.append(n)}
+    again = evaluate("Pursuit-v0", PURSUIT, entrants, 6, 0, Path("evaluation"), resume=True, **more)
+    assert done == [stored["games"]] and stored.keys() <= again.keys()
+    for before, now in zip(stored["players"], again["players"], strict=True):
+        assert before.keys() <= now.keys() and before["score"] == now["score"]
