@@ -5,6 +5,8 @@ mctx comes from build/mctx, which `make bench` fills. Both sides search the same
 
 from common import ROOT, Work, side_by_side, timed  # isort: skip
 
+import cProfile
+import pstats
 import sys
 from typing import Any
 
@@ -48,11 +50,18 @@ def with_covey(root: str) -> Work:
     model, settings = TorchModel(), SearchSettings().changed(simulations=SIMULATIONS, root=root)
     rng, slots = np.arange(BATCH, dtype=np.uint64), (np.zeros(1, np.int64), np.zeros(1, bool))
 
+    @torch.inference_mode()
     def work() -> float:
         forest = new_forest(model, ROOTS, settings)
         return BATCH * search(model, forest, *slots, DISCOUNT, settings, rng, True, 1).simulations
 
     return work
+
+
+def model_alone() -> Work:
+    """No search with a torch model can be faster than this."""
+    model, choices = TorchModel(), _rng.integers(ACTIONS, size=(BATCH, 1))
+    return torch.inference_mode()(lambda: len(model.step(ROOTS, choices)[0]))
 
 
 def with_mctx(name: str) -> Work:
@@ -101,6 +110,16 @@ def in_pursuit(root: str, simulations: int) -> Work:
     return work
 
 
+def profile(work: Work) -> str:
+    """The shares of a search's time that its largest parts take."""
+    with cProfile.Profile() as profiler:
+        for _ in range(100):
+            work()
+    parts = pstats.Stats(profiler).get_stats_profile().func_profiles
+    names = ("step", "descend", "add_nodes", "back_up", "forced", "put_rows", "take_rows")
+    return ", ".join(f"{name} {parts[name].cumtime / parts['work'].cumtime:.0%}" for name in names)
+
+
 def main() -> None:
     for theirs, ours in (("muzero_policy", "PUCT"), ("gumbel_muzero_policy", "Gumbel")):
         pair = {
@@ -108,6 +127,8 @@ def main() -> None:
             ours: timed(with_covey(ours.lower()), 2),
         }
         side_by_side("Search", "simulations", pair)
+        print(f"  of its time: {profile(with_covey(ours.lower()))}")
+    print(f"The torch model alone: {timed(model_alone())():,.0f} evaluations/s")
     for root, count in (("gumbel", 16), ("puct", 32)):
         rate = timed(in_pursuit(root, count), 3)()
         print(f"grid7, {root}, {count} a move: {rate:,.0f} simulations/s")

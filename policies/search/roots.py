@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from covey.envs.kernels import Array, inline, kernel, uniform
+from covey.envs.kernels import Array, below, inline, kernel, uniform
 from covey.policies.inputs import sample_actions
 from covey.policies.search.settings import SearchSettings
 from covey.policies.search.tree import LEAST_RANGE, NONE, Policy, Tree
@@ -80,24 +80,43 @@ class GumbelRoot:
         return np.where(self._left, self._drawn + self._bonus(), -np.inf)
 
     def _bonus(self) -> Array:
-        """Each choice's mean return, in units of logits. An untried one counts as average."""
-        tree, team = self.tree, self.policy.team
-        visits = tree.visits[:, 0]
-        means = tree.totals[:, 0] / visits.clip(min=1)
-        tried = self.prior * (visits > 0)
-        typical = (tried * means).sum(axis=2) / tried.sum(axis=2).clip(min=1e-30)
-        count = visits.sum(axis=2)
-        untried = (tree.value[:, 0, team] + count * typical) / (1 + count)
-        gains = np.where(visits > 0, means - untried[..., None], 0)
-        if self.policy.normalize:
-            gains /= np.diff(tree.bounds[:, team]).clip(min=LEAST_RANGE)
-        trust = self.settings.c_visit + visits.max(axis=2, keepdims=True)
-        return trust * self.settings.c_scale * gains
+        settings = self.settings
+        return _bonus(self.tree, self.policy, self.prior, float(settings.c_visit), settings.c_scale)
 
 
+@kernel
+def _bonus(tree: Tree, policy: Policy, prior: Array, c_visit: float, c_scale: float) -> Array:
+    """Each root choice's mean return, in units of logits. An untried one counts as average."""
+    bonus = np.zeros(prior.shape)
+    for b, slot in np.ndindex(prior.shape[:2]):
+        team, count, most, weight, weighted = policy.team[slot], 0, 0, 0.0, 0.0
+        for k in range(prior.shape[2]):
+            visits = tree.visits[b, 0, slot, k]
+            if visits > 0:
+                mean = bonus[b, slot, k] = tree.totals[b, 0, slot, k] / visits
+                count, most = count + visits, max(most, visits)
+                weight, weighted = weight + prior[b, slot, k], weighted + prior[b, slot, k] * mean
+        untried = (tree.value[b, 0, team] + count * weighted / max(weight, 1e-30)) / (1 + count)
+        spread = max(tree.bounds[b, team, 1] - tree.bounds[b, team, 0], LEAST_RANGE)
+        trust = (c_visit + most) * c_scale / (spread if policy.normalize else 1.0)
+        for k in range(prior.shape[2]):
+            if tree.visits[b, 0, slot, k]:
+                bonus[b, slot, k] = trust * (bonus[b, slot, k] - untried)
+    return bonus
+
+
+@kernel
 def _best(scores: Array, count: Array) -> Array:
-    """Marks the `count` (B, S) highest of `scores` (B, S, K)."""
-    return np.argsort(np.argsort(-scores, axis=2, kind="stable"), axis=2) < count[..., None]
+    """Marks the `count` (B, S) highest of `scores` (B, S, K). Of equals, the first is higher."""
+    marked = np.zeros(scores.shape, np.bool_)
+    for b, slot in np.ndindex(count.shape):
+        for _ in range(count[b, slot]):
+            top = NONE
+            for k in range(scores.shape[2]):
+                if not marked[b, slot, k]:
+                    top = k if top == NONE or scores[b, slot, k] > scores[b, slot, top] else top
+            marked[b, slot, top] = True
+    return marked
 
 
 @kernel
@@ -106,11 +125,15 @@ def _least_tried(left: Array, tries: Array, rng: Array) -> Array:
     chosen = np.zeros(left.shape[:2], np.int64)
     for b in range(len(left)):
         for slot in range(left.shape[1]):
-            fewest = np.inf
+            fewest, ties = np.iinfo(np.int64).max, 0
             for k in range(left.shape[2]):
-                rank = tries[b, slot, k] + uniform(rng, b)
-                if left[b, slot, k] and rank < fewest:
-                    fewest, chosen[b, slot] = rank, k
+                fewest = min(fewest, tries[b, slot, k]) if left[b, slot, k] else fewest
+            for k in range(left.shape[2]):
+                ties += left[b, slot, k] & (tries[b, slot, k] == fewest)
+            skip = below(rng, b, ties)
+            for k in range(left.shape[2]):
+                skip -= left[b, slot, k] & (tries[b, slot, k] == fewest)
+                chosen[b, slot] += skip >= 0
             tries[b, slot, chosen[b, slot]] += 1
     return chosen
 

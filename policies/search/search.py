@@ -55,9 +55,8 @@ def plant(
     """Make the trees of `rows` new ones that hold only `roots`."""
     require_finite(found.logits, found.value)
     choices = np.zeros(found.logits.shape[:2], np.int64)
-    trees.add_nodes(
-        forest.tree, rows, np.full(len(rows), NONE), choices, found, settings.prior_temperature
-    )
+    stops = np.full(len(forest.tree.size), NONE)
+    trees.add_nodes(forest.tree, rows, stops, choices, found, settings.prior_temperature)
     put_rows(_flat(forest), rows * forest.tree.parent.shape[1], roots)
 
 
@@ -97,8 +96,9 @@ def search(
     nodes = tree.parent.shape[1]
     if tree.size.min() < 1 or tree.size.max() + settings.simulations > nodes:
         raise ValueError("each tree needs a root, and room for a node a simulation")
-    constants = map(float, (discount, settings.c_init, settings.c_base))
-    policy = Policy._make((team, outside, *constants, settings.normalize_values))
+    most = int(tree.passes[:, 0].max()) + settings.simulations
+    curiosity = trees.curiosities(settings.c_init, settings.c_base, most)
+    policy = Policy(team, outside, float(discount), curiosity, settings.normalize_values)
     root: PuctRoot | GumbelRoot
     temperature = np.broadcast_to(temperature, len(rng)).astype(float)[:, None, None]
     if settings.root == "gumbel":
@@ -108,15 +108,13 @@ def search(
 
     began, done, progress = time.perf_counter(), 0, 0.0
     while progress < 1:
-        stops, choices, is_new = trees.descend(tree, policy, root.prior, root.forced(progress), rng)
-        if len(rows := np.flatnonzero(is_new)):
-            parents, choices = stops[rows], choices[rows]
-            reached, found = model.step(take_rows(positions, rows * nodes + parents), choices)
-            require_finite(found.logits, found.value, found.reward)
-            stops[rows] = trees.add_nodes(
-                tree, rows, parents, choices, found, settings.prior_temperature
-            )
-            put_rows(positions, rows * nodes + stops[rows], reached)
+        stops, rows, choices = trees.descend(tree, policy, root.prior, root.forced(progress), rng)
+        if len(rows):
+            firsts = rows * nodes
+            reached, found = model.step(take_rows(positions, firsts + stops[rows]), choices)
+            if not trees.add_nodes(tree, rows, stops, choices, found, settings.prior_temperature):
+                require_finite(found.logits, found.value, found.reward)
+            put_rows(positions, firsts + stops[rows], reached)
         trees.back_up(tree, policy, stops)
         done += 1
         progress = done / settings.simulations

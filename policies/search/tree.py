@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, kernel, uniform
+from covey.envs.kernels import Array, helper, kernel, uniform
 
 NONE = -1
 _LEAST_PRIOR = 1e-12  # keeps a legal choice apart from an illegal one
@@ -23,8 +23,8 @@ class Tree(NamedTuple):
     size: Array  # (B,) nodes in use
     bounds: Array  # (B, T, 2) the lowest and highest return seen
     parent: Array  # (B, N)
-    first_child: Array  # (B, N)
-    next_sibling: Array  # (B, N)
+    first_child: Array  # (B, N, K) a list of children for each `_bucket`
+    next_sibling: Array  # (B, N) in that list
     choice: Array  # (B, N, S) the joint choice that leads to the node
     reward: Array  # (B, N, T) earned on the way to it
     value: Array  # (B, N, T) the model's estimate from there on
@@ -52,9 +52,13 @@ class Policy(NamedTuple):
     team: Array  # (S,)
     outside: Array  # (S,) whether the slot is sampled from its prior, and not searched
     discount: float
-    c_init: float
-    c_base: float
+    curiosity: Array  # the weight of the prior, by a node's passes
     normalize: bool
+
+
+def curiosities(c_init: float, c_base: float, most_passes: int) -> Array:
+    count = np.arange(1, most_passes + 2)
+    return (c_init + np.log((count + c_base) / c_base)) * np.sqrt(count)
 
 
 def allocate(trees: int, nodes: int, slots: int, choices: int, teams: int) -> Tree:
@@ -65,7 +69,7 @@ def allocate(trees: int, nodes: int, slots: int, choices: int, teams: int) -> Tr
         size=np.zeros(trees, np.int32),
         bounds=np.zeros((trees, teams, 2), np.float32),
         parent=by_node(np.int32),
-        first_child=by_node(np.int32),
+        first_child=by_node(np.int32, choices),
         next_sibling=by_node(np.int32),
         choice=by_node(np.int32, slots),
         reward=by_node(np.float32, teams),
@@ -79,36 +83,55 @@ def allocate(trees: int, nodes: int, slots: int, choices: int, teams: int) -> Tr
     )
 
 
+@helper
+def _bucket(total: int, options: int) -> np.uintp:
+    """From the sum of a joint choice. Where one slot decides, each child has a list to itself."""
+    return _index(total if total < options else total % options)
+
+
+@helper
+def _link(tree: Tree, b: int, node: int, parent: int) -> None:
+    """Make `node`, whose choice is set, a child of `parent` with none of its own."""
+    slots, options = tree.prior.shape[2:]
+    tree.parent[b, node], tree.next_sibling[b, node], total = parent, NONE, 0
+    for k in range(options):
+        tree.first_child[b, node, k] = NONE
+    if parent != NONE:
+        for slot in range(slots):
+            total += tree.choice[b, node, slot]
+        head = b, _index(parent), _bucket(total, options)
+        tree.next_sibling[b, node], tree.first_child[head] = tree.first_child[head], node
+
+
 @kernel
 def add_nodes(
-    tree: Tree, rows: Array, parents: Array, choices: Array, found: Evaluation, temperature: float
-) -> Array:
-    """Give each tree of `rows` one node, a root if its parent is NONE. Returns their numbers."""
-    nodes = np.empty(len(rows), np.int64)
+    tree: Tree, rows: Array, stops: Array, choices: Array, found: Evaluation, temperature: float
+) -> bool:
+    """Give each tree of `rows` one node, under its entry of `stops` (B,), which then names the new
+    node. Under NONE it is a root. Returns whether all of `found` is finite."""
     slots, options = tree.prior.shape[2:]
-    sharpness = np.float32(1 / temperature)
+    sharpness, nothing = np.float32(1 / temperature), np.float32(0)
     for i in range(len(rows)):
-        b, parent = _index(rows[i]), parents[i]
-        nodes[i] = 0 if parent == NONE else tree.size[b]
-        node = _index(nodes[i])
-        tree.size[b] = nodes[i] + 1
-        tree.parent[b, node], tree.first_child[b, node] = parent, NONE
-        tree.next_sibling[b, node] = NONE if parent == NONE else tree.first_child[b, parent]
-        if parent != NONE:
-            tree.first_child[b, parent] = nodes[i]
+        b = _index(rows[i])
+        parent = stops[b]
+        stops[b] = 0 if parent == NONE else tree.size[b]
+        node = _index(stops[b])
+        tree.size[b] = stops[b] + 1
         tree.ended[b, node], tree.passes[b, node] = found.ended[i], 0
         for team in range(tree.value.shape[2]):
-            tree.value[b, node, team] = found.value[i, team]
-            tree.reward[b, node, team] = found.reward[i, team]
+            value, reward = found.value[i, team], found.reward[i, team]
+            tree.value[b, node, team], tree.reward[b, node, team] = value, reward
             tree.returns[b, node, team] = 0
+            nothing += (value - value) + (reward - reward)
             if parent == NONE:
-                tree.bounds[b, team, 0] = tree.bounds[b, team, 1] = found.value[i, team]
+                tree.bounds[b, team, 0] = tree.bounds[b, team, 1] = value
         for slot in range(slots):
             tree.choice[b, node, slot] = choices[i, slot]
             top, total = np.float32(-np.inf), np.float32(0)
             for k in range(options):
-                if found.legal[i, slot, k]:
-                    top = max(top, found.logits[i, slot, k])
+                logit = found.logits[i, slot, k]
+                nothing += logit - logit
+                top = logit if found.legal[i, slot, k] & (logit > top) else top
             for k in range(options):
                 weight = np.float32(0)
                 if found.legal[i, slot, k]:
@@ -120,67 +143,72 @@ def add_nodes(
                 tree.prior[b, node, slot, k] /= total
                 tree.visits[b, node, slot, k] = 0
                 tree.totals[b, node, slot, k] = 0
-    return nodes
+        _link(tree, b, node, parent)
+    return nothing == 0
 
 
 @kernel
 def descend(
     tree: Tree, policy: Policy, root_prior: Array, forced: Array, rng: Array
 ) -> tuple[Array, Array, Array]:
-    """Walk down each tree. Returns where each stopped, the choice made there, and if that is new.
+    """Walk down each tree, to a joint choice that has no node yet or a node that ends the game.
 
-    A walk stops at a joint choice that has no node yet, or on a node that ends the game.
+    Returns the node (B,) where each stopped, the n trees that made a new choice, and those (n, S).
     `root_prior` (B, S, K) stands in for the root's, and `forced` (B, S) names root choices or NONE.
     """
     trees, _, slots, options = tree.prior.shape
-    stops, is_new = np.zeros(trees, np.int64), np.zeros(trees, np.bool_)
+    stops, rows, new = np.zeros(trees, np.int64), np.empty(trees, np.int64), _index(0)
     choices = np.zeros((trees, slots), np.int64)
     for b in range(trees):
         node = _index(0)
         while not tree.ended[b, node]:
-            count = tree.passes[b, node] + 1
-            curiosity = policy.c_init + np.log((count + policy.c_base) / policy.c_base)
-            curiosity *= np.sqrt(count)
+            passes, total = _index(tree.passes[b, node]), 0
             for slot in range(slots):
+                chosen = 0
                 if policy.outside[slot]:
                     left = uniform(rng, b)
                     for k in range(options):
                         if tree.prior[b, node, slot, k] > 0 and left >= 0:
-                            choices[b, slot] = k
+                            chosen = k
                             left -= tree.prior[b, node, slot, k]
-                    continue
-                if node == 0 and forced[b, slot] != NONE:
-                    choices[b, slot] = forced[b, slot]
-                    continue
-                team = _index(policy.team[slot])
-                low, high = tree.bounds[b, team, 0], tree.bounds[b, team, 1]
-                scale = 1 / max(high - low, LEAST_RANGE) if policy.normalize else 1.0
-                # An untried choice is taken to be as good as the node.
-                untried = (tree.value[b, node, team] + tree.returns[b, node, team]) / count
-                best = -np.inf
-                for k in range(options):
-                    prior = root_prior[b, slot, k] if node == 0 else tree.prior[b, node, slot, k]
-                    if prior > 0:
+                elif node == 0 and forced[b, slot] != NONE:
+                    chosen = forced[b, slot]
+                else:
+                    team = _index(policy.team[slot])
+                    spread = max(tree.bounds[b, team, 1] - tree.bounds[b, team, 0], LEAST_RANGE)
+                    curiosity = policy.curiosity[passes] * (spread if policy.normalize else 1.0)
+                    # An untried choice is taken to be as good as the node.
+                    untried = tree.value[b, node, team] + tree.returns[b, node, team]
+                    untried, best = untried / (passes + 1), -np.inf
+                    # Without branches, which the processor could not predict.
+                    for k in range(options):
+                        prior = (
+                            root_prior[b, slot, k] if node == 0 else tree.prior[b, node, slot, k]
+                        )
                         visits = tree.visits[b, node, slot, k]
-                        mean = tree.totals[b, node, slot, k] / visits if visits else untried
-                        score = (mean - untried) * scale + curiosity * prior / (1 + visits)
-                        if score > best:
-                            best, choices[b, slot] = score, k
+                        gain = tree.totals[b, node, slot, k] - visits * untried
+                        score = gain / max(visits, 1) + curiosity * prior / (1 + visits)
+                        better = (prior > 0) & (score > best)
+                        chosen += better * (k - chosen)
+                        best = score if better else best
+                choices[new, slot] = chosen
+                total += chosen
 
-            child = tree.first_child[b, node]
+            child = tree.first_child[b, node, _bucket(total, options)]
             while child != NONE:
                 slot = 0
-                while slot < slots and tree.choice[b, _index(child), slot] == choices[b, slot]:
+                while slot < slots and tree.choice[b, _index(child), slot] == choices[new, slot]:
                     slot += 1
                 if slot == slots:
                     break
                 child = tree.next_sibling[b, _index(child)]
             if child == NONE:
-                is_new[b] = True
+                rows[new] = b
+                new += _index(1)
                 break
             node = _index(child)
         stops[b] = node
-    return stops, choices, is_new
+    return stops, rows[:new], choices[:new]
 
 
 @kernel
@@ -221,14 +249,11 @@ def reroot(tree: Tree, b: int, root: int, most: int) -> Array:
             continue
         new, count = count, count + 1
         renumbered[old], kept[new] = new, old
-        tree.parent[b, new], tree.first_child[b, new] = parent, NONE
-        tree.next_sibling[b, new] = NONE if parent == NONE else tree.first_child[b, parent]
-        if parent != NONE:
-            tree.first_child[b, parent] = new
         tree.ended[b, new], tree.passes[b, new] = tree.ended[b, old], tree.passes[b, old]
         tree.choice[b, new], tree.reward[b, new] = tree.choice[b, old], tree.reward[b, old]
         tree.value[b, new], tree.returns[b, new] = tree.value[b, old], tree.returns[b, old]
         tree.prior[b, new], tree.visits[b, new] = tree.prior[b, old], tree.visits[b, old]
         tree.totals[b, new] = tree.totals[b, old]
+        _link(tree, b, new, parent)
     tree.size[b] = count
     return kept[:count]

@@ -121,10 +121,10 @@ def test_a_batch_equals_single_searches_with_one_model_call_a_simulation(root):
 def below(forest, node):
     """All that a tree knows under `node`, in a form free of node numbers."""
     tree, children = forest.tree, {}
-    child = tree.first_child[0, node]
-    while child >= 0:
-        children[tuple(tree.choice[0, child])] = below(forest, child)
-        child = tree.next_sibling[0, child]
+    for child in tree.first_child[0, node]:
+        while child >= 0:
+            children[tuple(tree.choice[0, child])] = below(forest, child)
+            child = tree.next_sibling[0, child]
     return [array[0, node].tolist() for array in leaves((tree[6:], forest.positions))], children
 
 
