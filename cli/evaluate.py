@@ -59,14 +59,18 @@ def evaluate(
     from covey.evaluation.workers import Workers
 
     def start() -> None:
+        import ray
+
         from covey.training import start_ray
 
+        if not ray.is_initialized():  # or it would print late news, of a lost node, after the JSON
+            leaving.callback(ray.shutdown)
         # Ray would lower its workers' priority, and with it that of players who are on the clock.
         os.environ.setdefault("RAY_worker_niceness", "0")
         start_ray(address=address, log_to_driver=False)
 
     here = workers == 1 and not address
-    with quiet_ray(), _progress_bar() as advance:
+    with quiet_ray(), contextlib.ExitStack() as leaving, _progress_bar() as advance:
         results = scoring.evaluate(
             env,
             arguments.parse_pairs(settings),

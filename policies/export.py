@@ -12,6 +12,7 @@ from pydantic import Field
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.core.rl_module import RLModule
+from ray.rllib.utils import force_list
 
 from covey.envs.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
 from covey.envs.game import Game
@@ -94,7 +95,9 @@ def read_checkpoint(path: Path) -> Trained:
         game = game_of_config(config)
         agents = agents_by_policy(config, game)
         modules = {policy: RLModule.from_checkpoint(str(modules_at / policy)) for policy in agents}
-        if (gate := path / GATING / "state.pkl").is_file():
+        # By the config, so that a checkpoint cut off before this file is not taken for a whole one.
+        if any(getattr(c, "name", "") == GATING for c in force_list(config.callbacks_class)):
+            gate = path / GATING / "state.pkl"
             for policy, weights in (pickle.loads(gate.read_bytes())["best"] or {}).items():
                 modules[policy].set_state({name: array.copy() for name, array in weights.items()})
     except (pickle.UnpicklingError, EOFError, OSError) as error:

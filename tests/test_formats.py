@@ -155,6 +155,13 @@ def test_a_stored_checkpoint_trains_on(ray_running, name):
         algorithm.stop()
 
 
+@pytest.mark.parametrize("cut", ["gating/state.pkl", "learner_group/learner/rl_module/mcts"])
+def test_a_checkpoint_that_was_cut_off_is_refused(samples, cut):
+    Path("checkpoints/pool", cut).rename("elsewhere")
+    with pytest.raises(ValueError, match="the checkpoint is damaged"):
+        read_trained(Path("checkpoints/pool"))
+
+
 def test_stored_states_go_on(samples):
     for id, (options, state, whole) in pickle.loads(Path("states.pkl").read_bytes()).items():
         env = parallel_env(id, **options)

@@ -1,6 +1,7 @@
 """Which checkpoints a run asks Tune for, records and exports."""
 
 import math
+import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from ray import tune
 from ray.tune.utils import flatten_dict
 
+from covey.envs.files import MEGABYTE
 from covey.envs.options import unknown
 from covey.policies.export import read_checkpoint, write_export
 from covey.training.run_folder import Record, save_record
@@ -71,6 +73,8 @@ class CheckpointKeeper(tune.Callback):
     def cause_of_failure(self) -> str:
         log = Path(self.failed.path) / "error.txt"
         lines = log.read_text(errors="replace").strip().splitlines() if log.is_file() else []
+        if not lines and shutil.disk_usage(self.out).free < MEGABYTE:
+            return f"{self.out}: no space left for a checkpoint; free some and add --resume"
         return f"{lines[-1].strip() if lines else 'no message'} (traceback in {log})"
 
 

@@ -31,9 +31,11 @@ def cluster(tmp_path):
     command = [Path(sys.executable).with_name("ray"), "start", "--block", f"--address={address}"]
     command += ["--node-ip-address=127.0.0.2", "--num-cpus=2", "--object-store-memory=200000000"]
     env = os.environ | {"HOME": str(ray_start._private_home())}
+    env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"  # `ray start --address` needs it
     with subprocess.Popen(["bwrap", *apart, "--die-with-parent", *command], env=env) as node:
         try:
-            wait_until(lambda: ray.cluster_resources().get("CPU") == 3)
+            wait_until(lambda: ray.cluster_resources().get("CPU") == 3 or node.poll() is not None)
+            assert node.poll() is None
             yield address, node
         finally:
             node.kill()

@@ -76,6 +76,6 @@ def stalling(obs, config):
         wait_until(stalled.exists)
         node.kill()
         found = json.loads(process.communicate(timeout=300)[0])
-    assert ray.cluster_resources()["CPU"] == 1
+    wait_until(lambda: ray.cluster_resources()["CPU"] == 1)
     assert untimed(found) == untimed(json.loads(covey(*command, "--workers=1").stdout))
     assert [(p["games"], p["failures"]) for p in found["players"]] == [(12, 0)] * 4

@@ -25,10 +25,6 @@ def ray_running():
     ray.shutdown()
 
 
-def die_in_the_next_sample(runner):
-    runner.game._step = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL)
-
-
 def answers(actor):
     try:
         return ray.get(actor.apply.remote(lambda _: os.getpid()))
@@ -47,6 +43,10 @@ def test_a_killed_runner_comes_back_with_the_weights_and_the_pool(build, name, w
     group = algorithm.env_runner_group
     (actor,) = group._worker_manager.actors().values()
     first = answers(actor)
+
+    def die_in_the_next_sample(runner):
+        runner.game._step = lambda *arguments: os.kill(os.getpid(), signal.SIGKILL)
+
     if when == "sampling":
         group.foreach_env_runner(die_in_the_next_sample, local_env_runner=False)
     else:  # Ray has restarted it by RLlib's next call
