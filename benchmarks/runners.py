@@ -66,7 +66,8 @@ def learning(algorithm: Any, pieces: list[Any]) -> Callable[[], float]:
         return steps
 
     def by_replay() -> float:
-        algorithm.learn(steps)
+        algorithm._owed += steps * config.replay_ratio / config.total_train_batch_size
+        algorithm._learn()
         return steps
 
     if not isinstance(config, MCTSConfig):

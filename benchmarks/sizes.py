@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from covey.envs import Worlds, make_game
+from covey.envs.bots import built_in_bots
 
 STEPS = 200
 _GRID = {"scenario": "random_grid", "side_probability": 1}
@@ -51,7 +52,7 @@ def script(id: str, player: str, count: int, options: dict[str, Any]) -> list[np
     """The actions of `player` in the first steps, so that choosing them is not timed."""
     game = make_game(id, **options)
     worlds, rows, steps = Worlds(game, count, seed=0), np.arange(count), []
-    bots = [game.make_bot(player, group.agents) for group in game.groups]
+    bots = built_in_bots(game, player)
     memories = [bot.allocate(count) for bot in bots]
     for bot, memory in zip(bots, memories, strict=True):
         bot.reset(memory, game.full_state(worlds.state), rows, rows.astype(np.uint64))
