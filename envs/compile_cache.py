@@ -18,17 +18,13 @@ class _Notice:
     def __init__(self) -> None:
         self.due: float | None = None
 
-    def compiling(self, folder: str | None) -> None:
+    def compiling(self, kept: bool) -> None:
         self.due = self.due or time.monotonic() + _PATIENCE_SECONDS
         if time.monotonic() < self.due:
             return
         self.due = math.inf
-        after = (
-            "Later runs will start at once."
-            if folder
-            else "To do it only once, set NUMBA_CACHE_DIR to a folder that you can write."
-        )
-        print(f"covey: compiling, which can take a minute. {after}", file=sys.stderr)
+        after = "the result is kept" if kept else "to keep the result, set NUMBA_CACHE_DIR"
+        print(f"covey: compiling, which can take a minute; {after}", file=sys.stderr)
 
 
 notice = _Notice()
@@ -37,13 +33,13 @@ notice = _Notice()
 class _SharedCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (found := super().load_overload(signature, context)) is None:
-            notice.compiling(self.cache_path)
+            notice.compiling(kept=True)
         return found
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         from filelock import FileLock
 
-        notice.compiling(self.cache_path)
+        notice.compiling(kept=True)
         # Two processes that add different signatures at once would both take the same file name,
         # and one would later load the other's code. A full disk only costs the caching.
         with contextlib.suppress(OSError), FileLock(Path(self.cache_path, "covey.lock")):
@@ -52,10 +48,10 @@ class _SharedCache(FunctionCache):
 
 class _NoCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> None:
-        notice.compiling(None)
+        notice.compiling(kept=False)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        notice.compiling(None)
+        notice.compiling(kept=False)
 
 
 def cached(dispatcher: Any) -> Any:

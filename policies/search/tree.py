@@ -90,7 +90,7 @@ def _bucket(total: int, options: int) -> np.uintp:
 
 
 @helper
-def _link(tree: Tree, b: int, node: int, parent: int) -> None:
+def _link(tree: Tree, b: int | np.uintp, node: int | np.uintp, parent: int) -> None:
     """Make `node`, whose choice is set, a child of `parent` with none of its own."""
     slots, options = tree.prior.shape[2:]
     tree.parent[b, node], tree.next_sibling[b, node], total = parent, NONE, 0
