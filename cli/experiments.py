@@ -1,6 +1,7 @@
 """Finding an experiment by name or file."""
 
 import ast
+import os
 import runpy
 import sys
 from collections.abc import Callable
@@ -36,5 +37,7 @@ def find_experiment(name: str) -> Path:
 
 def load_train(path: Path) -> Callable[[Any], None]:
     if path not in shipped().values():
-        sys.path.insert(0, str(path.resolve().parent))  # as `python FILE` would
+        # As `python FILE` would, for this process and for the workers of a Ray that it starts.
+        sys.path.insert(0, folder := str(path.resolve().parent))
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.getenv("PYTHONPATH")]))
     return runpy.run_path(str(path), run_name="covey_experiment")["train"]

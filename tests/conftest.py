@@ -75,6 +75,7 @@ def call(monkeypatch, capsys, tmp_path):
 
     def call_(*arguments):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("PYTHONPATH", os.getenv("PYTHONPATH", ""))  # `train` may add to it
         monkeypatch.setattr(sys, "argv", ["covey", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()

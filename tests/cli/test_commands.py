@@ -154,6 +154,16 @@ def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
     assert "ZeroDivisionError" in line
 
 
+@pytest.mark.slow
+def test_workers_import_what_lies_beside_an_experiment(tmp_path):
+    (folder := tmp_path / "experiments").mkdir()
+    (folder / "envs.py").write_text("def mark(result, **_): result['marked'] = True")
+    experiment(folder / "mine.py", "import envs; config.callbacks(on_train_result=envs.mark)")
+    run = covey("train", "experiments/mine.py", "--minutes=0.01", "--out=run", cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert results(tmp_path / "run")[0]["marked"]
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
 @pytest.mark.slow
 def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call, ray_running):
