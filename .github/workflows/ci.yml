@@ -10,8 +10,8 @@ permissions:
 
 jobs:
   check:
-    # Ubuntu ships chromium only as a snap, and restricts the namespaces that bwrap needs.
     runs-on: ubuntu-latest
+    # Ubuntu ships chromium only as a snap, and restricts the namespaces that bwrap needs.
     container:
       image: python:3.11-bookworm
       options: --privileged --shm-size=4g
