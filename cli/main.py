@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that mistakes are answered before Ray loads."""
 
+import os
 import sys
 
 import typer
@@ -22,6 +23,8 @@ for command in (envs, train, evaluate, solve, replay, export, kaggle_python):
 
 
 def main() -> None:
+    # Pictures go only into files, and pygame prints an error where it finds no display.
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     try:
         status = app(args=sys.argv[1:] or ["--help"], prog_name="covey", standalone_mode=False)
     except typer.Abort:
