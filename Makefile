@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FOLDERS := callbacks cli envs evaluation experiments policies training
+FOLDERS := callbacks cli core envs evaluation experiments policies training
 INSTALL := -m pip install --quiet --constraint
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)

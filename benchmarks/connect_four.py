@@ -8,10 +8,10 @@ import argparse
 import numba
 import numpy as np
 
+from covey.core.bots import Bot
+from covey.core.game import ACTING
 from covey.envs import make_game
-from covey.envs.bots import Bot
-from covey.envs.game import ACTING
-from covey.evaluation.duels import team_scores
+from covey.evaluation.head_to_head import team_scores
 from covey.evaluation.intervals import interval
 from covey.evaluation.matches import Bounds, episode_seeds
 from covey.policies.players import load_bots

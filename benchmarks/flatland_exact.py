@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from covey.envs.flatland import load_level
-from covey.envs.flatland.sources import list_sources
+from covey.envs.flatland.formats.sources import list_sources
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from flatland_parity import ask_oracle, assert_equal, play_here

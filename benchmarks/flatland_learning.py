@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.core.bots import Bot
+from covey.core.game import Game
 from covey.envs import make_game
-from covey.envs.bots import Bot
 from covey.envs.flatland import save_level
 from covey.envs.flatland.robust.priorities import PRIORIZERS
-from covey.envs.game import Game
 from covey.evaluation.intervals import interval
 from covey.evaluation.matches import episode_seeds
 from covey.policies.players import load_bots

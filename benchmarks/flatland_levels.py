@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.core.bots import built_in_bots
+from covey.core.game import Game
 from covey.envs import make_game
-from covey.envs.bots import built_in_bots
 from covey.envs.flatland.options import PRESETS
-from covey.envs.game import Game
 from covey.evaluation.matches import episode_seeds, play
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))

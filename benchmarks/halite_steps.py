@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from halite_games import ask_kaggle, play_here
 
+from covey.core.state_ops import put_rows, take_rows
 from covey.envs import GameParallelEnv, Worlds
 from covey.envs.halite import Replay, kaggle, read_replay, write_replay
-from covey.envs.rows import put_rows, take_rows
 
 BATCH = 64
 

@@ -18,8 +18,8 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.tune import register_env
 
 from covey.envs.flatland.options import PRESETS
-from covey.policies.board import BoardModule
-from covey.policies.modules import GameModule
+from covey.policies.networks.board import BoardModule
+from covey.policies.networks.modules import GameModule
 from covey.training import configure, start_ray
 
 MLP = {"fcnet_hiddens": [64, 64], "fcnet_activation": "relu", "vf_share_layers": False}

@@ -15,10 +15,10 @@ from magent2.environments import battle_v4
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 
+from covey.core.game import ACTING
 from covey.envs import make_game
-from covey.envs.game import ACTING
+from covey.envs.adapters.rllib import masked_space
 from covey.envs.halite import kaggle
-from covey.envs.rllib_face import masked_space
 
 sys.path += map(str, ROOT.glob(".venv-reference/lib/python*/site-packages"))
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.bots import built_in_bots
 from covey.envs import Worlds, make_game
-from covey.envs.bots import built_in_bots
 
 STEPS = 200
 _GRID = {"scenario": "random_grid", "side_probability": 1}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from magent2.environments import battle_v4
 
+from covey.core.game import ACTING
 from covey.envs import Worlds, make_game, parallel_env
-from covey.envs.game import ACTING
 
 STEPS = 50
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, CoachSettings, swap_games
-from covey.envs.game import Game
-from covey.envs.kernels import Array
-from covey.envs.options import brief, unknown
+from covey.callbacks.base import CallbackSettings, StatefulCallback, swap_games
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.core.options import brief, unknown
+from covey.core.worlds import Worlds
 from covey.envs.registry import make_game
-from covey.envs.rivals import Rivals
-from covey.envs.tasks import Tasks, require_fit
-from covey.envs.worlds import Worlds
+from covey.envs.wrappers.opponent_sampling import OpponentSampling
+from covey.envs.wrappers.task_sampling import TaskSampling, require_fit
 from covey.evaluation.matches import one_team, play
 from covey.policies.trained_bots import trained_bots
 
@@ -21,7 +21,7 @@ SCORE = "score"
 _LEAST_WEIGHT = 0.1  # a task that is mastered still comes up, so that it is not forgotten
 
 
-class CurriculumSettings(CoachSettings):
+class CurriculumSettings(CallbackSettings):
     tasks: list[dict[str, Any]] = Field(min_length=1, max_length=100)
     measure: str = SCORE
     goal: float | list[float]
@@ -29,7 +29,7 @@ class CurriculumSettings(CoachSettings):
     episodes: int = Field(50, ge=1, le=100_000)
 
 
-class Curriculum(Coach):
+class Curriculum(StatefulCallback):
     """docs/self-play.md describes the settings."""
 
     name, Settings = "curriculum", CurriculumSettings
@@ -127,10 +127,10 @@ class Curriculum(Coach):
             swap_games(env, self._mix)
 
     def _mix(self, game: Game[Any]) -> Game[Any]:
-        if isinstance(game, Rivals):
-            tasks = [Rivals(task, game.roster) for task in self._games(game.game)]
-            return Tasks(game.game, tasks, self._shares)
-        return Tasks(game, self._games(game), self._shares)
+        if isinstance(game, OpponentSampling):
+            tasks = [OpponentSampling(task, game.roster) for task in self._games(game.game)]
+            return TaskSampling(game.game, tasks, self._shares)
+        return TaskSampling(game, self._games(game), self._shares)
 
     def _receive(self, shares: Array) -> None:
         self._shares[:] = shares

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, CoachSettings
-from covey.envs.game import Game
-from covey.evaluation.duels import Duel, duel
+from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.core.game import Game
+from covey.evaluation.head_to_head import Duel, duel
 from covey.policies.export import GATING
 from covey.policies.snapshots import Snapshot
 
 
-class GatingSettings(CoachSettings):
+class GatingSettings(CallbackSettings):
     every: int = Field(10, ge=1)
     seeds: int = Field(100, ge=1, le=100_000)
     margin: float = Field(0.05, ge=0, le=0.5)
@@ -24,7 +24,7 @@ class GatingSettings(CoachSettings):
         return by_margin and result.wins > result.losses and result.p_value <= self.error_rate
 
 
-class Gating(Coach):
+class Gating(StatefulCallback):
     """The best network is the one that is exported. docs/self-play.md describes the settings."""
 
     name, Settings = GATING, GatingSettings

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from covey.envs.face import Face
-from covey.envs.kernels import Array
+from covey.core.jit import Array
+from covey.envs.adapters.base import Adapter
 
 GAME_RESULTS = "game"
 
@@ -26,7 +26,7 @@ class GameMetrics(RLlibCallback):
         self, *, env_runner: Any, metrics_logger: Any, env: Any, env_index: int, **kwargs: Any
     ) -> None:
         face = env.envs[env_index].unwrapped
-        if isinstance(face, Face):
+        if isinstance(face, Adapter):
             metrics = face.game.metrics(face.game_state)
             self.on_episodes_end(
                 env_runner=env_runner, metrics_logger=metrics_logger, metrics=metrics

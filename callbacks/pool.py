@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, CoachSettings, swap_games
-from covey.envs.bots import Bot
-from covey.envs.game import Game
-from covey.envs.rivals import Rival, Rivals, Roster
-from covey.envs.tasks import Tasks
-from covey.evaluation.duels import rate
+from covey.callbacks.base import CallbackSettings, StatefulCallback, swap_games
+from covey.core.bots import Bot
+from covey.core.game import Game
+from covey.envs.wrappers.opponent_sampling import OpponentSampling, Rival, Roster
+from covey.envs.wrappers.task_sampling import TaskSampling
+from covey.evaluation.head_to_head import rate
 from covey.policies.export import Trained, read_trained
 from covey.policies.players import load_bots
 from covey.policies.snapshots import Networks, Snapshot
@@ -28,7 +28,7 @@ _LEAST_WEIGHT = 0.02  # a beaten opponent still comes up, so that forgetting sho
 Source = str | Path
 
 
-class PoolSettings(CoachSettings):
+class PoolSettings(CallbackSettings):
     opponents: list[Source] = Field(default_factory=list, max_length=200)
     snapshots: int = Field(8, ge=0, le=1000)
     snapshot_every: int = Field(10, ge=1)
@@ -39,7 +39,7 @@ class PoolSettings(CoachSettings):
     opening_moves: int = Field(0, ge=0)
 
 
-class OpponentPool(Coach):
+class OpponentPool(StatefulCallback):
     """docs/self-play.md describes the settings."""
 
     name, Settings = "pool", PoolSettings
@@ -173,11 +173,13 @@ class OpponentPool(Coach):
             swap_games(env, self._seat)
 
     def _seat(self, game: Game[Any]) -> Game[Any]:
-        self.game = game.game if isinstance(game, Tasks) else game
+        self.game = game.game if isinstance(game, TaskSampling) else game
         self.check(self._runner.config, self.game)
-        if isinstance(game, Tasks):
-            return Tasks(game.game, [Rivals(task, self.roster) for task in game.tasks], game.shares)
-        return Rivals(game, self.roster)
+        if isinstance(game, TaskSampling):
+            return TaskSampling(
+                game.game, [OpponentSampling(task, self.roster) for task in game.tasks], game.shares
+            )
+        return OpponentSampling(game, self.roster)
 
     def _receive(self, shares: dict[str, float], new: Mapping[str, Snapshot]) -> None:
         if not hasattr(self, "networks"):

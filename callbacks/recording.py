@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.coach import Coach, CoachSettings
-from covey.envs.game import Game
-from covey.envs.plain.check import require_replays
-from covey.envs.plain.game import PlainGame
+from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.core.game import Game
+from covey.envs.external.check import require_replays
+from covey.envs.external.game import ExternalGame
 from covey.evaluation.matches import Side, episode_seeds, play_sides
 from covey.evaluation.report.episodes import episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.policies.mapping import game_of_config
 
 
-class RecordingSettings(CoachSettings):
+class RecordingSettings(CallbackSettings):
     folder: Path | None = None
     seed: int = Field(0, ge=0)
 
 
-class Recording(Coach):
+class Recording(StatefulCallback):
     """docs/self-play.md describes the settings."""
 
     name, Settings = "recording", RecordingSettings
@@ -35,7 +35,7 @@ class Recording(Coach):
     def check(self, config: Any, game: Game[Any]) -> None:
         if not config.evaluation_interval:
             raise ValueError("Recording runs at each evaluation; set evaluation_interval first")
-        if isinstance(game, PlainGame):
+        if isinstance(game, ExternalGame):
             require_replays(game, "Recording")
         super().check(config, game)
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 import yaml
 
-from covey.envs.options import brief
+from covey.core.options import brief
 
 if TYPE_CHECKING:
-    from covey.evaluation.entries import Entrant
+    from covey.evaluation.participants import Entrant
 
 MEMORY_MB = 4096
 _DAY = 86_400
@@ -77,7 +77,7 @@ def split_player(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def entrant(text: str, python: str | None) -> "Entrant":
-    from covey.evaluation.entries import Entrant
+    from covey.evaluation.participants import Entrant
     from covey.evaluation.submissions.interpreters import portable_name
 
     source, settings = split_player(text)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import covey.experiments
-from covey.envs.files import MEGABYTE, read_bytes
-from covey.envs.options import unknown
+from covey.core.files import MEGABYTE, read_bytes
+from covey.core.options import unknown
 
 
 def shipped() -> dict[str, Path]:

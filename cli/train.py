@@ -32,8 +32,8 @@ def train(
     out = out or Path("runs") / f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
     options = parse_pairs(settings)
     with quiet_ray():
-        from covey.training.run_folder import open_run
-        from covey.training.runs import Run, TrainingFailed
+        from covey.training.runs.folder import open_run
+        from covey.training.runs.run import Run, TrainingFailed
 
         run = Run(out, open_run(out, path.stem, options, resume), minutes, address)
         try:
@@ -54,14 +54,14 @@ def export(
     ] = False,
 ) -> None:
     """Turn a checkpoint into an export, which holds no pickle."""
-    from covey.envs.files import require_unused
+    from covey.core.files import require_unused
 
     if kaggle and out.exists():
         raise ValueError(f"{out}: already exists; give --out the name of a new file")
     require_unused(out, "choose another --out")
     with quiet_ray():
         from covey.policies.export import read_trained, write_export
-        from covey.policies.submission import write_submission
+        from covey.policies.halite.submission import write_submission
 
         (write_submission if kaggle else write_export)(read_trained(checkpoint), out)
     print(f"{'Submission' if kaggle else 'Policy'}: {printable(out)}")

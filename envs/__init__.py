@@ -5,16 +5,16 @@ Importing this package loads neither Ray nor torch.
 
 from typing import TYPE_CHECKING, Any
 
+from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
+from covey.core.options import Options
+from covey.core.worlds import Worlds
 from covey.envs import registry
-from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
-from covey.envs.options import Options
-from covey.envs.pettingzoo_faces import GameParallelEnv
+from covey.envs.adapters.pettingzoo import GameParallelEnv
 from covey.envs.registry import aec_env, make_game, parallel_env, register_envs, rllib_env
-from covey.envs.worlds import Worlds
 
 if TYPE_CHECKING:
+    from covey.envs.adapters.rllib import GameMultiAgentEnv
     from covey.envs.flatland.robust.wrapper import RobustActions
-    from covey.envs.rllib_face import GameMultiAgentEnv
 
 __all__ = [
     "ABSENT",
@@ -41,7 +41,7 @@ registry.register_on_import()
 
 def __getattr__(name: str) -> Any:
     if name == "GameMultiAgentEnv":
-        from covey.envs.rllib_face import GameMultiAgentEnv
+        from covey.envs.adapters.rllib import GameMultiAgentEnv
 
         return GameMultiAgentEnv
     if name == "RobustActions":

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import pettingzoo
 
-from covey.envs.game import Game
-from covey.envs.options import Options, unknown, validate
-from covey.envs.pettingzoo_faces import GameAECEnv, GameParallelEnv
-from covey.envs.plain import sources
-from covey.envs.plain.game import PlainGame, PlainOptions
+from covey.core.game import Game
+from covey.core.options import Options, unknown, validate
+from covey.envs.adapters.pettingzoo import GameAECEnv, GameParallelEnv
+from covey.envs.external import sources
+from covey.envs.external.game import ExternalGame, ExternalOptions
 
 if TYPE_CHECKING:
-    from covey.envs.rllib_face import GameMultiAgentEnv
+    from covey.envs.adapters.rllib import GameMultiAgentEnv
 
 NAMESPACE = "covey/"
 
@@ -115,7 +115,7 @@ def options_type(id: Any) -> type[Options]:
         named = inspect.get_annotations(owner)["options"]
         postponed = isinstance(named, str)
         return pkgutil.resolve_name(f"{owner.__module__}:{named}") if postponed else named
-    return PlainOptions
+    return ExternalOptions
 
 
 def make_game(id: Any, /, **options: Any) -> Game[Any]:
@@ -131,7 +131,7 @@ def make_game(id: Any, /, **options: Any) -> Game[Any]:
     if kind := _game_class(id):
         game = kind(validate(options_type(kind), options, f"{kind.__name__} option"))  # type: ignore[call-arg, arg-type]
     else:
-        game = PlainGame(id, validate(PlainOptions, options, "option"))
+        game = ExternalGame(id, validate(ExternalOptions, options, "option"))
     game.source = game.full.source = id
     return game
 
@@ -150,7 +150,7 @@ def rllib_env(
     id: Any, /, masks: bool = False, render_mode: str | None = None, **options: Any
 ) -> "GameMultiAgentEnv":
     """`id` as an RLlib `MultiAgentEnv`."""
-    from covey.envs.rllib_face import GameMultiAgentEnv
+    from covey.envs.adapters.rllib import GameMultiAgentEnv
 
     return GameMultiAgentEnv(make_game(id, **options), masks, render_mode)
 
@@ -170,7 +170,7 @@ def register_envs() -> None:
 def _from_env_context(id: str, context: Any) -> "GameMultiAgentEnv":
     from ray.rllib.env.env_context import EnvContext
 
-    from covey.envs.rllib_face import GameMultiAgentEnv
+    from covey.envs.adapters.rllib import GameMultiAgentEnv
 
     runner = getattr(context, "worker_index", 0)
     return GameMultiAgentEnv(EnvContext({**context, "game": id}, worker_index=runner))

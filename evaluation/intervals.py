@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 
 
 def interval(scores: Array, binary: bool = True) -> tuple[float, float] | None:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Bot, Lineup, RandomBot, built_in_bots
-from covey.envs.game import Game, is_live
-from covey.envs.kernels import Array, streams
-from covey.envs.rows import map_leaves, take_rows
-from covey.envs.worlds import Worlds
+from covey.core.bots import Bot, Lineup, RandomBot, built_in_bots
+from covey.core.game import Game, is_live
+from covey.core.jit import Array
+from covey.core.rng import streams
+from covey.core.state_ops import map_leaves, take_rows
+from covey.core.worlds import Worlds
 from covey.evaluation.timing import Timing, without_compiling
 
 #: Also how often a seated player that learns across episodes gets to use what it has learned.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize, sparse, stats
 
-from covey.envs.kernels import Array, kernel
+from covey.core.jit import Array, kernel
 
 #: Elo's scale: 400 points more are ten times the odds of finishing ahead.
 POINTS = 400 / math.log(10)

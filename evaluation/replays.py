@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from covey.envs.flatland.trajectories import recorded_trains, replay_trajectories
+from covey.envs.flatland.formats.trajectories import recorded_trains, replay_trajectories
 from covey.envs.halite import Replay, kaggle, read_replay
 from covey.envs.halite.replays import replay_files
 from covey.evaluation import store
-from covey.evaluation.entries import Entrant, load_entry
-from covey.evaluation.losses import analyse
+from covey.evaluation.halite.counterfactuals import second_guess
+from covey.evaluation.halite.ship_losses import analyse
+from covey.evaluation.participants import Entrant, load_entry
 from covey.evaluation.report import scenes, tables
 from covey.evaluation.report.page import Page
-from covey.evaluation.second_guess import second_guess
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.submissions.sandbox import require_sandbox
 

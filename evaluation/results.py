@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.evaluation.intervals import interval
 from covey.evaluation.ratings import Contest, fit_ratings
 from covey.evaluation.store import Result, Store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 
 #: In a seating: the seat is given to the game's filler.
 EMPTY = -1

@@ -6,18 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from covey.envs.game import Game
-from covey.envs.options import check_seed
-from covey.evaluation.entries import Entrant, Entry, expand, load_entry
+from covey.core.game import Game
+from covey.core.options import check_seed
+from covey.evaluation.levels import find_venues, game_at
 from covey.evaluation.matches import filler_name
+from covey.evaluation.participants import Entrant, Entry, expand, load_entry
+from covey.evaluation.pursuit.worst_case import check_worst_case, worst_case
 from covey.evaluation.results import summarise, too_close
 from covey.evaluation.store import check_folder, open_store
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.submissions.sandbox import require_sandbox
 from covey.evaluation.tournament import ALONE, CHALLENGE, ROUND_ROBIN, Tournament
-from covey.evaluation.venues import find_venues, game_at
 from covey.evaluation.workers import Workers, play_batches
-from covey.evaluation.worst_case import check_worst_case, worst_case
 
 VERSION = 1
 MAX_GAMES = 2_000_000  # of all players together

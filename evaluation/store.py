@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.files import require_unused
+from covey.core.files import require_unused
 from covey.evaluation.matches import Record
 from covey.evaluation.timing import Timing
 

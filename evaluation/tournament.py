@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Lineup
-from covey.envs.game import Game
+from covey.core.bots import Lineup
+from covey.core.game import Game
 from covey.evaluation import schedule
-from covey.evaluation.entries import Entry
+from covey.evaluation.levels import Venue, game_at
 from covey.evaluation.matches import (
     WORLDS_AT_ONCE,
     Forfeit,
@@ -22,11 +22,11 @@ from covey.evaluation.matches import (
     play_sides,
     with_fillers,
 )
+from covey.evaluation.participants import Entry
 from covey.evaluation.store import Played, Result
 from covey.evaluation.submissions.bots import SubmissionBot
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing
-from covey.evaluation.venues import Venue, game_at
 
 ALONE, ROUND_ROBIN, CHALLENGE = "alone", "round robin", "challenge"
 #: Every game of a submission is recorded, and of the other players those of the first rounds.

@@ -7,14 +7,16 @@ from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from covey.training import Run, configure, run_as_script
-from covey.training.same_start import SameStartRunner
+from covey.training.ppo.paired_seed_runner import PairedSeedRunner
 
 
 def train(run: Run) -> None:
     config = (
         PPOConfig()
         # A level decides its score far more than priorities do, so each is played several times.
-        .env_runners(env_runner_cls=SameStartRunner, num_env_runners=0, num_envs_per_env_runner=128)
+        .env_runners(
+            env_runner_cls=PairedSeedRunner, num_env_runners=0, num_envs_per_env_runner=128
+        )
         .training(
             lr=[[0, 2e-3], [60_000, 3e-4]],
             train_batch_size_per_learner=128,  # episodes

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from covey.policies.players import load_player
 
 if TYPE_CHECKING:
+    from covey.policies.flatland import RailEnvPlayer
     from covey.policies.mcts_module import MCTSModule
-    from covey.policies.rail_env import RailEnvPlayer
 
 __all__ = ["MCTSModule", "RailEnvPlayer", "load_player"]
 
@@ -17,7 +17,7 @@ def __getattr__(name: str) -> Any:
 
         return MCTSModule
     if name == "RailEnvPlayer":
-        from covey.policies.rail_env import RailEnvPlayer
+        from covey.policies.flatland import RailEnvPlayer
 
         return RailEnvPlayer
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

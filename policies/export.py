@@ -14,17 +14,17 @@ from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPP
 from ray.rllib.core.rl_module import RLModule
 from ray.rllib.utils import force_list
 
-from covey.envs.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
-from covey.envs.game import Game
-from covey.envs.options import Options, brief, unknown, validate
-from covey.envs.outline import Outline, outline_of
+from covey.core.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
+from covey.core.game import Game
+from covey.core.options import Options, brief, unknown, validate
+from covey.envs.adapters.rllib import flat_space, masked_space
+from covey.envs.game_spec import GameSpec, spec_of
 from covey.envs.registry import canonical_id, is_own, make_game
-from covey.envs.rllib_face import flat_space, masked_space
-from covey.policies.board import BoardModule
 from covey.policies.mapping import agents_by_policy, game_of_config
 from covey.policies.mcts_module import MCTSModule
-from covey.policies.modules import GameModule
-from covey.policies.networks import check_widths
+from covey.policies.networks.board import BoardModule
+from covey.policies.networks.encoders import check_widths
+from covey.policies.networks.modules import GameModule
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
@@ -135,7 +135,7 @@ def write_export(trained: Trained, path: Path) -> None:
     if is_own(game.source):
         manifest["options"] = game.options.model_dump(mode="json", exclude_unset=True)
     else:
-        manifest["outline"] = outline_of(game.full)
+        manifest["outline"] = spec_of(game.full)
     manifest["policies"] = policies
     with replacing(path) as draft:
         write_json(draft / MANIFEST, manifest)
@@ -165,7 +165,7 @@ def _read_export(folder: Path) -> Trained:
     if manifest.outline is None:
         game = make_game(canonical_id(manifest.game), **manifest.options)
     else:
-        game = Outline(manifest.game, manifest.outline)
+        game = GameSpec(manifest.game, manifest.outline)
     try:
         weights = safetensors.numpy.load(read_bytes(folder / WEIGHTS, MAX_WEIGHT_BYTES))
     except safetensors.SafetensorError as error:
@@ -199,7 +199,7 @@ def _build(game: Game[Any], policy: _Policy) -> Any:
     settings = policy.model | {k: v for k, v in group.network.items() if v and k in policy.model}
     settings.pop("weights", None)
     if policy.kind == "mcts":
-        settings["game"] = game if isinstance(game, Outline) else (game.id, game.options.given())
+        settings["game"] = game if isinstance(game, GameSpec) else (game.id, game.options.given())
     stock = policy.kind == "rllib_ppo"
     return _KINDS[policy.kind](
         observation_space=flat_space(group) if stock else masked_space(group),

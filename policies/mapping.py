@@ -4,9 +4,9 @@ from typing import Any
 
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from covey.envs.game import Game
+from covey.core.game import Game
+from covey.envs.adapters.rllib import GameMultiAgentEnv, game_of
 from covey.envs.registry import is_own
-from covey.envs.rllib_face import GameMultiAgentEnv, game_of
 
 _TRIALS = 20  # enough calls to notice a mapping that draws at random
 

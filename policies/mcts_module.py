@@ -10,12 +10,12 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from covey.envs.game import Game
-from covey.envs.kernels import Array
-from covey.envs.options import Options, unknown, validate
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.core.options import Options, unknown, validate
+from covey.core.state_ops import put_rows, take_rows
 from covey.envs.registry import make_game
-from covey.envs.rows import put_rows, take_rows
-from covey.policies.modules import Weights, load_given_weights
+from covey.policies.networks.modules import Weights, load_given_weights
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.planner import Planner

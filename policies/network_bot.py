@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from ray.rllib.core.columns import Columns
 
-from covey.envs.bots import Bot
-from covey.envs.game import Game
-from covey.envs.kernels import Array
-from covey.policies.inputs import (
+from covey.core.bots import Bot
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.policies.networks.inputs import (
     acting,
     into_unit_range,
     legal_of,

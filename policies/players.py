@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot, Lineup, built_in_bots
-from covey.envs.face import Face
-from covey.envs.game import Game, is_live
-from covey.envs.options import unknown
-from covey.envs.plain.game import PlainGame, PlainOptions
-from covey.policies.plain_player import PlainPlayer
+from covey.core.bots import Bot, Lineup, built_in_bots
+from covey.core.game import Game, is_live
+from covey.core.options import unknown
+from covey.envs.adapters.base import Adapter
+from covey.envs.external.game import ExternalGame, ExternalOptions
+from covey.policies.external_player import ExternalPlayer
 
 
 def load_bots(source: Any, game: Game[Any], **settings: Any) -> list[Bot]:
@@ -61,7 +61,7 @@ def _load_bots(source: Any, game: Game[Any], settings: dict[str, Any]) -> list[B
 class Player:
     """Chooses actions in the environment that it is bound to."""
 
-    def __init__(self, env: Face, bots: list[Bot]) -> None:
+    def __init__(self, env: Adapter, bots: list[Bot]) -> None:
         self._env = env
         self._lineup = Lineup(bots)
         self._memories: tuple[Any, ...] | None = None
@@ -98,14 +98,16 @@ class Player:
         return chosen
 
 
-def load_player(source: str | os.PathLike[str], env: Any, **settings: Any) -> Player | PlainPlayer:
+def load_player(
+    source: str | os.PathLike[str], env: Any, **settings: Any
+) -> Player | ExternalPlayer:
     """A built-in player, an export or an RLlib checkpoint, bound to an environment.
 
     A checkpoint is a pickle, so load only ones that you trust. docs/evaluation.md lists the
     `settings`, such as `temperature=0` and `search=False`.
     """
     face = getattr(env, "unwrapped", env)
-    if isinstance(face, Face):
+    if isinstance(face, Adapter):
         return Player(face, load_bots(source, face.game, **settings))
-    game = PlainGame(env, PlainOptions(), env)
-    return PlainPlayer(env, game, load_bots(source, game, **settings))
+    game = ExternalGame(env, ExternalOptions(), env)
+    return ExternalPlayer(env, game, load_bots(source, game, **settings))

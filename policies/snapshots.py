@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from ray.rllib.core.rl_module import RLModuleSpec
 
-from covey.envs.bots import Bot
-from covey.envs.game import Game
+from covey.core.bots import Bot
+from covey.core.game import Game
 from covey.policies.export import Trained
 from covey.policies.mapping import agents_by_policy
 from covey.policies.trained_bots import trained_bots

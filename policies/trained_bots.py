@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import Field
 
-from covey.envs.bots import Bot
-from covey.envs.game import Game
-from covey.envs.options import Options, validate
+from covey.core.bots import Bot
+from covey.core.game import Game
+from covey.core.options import Options, validate
 from covey.envs.registry import make_game
 from covey.policies.export import Trained, read_trained
 from covey.policies.mcts_module import MCTSModule

@@ -1,15 +1,12 @@
-import hashlib
 import os
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 
-# Under test, every kernel checks its indices. numba's cache notices neither that setting nor a
-# change to a helper in another file, so tests get their own cache, named after the helpers.
-_helpers = hashlib.sha256((ROOT / "envs" / "kernels.py").read_bytes()).hexdigest()[:8]
+# Under test, every kernel checks its indices.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / "build" / f"numba-checked-{_helpers}")
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / "build" / "numba-checked")
 # Ray may start only through start_ray: its defaults contact addresses off the machine.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["TUNE_DISABLE_AUTO_INIT"] = "1"
@@ -27,7 +24,7 @@ settings.load_profile("covey")
 @pytest.fixture(autouse=True, scope="session")
 def compiling_quietly():
     """Or whichever test came first would find the notice in its output."""
-    from covey.envs.compile_cache import notice
+    from covey.core.compile_cache import notice
 
     notice.due = float("inf")
 

@@ -18,11 +18,11 @@ from ray.rllib.algorithms import Algorithm
 from covey.envs import make_game, parallel_env
 from covey.envs.flatland import load_level
 from covey.envs.halite import kaggle, read_replay
-from covey.evaluation.entries import Entrant, expand
+from covey.evaluation.participants import Entrant, expand
 from covey.evaluation.scoring import evaluate
 from covey.policies import load_player
 from covey.policies.export import read_trained
-from covey.training.run_folder import open_run
+from covey.training.runs.folder import open_run
 
 SAMPLES = Path(__file__).parent / "formats" / "1"
 PURSUIT = {"scenario": "scenario.json"}

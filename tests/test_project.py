@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["envs", "policies", "evaluation", "callbacks", "training", "experiments", "cli"]
+LAYERS = ["core", "envs", "policies", "evaluation", "callbacks", "training", "experiments", "cli"]
 
 
 def source_files(layer):

@@ -13,24 +13,24 @@ from covey.callbacks import Curriculum, Gating, OpponentPool, Recording
 from covey.cli.experiments import shipped
 from covey.cli.main import app
 from covey.envs import make_game
+from covey.envs.external.game import ExternalOptions
 from covey.envs.flatland.robust.options import GuardOptions
-from covey.envs.plain.game import PlainOptions
 from covey.envs.registry import GAMES, options_type
-from covey.policies.board import BoardSettings
-from covey.policies.plain_player import PlainPlayer
+from covey.policies.external_player import ExternalPlayer
+from covey.policies.networks.board import BoardSettings
 from covey.policies.players import Player
 from covey.policies.search.settings import SearchSettings
 from covey.policies.trained_bots import PlayerSettings
 from covey.training.imitation.config import ImitationSettings
 from covey.training.mcts.config import TrainingSettings
-from covey.training.mcts.table import SelfPlay
+from covey.training.mcts.self_play import SelfPlay
 
 MODULES = (
     *("envs", "envs.flatland", "envs.halite", "envs.halite.kaggle"),
     *("policies", "callbacks", "training", "experiments.sorting"),
 )
 SETTINGS = {
-    "ordinary environment": PlainOptions,
+    "ordinary environment": ExternalOptions,
     "player": PlayerSettings,
     "guard": GuardOptions,
     "board": BoardSettings,
@@ -80,7 +80,7 @@ def names():
             for member in MEMBERS.get(name, "").split():
                 own = getattr(value, member)
                 yield from arguments(f"{path}.{member}", getattr(own, "fget", own))
-    for kind in (Player, PlainPlayer):
+    for kind in (Player, ExternalPlayer):
         yield from arguments(f"{kind.__name__}.reset", kind.reset)
         yield from arguments(f"{kind.__name__}.act", kind.act)
 

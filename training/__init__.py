@@ -4,6 +4,6 @@ from covey.training.configuration import configure
 from covey.training.imitation.config import ImitationConfig
 from covey.training.mcts.config import MCTSConfig
 from covey.training.ray_start import start_ray
-from covey.training.runs import Run, run_as_script
+from covey.training.runs.run import Run, run_as_script
 
 __all__ = ["ImitationConfig", "MCTSConfig", "Run", "configure", "run_as_script", "start_ray"]

@@ -9,20 +9,20 @@ from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
-from covey.callbacks.coach import check_coaches
-from covey.callbacks.study import StudyLearner
-from covey.envs.game import Game, Group
+from covey.callbacks.base import check_callbacks
+from covey.callbacks.best_response import BestResponseCallback
+from covey.core.game import Game, Group
+from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import make_game
-from covey.envs.rllib_face import GameMultiAgentEnv
-from covey.policies.board import BoardModule
 from covey.policies.mapping import registered_maker
 from covey.policies.mcts_module import MCTSModule, require_choices
-from covey.policies.modules import GameModule
-from covey.training.array_learner import ArrayPPOLearner
-from covey.training.array_runner import ArrayEnvRunner
+from covey.policies.networks.board import BoardModule
+from covey.policies.networks.modules import GameModule
 from covey.training.connectors import Connectors
 from covey.training.frozen import Frozen, frozen_spec
 from covey.training.mcts.config import MCTSConfig
+from covey.training.ppo.learner import ArrayPPOLearner
+from covey.training.ppo.runner import ArrayEnvRunner
 
 C = TypeVar("C")
 
@@ -89,9 +89,9 @@ def configure(
     if searches or isinstance(settings, PPOConfig):
         in_flight = max(settings.max_requests_in_flight_per_env_runner, _UPDATES_IN_FLIGHT)
         settings.max_requests_in_flight_per_env_runner = in_flight
-    check_coaches(settings)
+    check_callbacks(settings)
     _set_callback(settings, GameMetrics, wanted=True)
-    _set_callback(settings, StudyLearner, wanted=hasattr(game.experience, "study"))
+    _set_callback(settings, BestResponseCallback, wanted=hasattr(game.experience, "study"))
     connectors = Connectors(settings._env_to_module_connector, game.experience, face["states"])
     needed = game.experience is not None or face["states"]
     settings._env_to_module_connector = connectors if needed else connectors.users

@@ -9,7 +9,7 @@ import numpy as np
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.utils import force_list
 
-from covey.envs.bots import Experience
+from covey.core.bots import Experience
 from covey.policies.mcts_module import OFFER, MCTSModule
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from ray.rllib.core.rl_module import RLModuleSpec
 
-from covey.envs.game import Game
-from covey.envs.options import unknown
+from covey.core.game import Game
+from covey.core.options import unknown
 from covey.policies.mcts_module import MCTSModule
-from covey.policies.modules import GameModule, Weights
+from covey.policies.networks.modules import GameModule, Weights
 from covey.policies.trained_bots import playing_style, read_for, viewed_as
 
 #: An export or checkpoint, alone or with a player's settings.

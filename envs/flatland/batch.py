@@ -5,13 +5,13 @@
 
 import numpy as np
 
-from covey.envs import game
+from covey.core import game
+from covey.core.jit import Array, kernel
 from covey.envs.flatland import routes, rules
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DO_NOTHING
 from covey.envs.flatland.rewards import arrival_reward, route_gained
 from covey.envs.flatland.state import DONE, READY_TO_DEPART, on_map
-from covey.envs.kernels import Array, kernel
 
 ABSENT, ACTING, UNASKED, TERMINATED = game.ABSENT, game.ACTING, game.WAITING, game.TERMINATED
 

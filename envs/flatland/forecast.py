@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, inline, kernel
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import UNREACHABLE, leads
 from covey.envs.flatland.routes import next_place
 from covey.envs.flatland.state import DONE, on_map
-from covey.envs.kernels import Array, inline, kernel
 
 _ARRIVED = 1 << 4  # beside the four bits for headings
 

@@ -6,20 +6,22 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, IdleBot, RandomBot
-from covey.envs.checks import within
-from covey.envs.flatland import batch, observations, routes, traffic, tree
+from covey.core.bots import Bot, IdleBot, RandomBot
+from covey.core.checks import within
+from covey.core.game import ABSENT, TERMINATED, Game, Group, is_live
+from covey.core.jit import Array
+from covey.core.shared_levels import addresses
+from covey.envs.flatland import batch, routes
 from covey.envs.flatland.level import Level, empty_level
+from covey.envs.flatland.levels.supply import Generated, Given
+from covey.envs.flatland.observations import paths as observations
+from covey.envs.flatland.observations import traffic, tree
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import Planner
 from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
-from covey.envs.flatland.supply import Generated, Given
 from covey.envs.flatland.timetable import MAX_STEPS
-from covey.envs.game import ABSENT, TERMINATED, Game, Group, is_live
-from covey.envs.kernels import Array
-from covey.envs.pool import addresses
 
 TRAINS = "trains"
 MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
@@ -214,7 +216,7 @@ class Flatland(Game[State]):
     def scores(self, state: State, returns: Array) -> Array:
         return np.repeat(self.metrics(state)["normalized_reward"][:, None], len(self.agents), 1)
 
-    def pooled_from(self, data: Any) -> Level:
+    def shared_level_from(self, data: Any) -> Level:
         unused = isinstance(data, dict) and data.get("trains") == []
         return empty_level() if unused else Level.from_data(data)
 

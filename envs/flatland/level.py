@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, inline, kernel
+from covey.core.shared_levels import SharedLevel, matrix, table
+from covey.envs.flatland.formats.schema import from_data, to_data
 from covey.envs.flatland.malfunctions import BREAKDOWN, Malfunctions
 from covey.envs.flatland.rail import PLACE, Rail
-from covey.envs.flatland.schema import from_data, to_data
 from covey.envs.flatland.timetable import SERVICE, STOP_PLACE, TERMS, Rules, Timetable
-from covey.envs.kernels import Array, inline, kernel
-from covey.envs.pool import Pooled, matrix, table
 
 
 class Tables(NamedTuple):
@@ -27,7 +27,7 @@ class Tables(NamedTuple):
     terms: Any  # one TERMS
 
 
-class Level(Pooled):
+class Level(SharedLevel):
     """A rail, its trains and their malfunctions. Immutable."""
 
     def __init__(self, timetable: Timetable, malfunctions: Malfunctions) -> None:

@@ -11,9 +11,9 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from covey.core.jit import Array
+from covey.core.options import Options
 from covey.envs.flatland.timetable import MAX_STEPS
-from covey.envs.kernels import Array
-from covey.envs.options import Options
 
 RING = 1_000_000
 MAX_BREAKDOWNS = 5_000_000

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array, kernel
+from covey.envs.adapters.pettingzoo import GameParallelEnv
+from covey.envs.flatland.formats.official_reader import read_live
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import Level, open_level
-from covey.envs.flatland.official_reader import read_live
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.rewards import note_visits
 from covey.envs.flatland.state import DONE
-from covey.envs.game import ACTING, TERMINATED
-from covey.envs.kernels import Array, kernel
-from covey.envs.pettingzoo_faces import GameParallelEnv
 
 
 class Mirror(GameParallelEnv):

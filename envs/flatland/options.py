@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_serializer, field_validator
 
+from covey.core.options import Options, unknown
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.malfunctions import Duration
 from covey.envs.flatland.rail import MAX_SIDE
@@ -17,7 +18,6 @@ from covey.envs.flatland.timetable import (
     Penalties,
     as_speed,
 )
-from covey.envs.options import Options, unknown
 
 MAX_CITIES = 200
 

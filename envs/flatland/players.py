@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot
+from covey.core.bots import Bot
+from covey.core.game import Game
+from covey.core.jit import Array, kernel
+from covey.core.shared_levels import addresses
 from covey.envs.flatland import routes
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.state import State
-from covey.envs.game import Game
-from covey.envs.kernels import Array, kernel
-from covey.envs.pool import addresses
 
 
 class ShortestPath(Bot):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covey.envs.kernels import Array, kernel
+from covey.core.jit import Array, kernel
 
 NORTH, EAST, SOUTH, WEST = range(4)
 ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)

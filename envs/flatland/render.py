@@ -7,12 +7,12 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from covey.core.jit import Array
+from covey.core.shared_levels import addresses
 from covey.envs.flatland.batch import find_deadlocks
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.rail import COLUMN_STEP, ROW_STEP, Rail
 from covey.envs.flatland.state import DONE, MALFUNCTION, MOVING, STOPPED, State
-from covey.envs.kernels import Array
-from covey.envs.pool import addresses
 
 Colour = tuple[int, int, int]
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.state import DONE, STOPPED, off_map, on_map
-from covey.envs.kernels import Array, kernel
 
 ARRIVAL_BONUS = 1.0
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, inline, kernel
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, STOP, UNREACHABLE
 from covey.envs.flatland.rules import INTENT, intend, is_straight, new_speed
@@ -16,7 +17,6 @@ from covey.envs.flatland.state import (
     off_map,
     on_map,
 )
-from covey.envs.kernels import Array, inline, kernel
 
 # The choices under `actions="routes"`.
 BEST_ROUTE, SECOND_ROUTE, HALT = range(3)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, STOP
 from covey.envs.flatland.rewards import final_reward, note_visits
@@ -18,7 +19,6 @@ from covey.envs.flatland.state import (
     WAITING,
     on_map,
 )
-from covey.envs.kernels import Array, kernel
 
 #: What a train would do in this step, were it alone.
 INTENT = np.dtype(

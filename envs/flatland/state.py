@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, kernel
+from covey.core.jit import Array, kernel
 
 # A train's state, numbered as in flatland-rl.
 WAITING, READY_TO_DEPART, MALFUNCTION_OFF_MAP, MOVING, STOPPED, MALFUNCTION, DONE = range(7)

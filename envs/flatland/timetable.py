@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
+from covey.core.jit import Array
+from covey.core.options import Options
 from covey.envs.flatland.rail import UNREACHABLE, Rail
-from covey.envs.kernels import Array
-from covey.envs.options import Options
 
 MAX_TRAINS = 2000
 MAX_STEPS = 100_000

@@ -4,10 +4,10 @@ import random
 
 import numpy as np
 
-from covey.envs.game import ACTING
+from covey.core.game import ACTING
+from covey.core.jit import Array
 from covey.envs.halite.options import HaliteOptions
 from covey.envs.halite.state import STARTING_BANK, State, place
-from covey.envs.kernels import Array
 
 
 def reset(options: HaliteOptions, state: State, rows: Array, seeds: Array) -> None:

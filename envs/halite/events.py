@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, inline
 from covey.envs.halite.state import id_text
-from covey.envs.kernels import Array, inline
 
 KINDS = ("spawn", "conversion", "collision", "raid", "deposit", "forfeit")
 SPAWNED, CONVERTED, COLLIDED, RAIDED, DEPOSITED, FORFEITED = range(len(KINDS))

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, IdleBot, RandomBot
-from covey.envs.checks import within
-from covey.envs.game import ABSENT, ACTING, TERMINATED, Game, Group
+from covey.core.bots import Bot, IdleBot, RandomBot
+from covey.core.checks import within
+from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group
+from covey.core.jit import Array
+from covey.core.options import unknown
 from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.events import Event, events_of, new_logs
 from covey.envs.halite.miner import Miner
@@ -16,9 +18,7 @@ from covey.envs.halite.options import MAX_STEPS, HaliteOptions
 from covey.envs.halite.players import KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
-from covey.envs.kernels import Array
-from covey.envs.options import unknown
-from covey.envs.seated import Seated
+from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 ID, GROUP = "Halite-v0", "players"
 _PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "miner": Miner}
@@ -36,7 +36,11 @@ def build(options: HaliteOptions) -> Game[Any]:
             raise unknown("player in opponents", name, _PLAYERS)
     if isinstance(seats, list):
         rivals = range(1, options.players)
-        return Seated(game, [OneOf(game, rivals, seats)], options) if seats and rivals else game
+        return (
+            FixedOpponents(game, [OneOf(game, rivals, seats)], options)
+            if seats and rivals
+            else game
+        )
     if isinstance(seats, str):
         seats = dict.fromkeys(game.agents[1:], seats)
     held: dict[str, list[int]] = {}
@@ -45,7 +49,7 @@ def build(options: HaliteOptions) -> Game[Any]:
             raise unknown("seat in opponents", seat, game.agents)
         held.setdefault(name, []).append(game.agents.index(seat))
     bots = [game.make_bot(name, sorted(agents)) for name, agents in held.items()]
-    return Seated(game, bots, options) if bots else game
+    return FixedOpponents(game, bots, options) if bots else game
 
 
 class Halite(Game[State]):

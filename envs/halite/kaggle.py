@@ -8,12 +8,12 @@ import pydantic
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from covey.envs.game import ACTING, TERMINATED, Game
+from covey.core.game import ACTING, TERMINATED, Game
+from covey.core.jit import Array
+from covey.core.options import brief, validate
 from covey.envs.halite.game import ID, Halite
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions, Settings
 from covey.envs.halite.state import FAULT_NAMES, ORDER_NAMES, SPAWN, State, id_text, place
-from covey.envs.kernels import Array
-from covey.envs.options import brief, validate
 
 __all__ = [
     "actions_from",

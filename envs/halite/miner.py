@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.game import ACTING
+from covey.core.bots import Bot
+from covey.core.game import ACTING
+from covey.core.jit import Array, kernel
 from covey.envs.halite.orders import keep_apart
 from covey.envs.halite.state import CONVERT, HOLD, SPAWN, Rules, State, ships_in, yards_in
-from covey.envs.kernels import Array, kernel
 
 # What a player knows of each cell, in rows of one table.
 THREAT = 0  # the least cargo of a rival ship that can reach it; -1 on a rival's shipyard

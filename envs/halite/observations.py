@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, inline, kernel
 from covey.envs.halite.state import Rules, State, ships_in, yards_in
-from covey.envs.kernels import Array, inline, kernel
 
 PLANES = (
     "halite",

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from covey.envs.options import Options
+from covey.core.options import Options
 
 MAX_SIZE, MAX_STEPS = 64, 100_000
 # Below these, amounts stay where a double holds every thousandth.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.halite.state import CONVERT, HOLD, SPAWN, Rules, State, ships_in, yards_in
-from covey.envs.kernels import Array, kernel
 
 
 @kernel

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot
+from covey.core.bots import Bot
+from covey.core.jit import Array
 from covey.envs.halite.orders import keep_apart
 from covey.envs.halite.state import State
-from covey.envs.kernels import Array
 
 
 class OneOf(Bot):

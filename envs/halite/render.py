@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from covey.core.jit import Array
 from covey.envs.halite.state import Rules, State
-from covey.envs.kernels import Array
 
 COLOURS = ((240, 200, 60), (240, 90, 80), (80, 210, 130), (190, 130, 250))
 _SPACE, _HALITE, _TEXT = (12, 16, 34), (90, 150, 215), (225, 230, 240)

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.files import MEGABYTE, read_bytes, replacing
+from covey.core.files import MEGABYTE, read_bytes, replacing
+from covey.core.jit import Array
+from covey.core.options import brief
+from covey.core.state_ops import map_leaves
 from covey.envs.halite import kaggle
 from covey.envs.halite.events import Event
 from covey.envs.halite.game import Halite
 from covey.envs.halite.state import FAULT_NAMES, State
-from covey.envs.kernels import Array
-from covey.envs.options import brief
-from covey.envs.rows import map_leaves
 
 MAX_BYTES = 128 * MEGABYTE  # unpacked; a standard game has 2
 SCHEMA_VERSION = 1

@@ -1,8 +1,8 @@
 """What a learner is paid. Kaggle's own reward is a player's `score` in the State."""
 
-from covey.envs.game import ACTING
+from covey.core.game import ACTING
+from covey.core.jit import Array, kernel
 from covey.envs.halite.state import Rules, State, ships_in, yards_in
-from covey.envs.kernels import Array, kernel
 
 KINDS = ("bank", "net_worth", "rank")
 BANK, NET_WORTH, RANK = range(len(KINDS))

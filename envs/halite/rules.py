@@ -7,7 +7,8 @@ for newly spawned ones; the survivors then go back into the State.
 
 import numpy as np
 
-from covey.envs.game import ACTING, TERMINATED
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array, inline, kernel
 from covey.envs.halite import events
 from covey.envs.halite.events import note
 from covey.envs.halite.rewards import RANK, appraise, pay
@@ -23,7 +24,6 @@ from covey.envs.halite.state import (
     ships_in,
     yards_in,
 )
-from covey.envs.kernels import Array, inline, kernel
 
 STILL, MOVED, GONE = range(3)  # a ship's `fate`
 NOBODY = -1  # in a table by cell, or as the owner of a destroyed shipyard

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, inline
+from covey.core.jit import Array, inline
 
 # The action of a cell is its ship's order, plus SPAWN if its shipyard is to build.
 HOLD, NORTH, EAST, SOUTH, WEST, CONVERT, SPAWN = range(7)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array
 from covey.envs.halite.state import CONVERT, EAST, NORTH, SOUTH, SPAWN, WEST
-from covey.envs.kernels import Array
 
 
 class Symmetry(NamedTuple):

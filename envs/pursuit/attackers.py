@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Bot, Experience
-from covey.envs.checks import within
-from covey.envs.kernels import Array, below, kernel, uniform, weighted
-from covey.envs.options import brief
+from covey.core.bots import Bot, Experience
+from covey.core.checks import within
+from covey.core.jit import Array, kernel
+from covey.core.options import brief
+from covey.core.rng import below, uniform, weighted
 from covey.envs.pursuit.escapes import follow_walks
 from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
 from covey.envs.pursuit.state import ESCAPED, State

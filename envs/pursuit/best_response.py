@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covey.envs.bots import Bot, Experience, Lineup
-from covey.envs.kernels import Array, kernel, uniform
+from covey.core.bots import Bot, Experience, Lineup
+from covey.core.jit import Array, kernel
+from covey.core.rng import uniform
 from covey.envs.pursuit.attackers import Plans, RandomAttacker
 from covey.envs.pursuit.escapes import Escapes, find_escapes, play_walks, start
 from covey.envs.pursuit.state import State

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, kernel
-from covey.envs.options import brief
+from covey.core.jit import Array, kernel
+from covey.core.options import brief
 from covey.envs.pursuit.scenario import MAX_DEGREE, Scenario
 
 FAR = 1_000_000  # the distance to a node that cannot be reached

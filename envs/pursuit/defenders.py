@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.kernels import Array, below, inline, kernel, weighted
+from covey.core.bots import Bot
+from covey.core.jit import Array, inline, kernel
+from covey.core.rng import below, weighted
 from covey.envs.pursuit.board import FAR, Board, distances
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import RUNNING, State

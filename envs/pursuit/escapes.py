@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Lineup
-from covey.envs.kernels import Array, kernel, stream
+from covey.core.bots import Lineup
+from covey.core.jit import Array, kernel
+from covey.core.rng import stream
+from covey.core.state_ops import take_rows
 from covey.envs.pursuit.board import FAR, Board
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import ESCAPED, RUNNING, State
-from covey.envs.rows import take_rows
 
 if TYPE_CHECKING:
     from covey.envs.pursuit.game import Pursuit

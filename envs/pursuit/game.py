@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, RandomBot
-from covey.envs.checks import within
-from covey.envs.game import ACTING, TERMINATED, Game, Group
-from covey.envs.kernels import Array
-from covey.envs.options import unknown
+from covey.core.bots import Bot, RandomBot
+from covey.core.checks import within
+from covey.core.game import ACTING, TERMINATED, Game, Group
+from covey.core.jit import Array
+from covey.core.options import unknown
 from covey.envs.pursuit import observations, rules
 from covey.envs.pursuit.attackers import AdaptiveAttacker, FixedAttacker, RandomAttacker
 from covey.envs.pursuit.best_response import BestResponseAttacker
@@ -28,7 +28,7 @@ from covey.envs.pursuit.state import (
     State,
     allocate,
 )
-from covey.envs.seated import Seated
+from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 DEFENDERS, ATTACKER = "defenders", "attacker"
 _DEFENDERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
@@ -62,7 +62,11 @@ def build(options: PursuitOptions) -> Game[Any]:
     if len(bots) == 2:
         raise ValueError("both sides are built-in players; set attacker=None or defenders=None")
     seats = {"attacker": options.attacker, "defenders": options.defenders}
-    return Seated(game, bots, PursuitOptions.model_validate(portable | seats)) if bots else game
+    return (
+        FixedOpponents(game, bots, PursuitOptions.model_validate(portable | seats))
+        if bots
+        else game
+    )
 
 
 class Pursuit(Game[State]):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.options import PursuitOptions
 from covey.envs.pursuit.scenario import MAX_HORIZON, Scenario, Streets

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.pursuit.board import adjacency, build_board
 from covey.envs.pursuit.routes import Routes, list_routes
 from covey.envs.pursuit.scenario import Scenario

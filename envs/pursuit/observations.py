@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, inline, kernel
+from covey.core.jit import Array, inline, kernel
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.state import State
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_serializer, field_validator
 
-from covey.envs.options import Options
+from covey.core.options import Options
 from covey.envs.pursuit.scenario import (
     MAX_DEFENDERS,
     MAX_EXITS,

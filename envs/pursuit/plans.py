@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
-from covey.envs.bots import Bot
-from covey.envs.kernels import Array
+from covey.core.bots import Bot
+from covey.core.jit import Array
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.defenders import cover
 from covey.envs.pursuit.rules import action_to

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.level import Level
 from covey.envs.pursuit.state import CAUGHT, ESCAPED, TIMED_OUT, State

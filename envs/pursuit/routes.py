@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, below, inline, kernel
+from covey.core.jit import Array, inline, kernel
+from covey.core.rng import below
 from covey.envs.pursuit.board import Board
 
 ANY_EXIT = -1

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from covey.envs.game import ACTING, TERMINATED
-from covey.envs.kernels import Array, below, inline, kernel, stream
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array, inline, kernel
+from covey.core.rng import below, stream
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.state import CAUGHT, ESCAPED, RUNNING, SIGNAL_RANGE, TIMED_OUT, State
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from covey.envs.options import brief
+from covey.core.options import brief
 
 MAX_NODES = 200_000
 MAX_EDGES = 2_000_000

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from covey.envs.bots import Lineup
-from covey.envs.kernels import Array
+from covey.core.bots import Lineup
+from covey.core.jit import Array
 from covey.envs.pursuit.attackers import RandomAttacker
 from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.game import Pursuit

@@ -12,8 +12,8 @@ from xml.etree.ElementTree import ParseError
 
 from pydantic import Field
 
-from covey.envs.files import MEGABYTE, read_bytes, read_mapping
-from covey.envs.options import Options, brief, unknown, validate
+from covey.core.files import MEGABYTE, read_bytes, read_mapping
+from covey.core.options import Options, brief, unknown, validate
 from covey.envs.pursuit.generator import place, random_grid
 from covey.envs.pursuit.options import DefenderStarts, Exits, Horizon, PursuitOptions
 from covey.envs.pursuit.scenario import MAX_EDGES, Scenario, Streets, node_id

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.pursuit.board import Board
 
 RUNNING, CAUGHT, ESCAPED, TIMED_OUT = range(4)

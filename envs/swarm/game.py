@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot, IdleBot, RandomBot
-from covey.envs.checks import within
-from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
-from covey.envs.kernels import Array
-from covey.envs.options import unknown
-from covey.envs.rows import take_rows
-from covey.envs.seated import Seated
+from covey.core.bots import Bot, IdleBot, RandomBot
+from covey.core.checks import within
+from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
+from covey.core.jit import Array
+from covey.core.options import unknown
+from covey.core.state_ops import take_rows
 from covey.envs.swarm import hidden, observations, rules, scenarios
 from covey.envs.swarm import options as by_game
 from covey.envs.swarm.options import MAX_CYCLES, SwarmOptions
 from covey.envs.swarm.players import Scripted
 from covey.envs.swarm.state import ALIVE, NO_ACTION, WALL, State, allocate, rules_of, teams_of
 from covey.envs.swarm.table import Scenario
+from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 _GAMES: dict[type, tuple[str, Callable[[Any], Scenario]]] = {
     by_game.AdversarialPursuitOptions: ("AdversarialPursuit-v0", scenarios.adversarial_pursuit),
@@ -51,7 +51,7 @@ def build(options: SwarmOptions) -> Game[Any]:
             raise unknown("player in opponents", name, _PLAYERS)
     seats = [(game.teams[game.team_of[group.agents[0]]], group.agents) for group in game.groups]
     bots = [game.make_bot(held[team], agents) for team, agents in seats if team in held]
-    return Seated(game, bots, type(options)(**given)) if bots else game
+    return FixedOpponents(game, bots, type(options)(**given)) if bots else game
 
 
 class Swarm(Game[State]):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.envs.kernels import Array, helper
+from covey.core.jit import Array, helper
 from covey.envs.swarm.state import EMPTY
 
 _MULTIPLIER, _MODULUS = 16807, 2**31 - 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.envs.kernels import Array, helper, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.swarm.grid import draw, fill, has_room, seeded
 from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, EMPTY, NO_ACTION, WALL, Rules, State

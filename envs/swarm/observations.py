@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.kernels import Array, helper, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.swarm.state import ALIVE, EMPTY, NO_ACTION, NO_TEAM, WALL, Rules, State
 
 # Channel 0 is walls. Then come these for each group, starting from the observer's own.

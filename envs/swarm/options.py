@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_serializer
 
-from covey.envs.options import Options
+from covey.core.options import Options
 from covey.envs.swarm.table import MAX_MAP, Amount, Scenario
 
 MAX_CYCLES = 1_000_000

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.kernels import Array, below, helper, kernel, stream, uniform
+from covey.core.bots import Bot
+from covey.core.jit import Array, helper, kernel
+from covey.core.rng import below, stream, uniform
 from covey.envs.swarm.grid import has_room
 from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, WALL, Rules, State

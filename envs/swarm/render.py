@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.swarm.state import ALIVE, EMPTY, WALL, Rules, State
 
 _TEAMS = ((214, 58, 48), (36, 98, 200), (214, 150, 0), (140, 80, 190))

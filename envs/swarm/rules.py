@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.game import ACTING, TERMINATED, TRUNCATED
-from covey.envs.kernels import Array, helper, kernel
+from covey.core.game import ACTING, TERMINATED, TRUNCATED
+from covey.core.jit import Array, helper, kernel
 from covey.envs.swarm.grid import draw, fill, find_room, has_room, seeded
 from covey.envs.swarm.state import ALIVE, EMPTY, JOINT_ATTACK, KILL, NO_ACTION, WALL, Rules, State
 

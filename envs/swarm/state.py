@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 from covey.envs.swarm.options import SwarmOptions
 from covey.envs.swarm.table import Scenario, Squad, offsets
 

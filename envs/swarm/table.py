@@ -9,9 +9,9 @@ import numpy as np
 import pydantic
 from pydantic import Field, model_validator
 
-from covey.envs.files import MEGABYTE, read_mapping
-from covey.envs.kernels import Array
-from covey.envs.options import Options, brief, unknown
+from covey.core.files import MEGABYTE, read_mapping
+from covey.core.jit import Array
+from covey.core.options import Options, brief, unknown
 
 MAX_MAP, MAX_UNITS, MAX_GROUPS, MAX_RULES, MAX_RANGE = 1000, 200_000, 16, 256, 15
 _MAX_FILE = 16 * MEGABYTE

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.game import Game
+from covey.core.jit import Array
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.state import DONE
-from covey.envs.game import Game
 from covey.envs.halite import Replay, kaggle, replays
 from covey.envs.halite.game import Halite
 from covey.envs.halite.state import State
-from covey.envs.kernels import Array
-from covey.evaluation.losses import analyse
+from covey.evaluation.halite.ship_losses import analyse
 from covey.evaluation.matches import Record, play_back
 from covey.evaluation.report import scenes
 

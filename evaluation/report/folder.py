@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.files import replacing, write_json
-from covey.envs.kernels import Array
+from covey.core.files import replacing, write_json
+from covey.core.jit import Array
+from covey.evaluation.levels import game_at
 from covey.evaluation.report import tables
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.evaluation.report.page import Page
 from covey.evaluation.store import Result, Store
 from covey.evaluation.tournament import ALONE, Tournament
-from covey.evaluation.venues import game_at
 
 PAGE = "report.html"
 #: For each player: games played back for curves, losses and replay files, and games in the viewer.

@@ -6,8 +6,8 @@ from typing import Any
 
 from PIL import Image
 
-from covey.envs.files import replacing
-from covey.envs.game import Game
+from covey.core.files import replacing
+from covey.core.game import Game
 from covey.evaluation.report.scenes import sample_steps
 
 _FRAME_MS, _LAST_FRAME_MS = 400, 1400

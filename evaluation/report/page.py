@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from covey.envs.files import MEGABYTE, replacing
+from covey.core.files import MEGABYTE, replacing
 from covey.evaluation.report.scenes import Scene
 from covey.evaluation.report.tables import Table, shown
 

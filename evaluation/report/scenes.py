@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.core.shared_levels import addresses
 from covey.envs.flatland.batch import find_deadlocks
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.render import draw_track
 from covey.envs.flatland.state import DONE, MALFUNCTION, MOVING, STATE_NAMES
 from covey.envs.flatland.timetable import NEVER
-from covey.envs.game import Game
 from covey.envs.halite import Replay
 from covey.envs.halite.state import id_text
-from covey.envs.kernels import Array
-from covey.envs.pool import addresses
 
 Scene = dict[str, Any]
 

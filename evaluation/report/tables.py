@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from covey.envs.files import replacing
-from covey.evaluation.losses import CAUSES
+from covey.core.files import replacing
+from covey.evaluation.halite.ship_losses import CAUSES
 
 Results = Mapping[str, Any]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from covey.envs.bots import Bot
-from covey.envs.game import ACTING, Game
+from covey.core.bots import Bot
+from covey.core.game import ACTING, Game
+from covey.core.jit import Array
+from covey.core.options import brief
+from covey.envs.adapters.pettingzoo import GameParallelEnv
 from covey.envs.halite import kaggle
-from covey.envs.kernels import Array
-from covey.envs.options import brief
-from covey.envs.pettingzoo_faces import GameParallelEnv
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions.process import Limits, Process, Submission
 from covey.evaluation.timing import Timing

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from covey.envs.files import MEGABYTE
-from covey.envs.options import brief
+from covey.core.files import MEGABYTE
+from covey.core.options import brief
 
 MAIN = "main.py"
 ARCHIVES = (".tar.gz", ".tgz", ".tar")

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from covey.envs.files import MEGABYTE
+from covey.core.files import MEGABYTE
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions import sandbox
 from covey.evaluation.submissions.bundle import Bundle

@@ -4,10 +4,10 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
+from covey.core.checks import within
+from covey.core.game import ABSENT
+from covey.core.jit import Array
 from covey.envs import Game, Group, Options
-from covey.envs.checks import within
-from covey.envs.game import ABSENT
-from covey.envs.kernels import Array
 from covey.experiments.sorting import rules
 from covey.experiments.sorting.programs import ACTIONS, LEVELS, LIST, TOP_LEVEL
 from covey.experiments.sorting.rules import CALL, DIGITS, FEATURES, WORLD, State

@@ -6,7 +6,7 @@ list. Nothing here says how a learned program reaches its goal.
 
 import numpy as np
 
-from covey.envs.kernels import Array, kernel
+from covey.core.jit import Array, kernel
 
 NAMES = (
     *("stop", "first_left", "second_left", "first_right", "second_right", "swap"),

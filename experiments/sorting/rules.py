@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.game import ACTING, TERMINATED
-from covey.envs.kernels import Array, below, kernel, streams
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array, kernel
+from covey.core.rng import below, streams
 from covey.experiments.sorting import programs
 from covey.experiments.sorting.programs import ACTIONS, FIRST, LEVELS, LIST, SECOND, STOP
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.game import ACTING
-from covey.envs.kernels import Array
-from covey.envs.rows import put_rows, take_rows
+from covey.core.bots import Bot
+from covey.core.game import ACTING
+from covey.core.jit import Array
+from covey.core.state_ops import put_rows, take_rows
 from covey.policies.search.models import RulesModel
 from covey.policies.search.planner import Planner
 from covey.policies.search.search import Decision

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from covey.envs.game import ABSENT, ACTING, TERMINATED, Game
-from covey.envs.kernels import Array
-from covey.envs.rows import count_rows
+from covey.core.game import ABSENT, ACTING, TERMINATED, Game
+from covey.core.jit import Array
+from covey.core.state_ops import count_rows
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.tree import Evaluation
 

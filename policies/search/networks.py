@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from covey.envs.game import Game
-from covey.policies.networks import build_network, mlp, quiet_linear
+from covey.core.game import Game
+from covey.policies.networks.encoders import build_network, mlp, quiet_linear
 
 
 class Prediction(NamedTuple):

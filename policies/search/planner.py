@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.game import Game
-from covey.envs.kernels import Array, next_seeds
-from covey.envs.rows import count_rows, leaves, map_leaves, take_rows
-from covey.policies.inputs import require_finite, sample_actions
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.core.rng import next_seeds
+from covey.core.state_ops import count_rows, leaves, map_leaves, take_rows
+from covey.policies.networks.inputs import require_finite, sample_actions
 from covey.policies.search.models import LearnedModel, RulesModel, open_choices, views_of
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.search import (

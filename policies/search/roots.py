@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from covey.envs.kernels import Array, below, inline, kernel, uniform
-from covey.policies.inputs import sample_actions
+from covey.core.jit import Array, inline, kernel
+from covey.core.rng import below, uniform
+from covey.policies.networks.inputs import sample_actions
 from covey.policies.search.settings import SearchSettings
 from covey.policies.search.tree import LEAST_RANGE, NONE, Policy, Tree
 

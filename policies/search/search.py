@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from covey.envs.kernels import Array
-from covey.envs.rows import count_rows, leaves, map_leaves, put_rows, take_rows
-from covey.policies.inputs import require_finite
+from covey.core.jit import Array
+from covey.core.state_ops import count_rows, leaves, map_leaves, put_rows, take_rows
+from covey.policies.networks.inputs import require_finite
 from covey.policies.search import tree as trees
 from covey.policies.search.roots import GumbelRoot, PuctRoot
 from covey.policies.search.settings import SearchSettings

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from covey.envs.options import Options, validate
+from covey.core.options import Options, validate
 
 MAX_SIMULATIONS = 1_000_000
 SIMULATIONS_BESIDE_A_CLOCK = 20_000

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array, helper, kernel, uniform
+from covey.core.jit import Array, helper, kernel
+from covey.core.rng import uniform
 
 NONE = -1
 _LEAST_PRIOR = 1e-12  # keeps a legal choice apart from an illegal one

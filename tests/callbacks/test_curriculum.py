@@ -5,11 +5,11 @@ import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from covey.callbacks import Curriculum
+from covey.core.game import ABSENT
+from covey.core.state_ops import take_rows
 from covey.envs import Worlds, make_game
 from covey.envs.flatland import save_level
-from covey.envs.game import ABSENT
-from covey.envs.rows import take_rows
-from covey.envs.tasks import Tasks
+from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.policies.mapping import game_of_config
 from covey.training import MCTSConfig, configure
 
@@ -31,7 +31,7 @@ def ppo():
 )
 def test_each_episode_is_exactly_one_of_its_tasks(id, options, tasks):
     games, rng = [make_game(id, **options | task) for task in tasks], np.random.default_rng(0)
-    mixed = Tasks(make_game(id, **options), games, np.full(len(tasks), 1 / len(tasks)))
+    mixed = TaskSampling(make_game(id, **options), games, np.full(len(tasks), 1 / len(tasks)))
     worlds = Worlds(mixed, 12, seed=0)
     worlds.step(mixed.blank_actions(12))
     worlds.reset(seeds=range(12))  # in mid-episode, as a cap on moves does

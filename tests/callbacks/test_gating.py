@@ -5,9 +5,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from scipy import stats
 
 from covey.callbacks import Gating
+from covey.core.bots import Bot, built_in_bots
 from covey.envs import make_game
-from covey.envs.bots import Bot, built_in_bots
-from covey.evaluation.duels import Duel, duel
+from covey.evaluation.head_to_head import Duel, duel
 from covey.evaluation.matches import Bounds
 from covey.policies.export import read_checkpoint
 from covey.training import MCTSConfig, configure

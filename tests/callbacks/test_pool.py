@@ -10,11 +10,11 @@ from own_games import Nim
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from covey.callbacks import Curriculum, Gating, OpponentPool
+from covey.core.bots import Bot, built_in_bots
+from covey.core.game import ABSENT
 from covey.envs import Worlds, make_game
-from covey.envs.bots import Bot, built_in_bots
-from covey.envs.game import ABSENT
-from covey.envs.rivals import Rival, Rivals, Roster
-from covey.evaluation.duels import rate
+from covey.envs.wrappers.opponent_sampling import OpponentSampling, Rival, Roster
+from covey.evaluation.head_to_head import rate
 from covey.evaluation.matches import Bounds, episode_seeds
 from covey.policies.export import read_checkpoint, write_export
 from covey.training import MCTSConfig, configure
@@ -52,7 +52,7 @@ def test_no_seat_changes_its_player_within_an_episode_and_seats_are_shuffled():
     roster, rng = Roster(), np.random.default_rng(0)
     rivals = [Rival(str(order), lambda game, o=order: [Constant(game, o)]) for order in (1, 2, 3)]
     roster.rivals, roster.shares = rivals[:1], np.ones(1)
-    game = Rivals(make_game("Halite-v0", size=21, episode_steps=4), roster)
+    game = OpponentSampling(make_game("Halite-v0", size=21, episode_steps=4), roster)
     worlds, seen, seats = Worlds(game, 16, seed=0), [set() for _ in range(16)], Counter()
     for step in range(60):
         # The roster changes at every step, and episodes are out of step with one another.
@@ -73,7 +73,7 @@ def test_no_seat_changes_its_player_within_an_episode_and_seats_are_shuffled():
 def test_a_rival_for_one_side_leaves_the_learner_the_other():
     roster, full = Roster(), make_game("Pursuit-v0", attacker=None)
     roster.rivals, roster.shares = [Rival("cover", lambda g: built_in_bots(g, "cover"))], np.ones(1)
-    worlds = Worlds(Rivals(full, roster), 20, seed=0)
+    worlds = Worlds(OpponentSampling(full, roster), 20, seed=0)
     assert ((worlds.status() != ABSENT) == np.equal(full.agents, "attacker")).all()
     while not worlds.over.all():
         worlds.step(full.blank_actions(20))

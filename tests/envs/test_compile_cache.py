@@ -6,14 +6,14 @@ import sys
 import pytest
 from numba.core import caching
 
-from covey.envs import compile_cache
-from covey.envs.kernels import kernel
+from covey.core import compile_cache
+from covey.core.jit import kernel
 
 #: Each worker compiles the kernel for its own type, and all save it at the same moment.
 WORKER = """
 import pathlib, sys, time, numpy
 from numba.core.caching import IndexDataCacheFile as Index
-from covey.envs.kernels import kernel
+from covey.core.jit import kernel
 
 @kernel
 def total(values):

@@ -12,11 +12,11 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 from playing import acting_views, legal_actions, play_on, random_legal, row_bytes
 from toy_game import ID as TOY
 
+from covey.core.bots import Lineup, built_in_bots
+from covey.core.game import ACTING, is_live
+from covey.core.state_ops import take_rows
 from covey.envs import Worlds, aec_env, make_game, parallel_env, rllib_env
-from covey.envs.bots import Lineup, built_in_bots
-from covey.envs.game import ACTING, is_live
 from covey.envs.registry import GAMES
-from covey.envs.rows import take_rows
 
 CASES = {id: (id, entry.small) for id, entry in GAMES.items()} | {
     "Pursuit-v0-both-sides": ("Pursuit-v0", {"attacker": None, "signals": 3}),

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from covey.envs.files import replacing, write_json
+from covey.core.files import replacing, write_json
 
 
 def no_space(*arguments):

@@ -10,11 +10,11 @@ import pytest
 from own_games import Corridor, Darts, Foreign, Forgetful, GloballySlippery, Nim, Saving, Slippery
 from toy_game import Toy, ToyOptions
 
+from covey.core.bots import RandomBot
+from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING
+from covey.core.state_ops import take_rows
 from covey.envs import Worlds, aec_env, make_game, parallel_env
-from covey.envs.bots import RandomBot
-from covey.envs.game import ACTING, TERMINATED, TRUNCATED, WAITING
-from covey.envs.plain.check import require_copies
-from covey.envs.rows import take_rows
+from covey.envs.external.check import require_copies
 
 CONNECT_FOUR = "classic/connect_four_v3"
 

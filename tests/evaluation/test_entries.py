@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from submissions import SHORT, WANDERER, entrants, halite, pack, wanderers, write
 
-from covey.evaluation.entries import expand
+from covey.evaluation.participants import expand
 from covey.evaluation.scoring import Entrant, evaluate
 from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.bundle import read_bundle

@@ -4,9 +4,9 @@ import pytest
 from halite_games import play_here, position
 from submissions import halite, wanderers, write
 
+from covey.core.state_ops import take_rows
 from covey.envs.halite import kaggle, read_replay, write_replay
-from covey.envs.rows import take_rows
-from covey.evaluation.losses import CAUSES, analyse, losses_in
+from covey.evaluation.halite.ship_losses import CAUSES, analyse, losses_in
 
 pytestmark = pytest.mark.xdist_group("halite")
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from covey.core.bots import RandomBot
 from covey.envs import Worlds, make_game
-from covey.envs.bots import RandomBot
 from covey.experiments.sorting import Sorting
 from covey.experiments.sorting import programs as p
 from covey.training import MCTSConfig, configure

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from covey.envs import make_game
-from covey.envs.rllib_face import masked_space
+from covey.envs.adapters.rllib import masked_space
 from covey.policies import MCTSModule
-from covey.policies.modules import GameModule
+from covey.policies.networks.modules import GameModule
 
 
 def blank(*shape, dtype=torch.float32):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.core.game import ACTING
 from covey.envs import Worlds, make_game
 from covey.envs.flatland.state import DONE, MOVING
-from covey.envs.game import ACTING
 
 REFERENCE = Path(__file__).parents[2] / ".venv-reference"
 COLUMNS = "row column heading state speed malfunction action_required progress reward done over"

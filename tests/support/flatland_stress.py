@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from covey.core.bots import Lineup
 from covey.envs import Worlds, make_game
-from covey.envs.bots import Lineup
 from covey.envs.flatland import Level
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, RIGHT
 from covey.envs.flatland.state import DONE, MOVING

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 
-from covey.envs.game import ACTING
-from covey.envs.rows import leaves
+from covey.core.game import ACTING
+from covey.core.state_ops import leaves
 
 
 def legal_actions(env, infos, rng, agents=None):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, is_live
-from covey.envs.kernels import next_seeds, streams
-from covey.envs.options import Options
+from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, is_live
+from covey.core.options import Options
+from covey.core.rng import next_seeds, streams
 from covey.envs.registry import Entry
 
 ID = "Toy-v0"

@@ -12,7 +12,7 @@ from ray.rllib.policy.sample_batch import SampleBatch
 
 from covey.envs import Worlds
 from covey.training import configure
-from covey.training.rollouts import ENDED, OPEN
+from covey.training.rollouts.buffer import ENDED, OPEN
 
 
 def ppo(worlds=4, runners=0, **training):

@@ -12,20 +12,20 @@ from halite_games import ask_kaggle, play_here
 from ray.rllib.core.columns import Columns
 
 from covey.cli.train import export
+from covey.core.state_ops import take_rows
 from covey.envs import make_game
+from covey.envs.adapters.rllib import masked_space
 from covey.envs.halite import kaggle, read_replay, write_replay
 from covey.envs.halite.state import NORTH
 from covey.envs.halite.symmetry import symmetries
-from covey.envs.rllib_face import masked_space
-from covey.envs.rows import take_rows
-from covey.policies.board import BoardModule
 from covey.policies.export import Trained, write_export
+from covey.policies.halite.submission import write_submission
+from covey.policies.networks.board import BoardModule
+from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.players import load_bots
-from covey.policies.submission import write_submission
-from covey.policies.units import UnitCategorical
 from covey.training import ImitationConfig, configure
-from covey.training.imitation.examples import Library, read_lesson
-from covey.training.ppo_loss import unit_terms
+from covey.training.imitation.halite import Library, read_lesson
+from covey.training.ppo.loss import unit_terms
 
 pytestmark = pytest.mark.xdist_group("halite")
 

@@ -12,9 +12,9 @@ from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
 
 from covey.callbacks import Gating
+from covey.core.game import TERMINATED
 from covey.envs import aec_env
-from covey.envs.game import TERMINATED
-from covey.envs.plain.game import PlainGame
+from covey.envs.external.game import ExternalGame
 from covey.policies import load_player
 from covey.policies.export import read_checkpoint, write_export
 from covey.training import MCTSConfig, configure
@@ -211,13 +211,13 @@ def test_chess_self_play_and_gating_make_legal_moves_only(build, monkeypatch):
     algorithm = build(
         configure(config, lambda: Arbiter(pettingzoo.make("aec", "classic/chess_v6")))
     )
-    Arbiter.moves, step = 0, PlainGame._step
+    Arbiter.moves, step = 0, ExternalGame._step
 
     def nothing_replaced(game, state, actions, rewards):
         step(game, state, actions, rewards)
         assert not state.illegal.any()
 
-    monkeypatch.setattr(PlainGame, "_step", nothing_replaced)
+    monkeypatch.setattr(ExternalGame, "_step", nothing_replaced)
     result = algorithm.train()
     assert Arbiter.moves > 100 and result["gating"]["ties"] == 1
     assert np.isfinite(result["learners"]["mcts"]["total_loss"])

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from covey.core.game import TERMINATED, TRUNCATED
+from covey.core.state_ops import take_rows
 from covey.envs import make_game
-from covey.envs.game import TERMINATED, TRUNCATED
-from covey.envs.rows import take_rows
 from covey.training.mcts.replay import Recorder, Replay
 
 GAMMA = 0.5

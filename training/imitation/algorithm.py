@@ -15,7 +15,7 @@ from covey.envs.halite.kaggle import halite_of
 from covey.envs.halite.symmetry import symmetries
 from covey.policies.mapping import game_of_config
 from covey.training.imitation.config import ImitationConfig
-from covey.training.imitation.examples import Lesson, Pool, play_lesson
+from covey.training.imitation.halite import Lesson, Pool, play_lesson
 
 _logger = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from pydantic import Field
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 
+from covey.core.options import Options, unknown, validate
 from covey.envs.halite.game import ID
 from covey.envs.halite.kaggle import halite_of
-from covey.envs.options import Options, unknown, validate
-from covey.policies.board import BoardModule
 from covey.policies.mapping import game_of_config
-from covey.training.imitation.examples import Library
+from covey.policies.networks.board import BoardModule
+from covey.training.imitation.halite import Library
 from covey.training.imitation.learner import ImitationLearner
 
 

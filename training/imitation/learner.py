@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from covey.training.lean_learner import LeanLearner
-from covey.training.ppo_loss import deciding_units
+from covey.training.ppo.loss import deciding_units
 
 
 class ImitationLearner(LeanLearner):

@@ -10,15 +10,15 @@ from ray.rllib.algorithms import Algorithm
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as keys
 
-from covey.envs.game import ACTING
-from covey.envs.kernels import Array
-from covey.envs.rows import take_rows
-from covey.policies.inputs import to_tensors
+from covey.core.game import ACTING
+from covey.core.jit import Array
+from covey.core.state_ops import take_rows
+from covey.policies.networks.inputs import to_tensors
 from covey.policies.search.models import RulesModel
 from covey.training.mcts.config import MCTSConfig
 from covey.training.mcts.replay import Replay
 from covey.training.mcts.runner import POLICY
-from covey.training.mcts.table import sharpened
+from covey.training.mcts.self_play import sharpened
 
 _OWN_STATE = "mcts"
 _MINIBATCHES_AT_ONCE = 16  # bounds the memory of observations waiting to be learned from

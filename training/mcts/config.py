@@ -9,17 +9,17 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from covey.envs.game import Game
-from covey.envs.options import Options, unknown, validate
-from covey.envs.plain.check import require_copies, require_replays
-from covey.envs.plain.game import PlainGame
-from covey.envs.rllib_face import masked_space
+from covey.core.game import Game
+from covey.core.options import Options, unknown, validate
+from covey.envs.adapters.rllib import masked_space
+from covey.envs.external.check import require_copies, require_replays
+from covey.envs.external.game import ExternalGame
 from covey.policies.mapping import game_of_config
 from covey.policies.mcts_module import MCTSModule, MCTSSettings, require_choices
 from covey.policies.search.settings import SIMULATIONS_BESIDE_A_CLOCK, SearchSettings
 from covey.training.mcts.learner import MCTSLearner
 from covey.training.mcts.runner import POLICY, SearchEnvRunner
-from covey.training.mcts.table import SelfPlay
+from covey.training.mcts.self_play import SelfPlay
 
 
 class TrainingSettings(Options):
@@ -142,7 +142,7 @@ class MCTSConfig(AlgorithmConfig):
         require_choices(game)
         if self.resign_below is not None and len(game.teams) != 2:
             raise ValueError(f"resigning is for two teams, not {len(game.teams)}; leave it out")
-        if isinstance(game, PlainGame) and self.search_model == "rules":
+        if isinstance(game, ExternalGame) and self.search_model == "rules":
             require_copies(game)
             if self.reanalyze_share != 0:
                 require_replays(game, "reanalyze_share")

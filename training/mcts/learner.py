@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from covey.policies.networks import mask_logits
+from covey.policies.networks.encoders import mask_logits
 from covey.training.lean_learner import LeanLearner
 
 

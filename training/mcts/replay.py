@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.game import Game
-from covey.envs.kernels import Array, kernel
-from covey.envs.rows import join_rows, map_leaves, put_rows, take_rows
+from covey.core.game import Game
+from covey.core.jit import Array, kernel
+from covey.core.state_ops import join_rows, map_leaves, put_rows, take_rows
 from covey.policies.search.models import inputs_of, open_choices, present_agents
 
 VERSION = 1

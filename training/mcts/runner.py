@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from ray.rllib.utils.schedules.scheduler import Scheduler
 
-from covey.envs.worlds import Worlds
+from covey.core.worlds import Worlds
 from covey.policies.search.settings import SearchSettings
 from covey.training.mcts.replay import Steps
-from covey.training.mcts.table import SelfPlay, Table
-from covey.training.worlds_runner import Tally, WorldsRunner
+from covey.training.mcts.self_play import SelfPlay, Table
+from covey.training.rollouts.runner import EpisodeStats, WorldsRunner
 
 POLICY = "mcts"
 
@@ -22,7 +22,7 @@ class Played:
     """What `sample` returns in place of a list of episodes."""
 
     steps: Steps | None  # the episodes that ended, if any did
-    tally: Tally
+    tally: EpisodeStats
 
     def env_steps(self) -> int:
         return self.tally.env_steps
@@ -84,8 +84,8 @@ class SearchEnvRunner(WorldsRunner):
             self._evaluate_network(episodes or max(sum(map(len, tally.lengths)), 1), seed)
         return Played(table.recorder.take(), tally)
 
-    def _run(self, table: Table, timesteps: int | None) -> Tally:
-        tally, table.seconds = Tally(self.game), 0.0
+    def _run(self, table: Table, timesteps: int | None) -> EpisodeStats:
+        tally, table.seconds = EpisodeStats(self.game), 0.0
         while table.quota.running and self.steps_in(tally) < (timesteps or np.inf):
             table.step(tally, 1 / self.config.target_temperature)
         return tally

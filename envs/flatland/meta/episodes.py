@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland import batch
 from covey.envs.flatland.robust.guard import guard_worlds
 from covey.envs.flatland.routes import BEST_ROUTE
-from covey.envs.kernels import Array, kernel
 
 
 @kernel

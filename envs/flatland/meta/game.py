@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.envs.bots import Bot, RandomBot
+from covey.core.bots import Bot, RandomBot
+from covey.core.game import ABSENT, Group, is_live
+from covey.core.jit import Array
+from covey.core.shared_levels import addresses
 from covey.envs.flatland import batch
 from covey.envs.flatland.game import TRAINS, Flatland
 from covey.envs.flatland.meta.episodes import play_out
@@ -19,9 +22,6 @@ from covey.envs.flatland.robust.guard import guard_worlds
 from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS
 from covey.envs.flatland.routes import BEST_ROUTE
 from covey.envs.flatland.state import State
-from covey.envs.game import ABSENT, Group, is_live
-from covey.envs.kernels import Array
-from covey.envs.pool import addresses
 
 
 class MetaFlatland(RobustFlatland):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.routes import next_place
-from covey.envs.kernels import Array, kernel
 
 DISTANCE, SPEED, RUNNING_TIME, DEPARTURE, DEADLINE, SLACK = range(6)
 SAME_START, SAME_START_HEADING, OPPOSING, OPPOSING_IN_TIME, SAME_WAY, LOAD, TRAFFIC = range(6, 13)

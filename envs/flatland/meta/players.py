@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covey.envs.bots import Bot
+from covey.core.bots import Bot
+from covey.core.jit import Array, kernel
+from covey.core.shared_levels import addresses
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.robust.bots import Guarded, Memory
 from covey.envs.flatland.robust.priorities import PRIORIZERS, prioritize
 from covey.envs.flatland.state import State
-from covey.envs.kernels import Array, kernel
-from covey.envs.pool import addresses
 
 if TYPE_CHECKING:
     from covey.envs.flatland.meta.game import MetaFlatland

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.planner.plan import leaves
 from covey.envs.flatland.state import NOBODY
-from covey.envs.kernels import Array, helper, kernel
 
 BOOKING = np.dtype([("enters", "i4"), ("leaves", "i4"), ("train", "i4"), ("visit", "i4")])
 

@@ -4,6 +4,7 @@ The planned times satisfy that order, so it has no cycle in which trains wait on
 than a ring that moves as one. No delay can therefore cause a deadlock.
 """
 
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland import routes
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import open_level
@@ -19,7 +20,6 @@ from covey.envs.flatland.planner.plan import (
 )
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.state import DONE, MOVING, NOBODY, STOPPED, off_map, on_map
-from covey.envs.kernels import Array, helper, kernel
 
 ON_PLAN, DELAYED, ASTRAY = range(3)
 

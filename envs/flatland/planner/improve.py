@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, helper, kernel
+from covey.core.rng import below, uniform
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book, first_after, unbook
@@ -21,7 +23,6 @@ from covey.envs.flatland.planner.plan import (
 )
 from covey.envs.flatland.planner.search import NO_NODE, Scratch, adopt_route, search
 from covey.envs.flatland.rail import LEFT, NOWHERE, RIGHT, UNREACHABLE
-from covey.envs.kernels import Array, below, helper, kernel, uniform
 
 MOST_REPLANNED = 8
 NEGLIGIBLE = 1e-6

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, helper
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.rail import UNREACHABLE
-from covey.envs.kernels import Array, helper
 
 FOREVER = 2**30
 NO_STOP = NOT_DEPARTED = -1

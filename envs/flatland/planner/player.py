@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from covey.envs.bots import Bot
+from covey.core.bots import Bot
+from covey.core.jit import Array
+from covey.core.options import Options, validate
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.planner import execute
 from covey.envs.flatland.planner.bookings import link_visits, no_bookings
@@ -16,8 +18,6 @@ from covey.envs.flatland.planner.improve import NEGLIGIBLE, improve, plan_in_ord
 from covey.envs.flatland.planner.plan import NOT_DEPARTED, empty_plan
 from covey.envs.flatland.planner.search import new_scratch
 from covey.envs.flatland.state import DONE, State
-from covey.envs.kernels import Array
-from covey.envs.options import Options, validate
 
 ITERATIONS_A_TRAIN, MOST_ITERATIONS = 400, 100_000
 REPAIRS_A_TRAIN, MOST_REPAIRS = 60, 8_000

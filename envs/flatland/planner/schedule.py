@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from covey.core.options import check_seed, validate
+from covey.envs.flatland.formats.sources import load_level
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
-from covey.envs.flatland.sources import load_level
-from covey.envs.options import check_seed, validate
 
 
 class Schedule(NamedTuple):

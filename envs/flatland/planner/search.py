@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey.core.jit import Array, helper
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.planner.bookings import Bookings, first_after
 from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, may_leave
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
 from covey.envs.flatland.state import NOBODY
-from covey.envs.kernels import Array, helper
 
 NODE = np.dtype(
     [

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from covey.envs.bots import Bot, Lineup
+from covey.core.bots import Bot, Lineup
+from covey.core.jit import Array
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.robust import state as guard_state
 from covey.envs.flatland.state import State
-from covey.envs.kernels import Array
 
 if TYPE_CHECKING:
     from covey.envs.flatland.robust.game import RobustFlatland

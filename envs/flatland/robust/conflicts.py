@@ -7,12 +7,12 @@ in `reasons` the trains that must give way. Neither rules out a deadlock.
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.robust.state import CONFLICT
 from covey.envs.flatland.routes import next_place
 from covey.envs.flatland.state import on_map
-from covey.envs.kernels import Array, kernel
 
 #: A train in one cell, with times in steps from now. `earlier` is the cell's previous stay.
 STAY = np.dtype(

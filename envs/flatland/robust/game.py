@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.checks import within
+from covey.core.bots import Bot
+from covey.core.checks import within
+from covey.core.jit import Array
+from covey.core.shared_levels import addresses
 from covey.envs.flatland import batch
 from covey.envs.flatland.game import Flatland
+from covey.envs.flatland.levels.supply import Given
 from covey.envs.flatland.rail import ACTIONS
 from covey.envs.flatland.robust import state as guard_state
 from covey.envs.flatland.robust.bots import Guarded
@@ -17,9 +20,6 @@ from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
 from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS, checked_scores
 from covey.envs.flatland.robust.state import ALLOWED, REASONS, GuardState
 from covey.envs.flatland.state import State
-from covey.envs.flatland.supply import Given
-from covey.envs.kernels import Array
-from covey.envs.pool import addresses
 
 _REASON_NAMES = np.array(REASONS, object)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covey.core.jit import Array, kernel
 from covey.envs.flatland import batch, routes
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import open_level
@@ -18,7 +19,6 @@ from covey.envs.flatland.robust.state import (
     GuardState,
 )
 from covey.envs.flatland.state import off_map, on_map
-from covey.envs.kernels import Array, kernel
 
 
 @kernel

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, field_serializer, field_validator
 
+from covey.core.options import Options, unknown
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.robust.priorities import PRIORIZERS, checked_scores
 from covey.envs.flatland.robust.state import GUARDS
 from covey.envs.flatland.timetable import MAX_TRAINS
-from covey.envs.options import Options, unknown
 
 
 class GuardOptions(Options):

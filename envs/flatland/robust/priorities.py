@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array, helper, kernel
+from covey.core.options import brief
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.routes import predicted_arrival
-from covey.envs.kernels import Array, helper, kernel
-from covey.envs.options import brief
 
 PRIORIZERS = ("distance", "same_start", "same_start_heading", "slack")
 DISTANCE, SAME_START, SAME_START_HEADING, SLACK, GIVEN = range(5)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland.integers import wide
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
@@ -29,7 +30,6 @@ from covey.envs.flatland.robust.state import (
 )
 from covey.envs.flatland.routes import action_into, next_place
 from covey.envs.flatland.state import NOBODY, on_map
-from covey.envs.kernels import Array, helper, kernel
 
 STANDING, GRANTED = 0, 1
 NODE = np.dtype([("place", "i4"), ("parent", "i4"), ("excess", "i4")])

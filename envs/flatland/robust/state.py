@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.envs.kernels import Array
+from covey.core.jit import Array
 
 GUARDS = ("reserved", "timed", "timeless")
 RESERVED, TIMED, TIMELESS = range(3)

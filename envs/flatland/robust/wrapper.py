@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from covey.envs.bots import Bot
-from covey.envs.face import Face
+from covey.core.bots import Bot
+from covey.core.options import brief, unknown, validate
+from covey.envs.adapters.base import Adapter
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.robust.bots import Guarded
 from covey.envs.flatland.robust.game import RobustFlatland
 from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
 from covey.envs.flatland.robust.state import REASONS
-from covey.envs.options import brief, unknown, validate
 
 E = TypeVar("E")
 
@@ -35,7 +35,7 @@ def RobustActions(env: E, guard: str = "reserved", priorizer: Any = "distance", 
     """
     face: Any = getattr(env, "unwrapped", env)
     settings = {"guard": guard, "priorizer": priorizer, **more}
-    if not isinstance(face, Face):
+    if not isinstance(face, Adapter):
         return _guarded(face, settings)  # type: ignore[return-value]
     game = _guarded(face.game, settings)
     replaced = {id(face.game): game, id(face.game.groups[0]): game.groups[0]}
@@ -67,7 +67,7 @@ class Guard:
     def __init__(self, env: Any, **settings: Any) -> None:
         """`settings` are those of `RobustActions`."""
         self._env: Any = getattr(env, "unwrapped", env)
-        if not isinstance(self._env, Face):
+        if not isinstance(self._env, Adapter):
             raise ValueError(f"{type(env).__name__} is not a covey environment; use parallel_env")
         self._game = _guarded(self._env.game, settings)
         self._game.require_plain_actions("Guard")

@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.envs import make_game
-from covey.envs.flatland import load_level, pickles, save_level
-from covey.envs.flatland.official_writer import official_pickle
-from covey.envs.flatland.pickles import Call
+from covey.envs.flatland import load_level, save_level
+from covey.envs.flatland.formats import pickles
+from covey.envs.flatland.formats.official_writer import official_pickle
+from covey.envs.flatland.formats.pickles import Call
 
 pytestmark = pytest.mark.xdist_group("flatland")
 

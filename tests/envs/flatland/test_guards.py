@@ -6,7 +6,8 @@ from flatland_levels import E, S, W, level, line, oddities, started, train
 from flatland_stress import HEAVY, POLICIES, on_map, play_through, propose, shortest, stress
 
 from covey.envs import RobustActions, Worlds, aec_env, make_game, parallel_env, rllib_env
-from covey.envs.flatland import Guard, traffic
+from covey.envs.flatland import Guard
+from covey.envs.flatland.observations import traffic
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, RIGHT, STOP
 from covey.policies.players import load_bots
 

@@ -15,7 +15,7 @@ from covey.envs.flatland.meta import observations as seen
 from covey.policies.export import read_checkpoint, write_export
 from covey.policies.players import load_bots
 from covey.training import configure
-from covey.training.same_start import REPEATS, SameStartRunner, shared_noise
+from covey.training.ppo.paired_seed_runner import REPEATS, PairedSeedRunner, shared_noise
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
@@ -117,9 +117,9 @@ def test_an_export_plays_plain_flatland_as_it_plays_its_own_game(build, tmp_path
 
 
 def test_same_start_worlds_share_an_episode_and_are_paid_by_how_they_compare(ray_running):
-    config = small_ppo(env_runner_cls=SameStartRunner, num_envs_per_env_runner=2 * REPEATS)
+    config = small_ppo(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=2 * REPEATS)
     configure(config, ID, arrays=True, preset="Test_02", team_reward=True)
-    ((_, table),) = SameStartRunner(config).sample(num_timesteps=2 * REPEATS)[0].tables
+    ((_, table),) = PairedSeedRunner(config).sample(num_timesteps=2 * REPEATS)[0].tables
     views = table["obs"]["observation"].reshape(2, REPEATS, -1)
     assert (views == views[:, :1]).all() and (views[0] != views[1]).any()
     rewards = table["rewards"].reshape(2, -1)

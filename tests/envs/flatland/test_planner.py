@@ -8,8 +8,8 @@ from flatland_levels import E, W, level, line, oddities, train
 from flatland_parity import assert_scored_alike
 from flatland_stress import AMPLE_STEPS, HEAVY, on_map, play_through, prolonged, propose
 
+from covey.core.bots import Lineup
 from covey.envs import Worlds, make_game
-from covey.envs.bots import Lineup
 from covey.envs.flatland import plan_level, save_level
 from covey.envs.flatland.planner import player
 from covey.envs.flatland.state import DONE

@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playing import play_on
 
+from covey.core.bots import built_in_bots
+from covey.core.game import ACTING
+from covey.core.shared_levels import addresses
+from covey.core.state_ops import put_rows, take_rows
 from covey.envs import Worlds, make_game, parallel_env, rllib_env
-from covey.envs.bots import built_in_bots
-from covey.envs.flatland import observations as path
 from covey.envs.flatland.batch import find_deadlocks
+from covey.envs.flatland.observations import paths as path
 from covey.envs.flatland.state import DONE, MALFUNCTION_OFF_MAP, MOVING, STOPPED
-from covey.envs.game import ACTING
-from covey.envs.pool import addresses
-from covey.envs.rows import put_rows, take_rows
 from covey.evaluation.matches import episode_seeds, play
 
 pytestmark = pytest.mark.xdist_group("flatland")

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
+from covey.core.bots import Lineup, built_in_bots
 from covey.envs import make_game
-from covey.envs.bots import Lineup, built_in_bots
 from covey.envs.pursuit.best_response import _share_out
 from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.solver import solve

@@ -3,10 +3,10 @@ import pytest
 import torch
 from playing import random_legal
 
+from covey.core.bots import Lineup
+from covey.core.game import ACTING
+from covey.core.state_ops import map_leaves
 from covey.envs import Worlds, make_game
-from covey.envs.bots import Lineup
-from covey.envs.game import ACTING
-from covey.envs.rows import map_leaves
 from covey.evaluation.matches import episode_seeds, play
 from covey.policies import MCTSModule
 from covey.policies.search.models import open_choices

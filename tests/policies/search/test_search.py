@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey.envs.kernels import streams, uniform
-from covey.envs.rows import leaves
+from covey.core.rng import streams, uniform
+from covey.core.state_ops import leaves
 from covey.policies.search.roots import add_dirichlet_noise
 from covey.policies.search.search import new_forest, reroot, search
 from covey.policies.search.settings import SearchSettings

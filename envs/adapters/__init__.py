@@ -1,0 +1,1 @@
+"""A Game as a PettingZoo or an RLlib environment."""

@@ -1,0 +1,262 @@
+"""What the PettingZoo and RLlib faces share: one world, spoken of in dicts keyed by agent."""
+
+import array
+import copy
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from covey.core.checks import all_below, in_unit_range
+from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
+from covey.core.jit import Array
+from covey.core.options import brief, check_seed, unknown
+from covey.core.worlds import Viewing
+
+_ONLY_ROW = np.zeros(1, np.int64)
+
+
+def _checked_numbers(agent: str, action: Any, units: int) -> Array:
+    numbers = np.atleast_1d(action)
+    if numbers.shape == (units,) and numbers.dtype.kind in "iuf" and in_unit_range(numbers):
+        return numbers
+    wanted = "a number" if units == 1 else f"{units} numbers"
+    raise ValueError(
+        f"action {brief(action)} for {agent} is out of range; give {wanted} from 0 to 1"
+    )
+
+
+class AgentView:
+    """Some agents of a game, with what a face needs to speak of them."""
+
+    def __init__(self, game: Game[Any], agents: Sequence[int]) -> None:
+        self.agents = list(agents)
+        self.names = [game.agents[agent] for agent in agents]
+        self.blank: dict[str, Any] = dict.fromkeys(self.names, False)  # quick to copy
+        self.numbers = np.array(agents, np.int64)
+        self.viewing = Viewing(game, 1, self.numbers)
+        self.by_group = [[game.agents[a] for a in own.tolist()] for own in self.viewing.members]
+
+
+class Adapter:
+    """A mixin that holds the world. Subclasses add their API's `reset` and `step`."""
+
+    #: Attributes of a subclass that belong to the episode, and so to `get_state`.
+    _episode_fields: ClassVar[tuple[str, ...]] = ("agents",)
+
+    def _open(self, game: Game[Any], render_mode: str | None) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise unknown("render_mode", render_mode, ["rgb_array"])
+        self.game = game
+        self.render_mode = render_mode
+        self.metadata = {
+            "name": game.id,
+            "render_modes": ["rgb_array"],
+            "render_fps": 4,
+            "is_parallelizable": True,
+        }
+        self.possible_agents = list(game.agents)
+        self.agents: list[str] = []
+        self.state_space = game.state_space
+        # Spaces hold random state, so each agent needs its own to be seeded apart.
+        groups = [game.groups[number] for number in game.group_of]
+        shared = {group.name: self._observation_space(group) for group in game.groups}
+        self.observation_spaces = {
+            agent: shared[group.name] for agent, group in zip(game.agents, groups, strict=True)
+        }
+        self.action_spaces: dict[str, Any] = {
+            agent: group.action_space() for agent, group in zip(game.agents, groups, strict=True)
+        }
+        self._number = {agent: number for number, agent in enumerate(game.agents)}
+        self._groups = groups
+        self._choices = np.array([group.choices for group in groups], np.uint64)
+        self._state: Any = None
+        self._status: list[int] = []
+        self._last_roster = AgentView(game, [])
+        self._last_live: tuple[list[int], list[int]] = [], []
+        self._seeds = np.random.default_rng()
+
+    def swap_game(self, game: Game[Any]) -> None:
+        """From the next reset on, play `game`, which has the same agents and spaces."""
+        self.game, self._state, self._last_roster = game, None, AgentView(game, [])
+
+    def _observation_space(self, group: Group) -> spaces.Space[Any]:
+        raise NotImplementedError
+
+    def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
+        """Some agents' observations in this face's form. `masks` is None in a game without any."""
+        raise NotImplementedError
+
+    def _present_mask(self, mask: Array) -> Any:
+        """A mask (U, K) as the action space's `sample` takes it."""
+        return mask[0] if len(mask) == 1 else mask
+
+    @property
+    def game_state(self) -> Any:
+        """The live State of `game`, with one row."""
+        if self._state is None:
+            raise ValueError("no episode has started; call reset() first")
+        return self._state
+
+    def state(self) -> Array:
+        """The whole world as one array, for centralised critics."""
+        return self.game.global_state(self.game_state)[0]
+
+    def render(self) -> Any:
+        return self.game.render(self.game_state, 0)
+
+    def close(self) -> None:
+        """Nothing to release."""
+
+    def get_state(self) -> dict[str, Any]:
+        """The episode so far as plain data, which `set_state` goes back to any number of times."""
+        fields = {name: getattr(self, name) for name in self._episode_fields}
+        return self.game.snapshot(self.game_state) | {
+            "face": copy.deepcopy(fields),
+            "seeds": self._seeds.bit_generator.state,
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        restored = self.game.restore(state)
+        if set(state.get("face", ())) != set(self._episode_fields):
+            raise ValueError("the state is from another kind of environment; use this kind's")
+        self._seeds.bit_generator.state = state["seeds"]
+        self._state = restored
+        self._status = self.game.status(restored)[0].tolist()
+        for name, value in copy.deepcopy(state["face"]).items():
+            setattr(self, name, value)
+
+    def _start(self, seed: Any) -> None:
+        """A seed is the episode's own, and also fixes the unseeded episodes that follow."""
+        if seed is None:
+            seed = int(self._seeds.integers(2**63))
+        else:
+            seed = check_seed(seed)
+            self._seeds = np.random.default_rng(seed)
+        if self._state is None:
+            self._state = self.game.allocate(1)
+        self.game.reset(self._state, _ONLY_ROW, [seed])
+        self._status = self.game.status(self._state)[0].tolist()
+
+    def _roster(self, agents: Sequence[int]) -> AgentView:
+        """The last one is kept, since most steps are about the same agents."""
+        if agents != self._last_roster.agents:
+            self._last_roster = AgentView(self.game, agents)
+        return self._last_roster
+
+    def _names(self, agents: Sequence[int]) -> list[str]:
+        return self._roster(agents).names.copy()
+
+    def _live(self) -> list[int]:
+        if self._status != self._last_live[0]:
+            live = [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
+            self._last_live = self._status.copy(), live
+        return self._last_live[1].copy()
+
+    def _acting(self) -> list[int]:
+        return [agent for agent, status in enumerate(self._status) if status == ACTING]
+
+    def _is_over(self) -> bool:
+        return ACTING not in self._status and WAITING not in self._status
+
+    def _require_running(self) -> None:
+        if self.game_state is not None and self._is_over():
+            raise ValueError("the episode is over; call reset() before the next step")
+
+    def _checked(self, agent: str, action: Any) -> Any:
+        """`action` as an integer, or as an array with one for each unit."""
+        if agent not in self._number:
+            raise unknown("agent", agent, self.possible_agents)
+        group = self._groups[self._number[agent]]
+        if group.continuous:
+            return _checked_numbers(agent, action, group.units)
+        if group.units == 1:
+            try:
+                if 0 <= (index := operator.index(action)) < group.choices:
+                    return index
+            except TypeError:
+                pass
+        else:
+            units = np.asarray(action)
+            fits = units.shape == (group.units,) and units.dtype.kind in "iu"
+            if fits and all_below(units := units.astype(np.int64), group.choices):
+                return units
+        wanted = "an integer" if group.units == 1 else f"{group.units} integers"
+        raise ValueError(
+            f"action {brief(action)} for {agent} is out of range; "
+            f"give {wanted} from 0 to {group.choices - 1}"
+        )
+
+    def joint_actions(self, actions: Mapping[str, Any], acting: Sequence[int]) -> Array:
+        """`actions` by agent as checked actions (1, A, U), given who is to act."""
+        game = self.game
+        joint = game.blank_actions(1)
+        if game.default_action is not None:
+            joint[0] = game.default_action
+        if game.units > 1 or game.continuous or not self._fill_at_once(actions, joint[0, :, 0]):
+            for agent, action in actions.items():
+                units = self._checked(agent, action)
+                joint[0, self._number[agent], : self._groups[self._number[agent]].units] = units
+        if game.default_action is None:
+            for number in acting:
+                if game.agents[number] not in actions:
+                    raise ValueError(f"no action for {game.agents[number]}; give one")
+        return joint
+
+    def _fill_at_once(self, actions: Mapping[str, Any], out: Array) -> bool:
+        """Whether `actions` were all good integers. If not, `_checked` says what is wrong."""
+        numbers = self._last_roster.numbers
+        try:
+            if [*actions] != self._last_roster.names:
+                numbers = np.fromiter(map(self._number.__getitem__, actions), np.int64)
+            out[numbers] = array.array("q", [*actions.values()])
+        except (KeyError, TypeError, OverflowError):
+            return False
+        return not np.count_nonzero(out.view(np.uint64) >= self._choices)
+
+    def _advance(self, actions: Mapping[str, Any]) -> Array:
+        """Step the world and return every agent's reward. A bad action changes nothing."""
+        self._require_running()
+        game = self.game
+        acting = self._acting() if game.default_action is None else ()
+        rewards = game.step(self._state, self.joint_actions(actions, acting))
+        self._status = game.status(self._state)[0].tolist()
+        if self._is_over():
+            game.finish(self._state, _ONLY_ROW)
+        return rewards[0]
+
+    def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:
+        """Terminations and truncations."""
+        blank, status = self._roster(agents).blank, self._status
+        terminated, truncated = blank.copy(), blank.copy()
+        for agent in () if agents == self._live() else agents:
+            if status[agent] in (TERMINATED, TRUNCATED):
+                ended = truncated if status[agent] == TRUNCATED else terminated
+                ended[self.game.agents[agent]] = True
+        return terminated, truncated
+
+    def _look(self, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.show(self._state, agents)
+
+    def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The observations and infos of `agents` in any State of one world."""
+        game, roster = self.game, self._roster(agents)
+        observations = roster.blank.copy()
+        infos: dict[str, Any] = {name: {} for name in roster.names}
+        for key, values in game.infos(state).items():
+            own = values[0, roster.numbers]
+            each = own.tolist() if own.ndim == 1 else own
+            for info, value in zip(infos.values(), each, strict=True):
+                info[key] = value
+        legal = game.legal(state)[0].view(np.int8) if game.masked else None
+        parts = roster.viewing.members, roster.by_group, roster.viewing.observe(state)
+        for members, names, views in zip(*parts, strict=True):
+            group, masks = self._groups[members[0]], None
+            if legal is not None:
+                masks = [*map(self._present_mask, legal[members, : group.units, : group.choices])]
+                for name, mask in zip(names, masks, strict=True):
+                    infos[name]["action_mask"] = mask
+            observations.update(zip(names, self._present(views, masks), strict=True))
+        return observations, infos

@@ -1,0 +1,86 @@
+"""Finding out, before a search relies on it, whether a copy of an environment plays on."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from covey.core.bots import RandomBot
+from covey.core.jit import Array
+from covey.core.state_ops import leaves, map_leaves
+from covey.envs.external.copies import keeps_own_state, layers
+from covey.envs.external.game import ExternalGame, State
+from covey.envs.external.stage import Position
+
+_EPISODES, _MOVES, _COPY_EVERY = 3, 24, 5
+_MUZERO = 'or use search(model="learned"), which needs no copies'
+
+
+def require_copies(game: ExternalGame) -> None:
+    replaying = game.options.replay_moves
+    if (difference := next(_differences(game, replaying), None)) is None:
+        return
+    if not replaying and next(_differences(game, replaying=True), None) is None:
+        own = any(map(keeps_own_state, layers(game.stage.understudy)))
+        mend = "make get_state hold all of its state" if own else "give it get_state and set_state"
+        remedy = f"{mend}, set the option replay_moves=True, {_MUZERO}"
+    else:
+        remedy = f"keep its state in the environment and draw chance from np_random, {_MUZERO}"
+    kind = "replay" if replaying else "copy"
+    raise ValueError(f"a {kind} of {game.id} does not continue the game: {difference}; {remedy}")
+
+
+def require_replays(game: ExternalGame, purpose: str) -> None:
+    if difference := next(_differences(game, replaying=True), None):
+        raise ValueError(
+            f"{purpose} replays episodes from their seeds, and {game.id} does not repeat itself: "
+            f"{difference}; make reset(seed=...) fix all its chance, or do without"
+        )
+
+
+def _differences(game: ExternalGame, replaying: bool) -> Iterator[str]:
+    """Play at random, and then play on from copies, once the original has long moved on."""
+    game = copy.copy(game)  # with environments of its own
+    game.stage.replays = replaying
+    for seed in range(_EPISODES):
+        state, rng = game.allocate(1), np.array([seed], np.uint64)
+        game.reset(state, [0], [seed])
+        bot = RandomBot(game, range(len(game.agents)))
+        steps: list[tuple[Array, Array, State]] = []
+        starts: dict[int, State] = {}
+        while len(steps) < _MOVES and not game.over(state)[0]:
+            if len(steps) % _COPY_EVERY == 1 or not steps:
+                try:
+                    starts[len(steps)] = _copy_of(game, state)
+                except Exception as error:
+                    yield f"copying it raised {error!r}"
+            bot.act(rng, state, actions := game.blank_actions(1))
+            steps.append((actions, game.step(state, actions), map_leaves(np.copy, state)))
+        for first, start in starts.items():
+            for _ in range(2):  # the first go must leave the copy as it was
+                yield from _follow(game, map_leaves(np.copy, start), steps[first:], first)
+
+
+def _copy_of(game: ExternalGame, state: State) -> State:
+    """Unlike a redraw, it keeps the chance that is to come."""
+    state, real, stage = map_leaves(np.copy, state), state.positions[0], game.stage
+    position = state.positions[0] = Position(real.seed, real.moves[: real.count], real.count, True)
+    if not stage.replays:
+        position.saved = stage.copier.save(real.env)
+    return state
+
+
+def _follow(game: ExternalGame, state: State, steps: list[Any], first: int) -> Iterator[str]:
+    for number, (actions, rewards, then) in enumerate(steps[: 2 * _COPY_EVERY], first + 1):
+        try:
+            pairs = {"rewards": [(game.step(state, actions), rewards)]}
+        except Exception as error:
+            yield f"move {number} raised {error!r}"
+            return
+        for name, part in (("turns or ends", 0), ("masks", 2), ("observations", 3)):
+            pairs[name] = list(zip(leaves(state[part]), leaves(then[part]), strict=True))
+        for name, arrays in pairs.items():
+            if not all(np.array_equal(*pair, equal_nan=True) for pair in arrays):
+                yield f"the {name} differ at move {number}"
+                return

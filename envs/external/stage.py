@@ -1,0 +1,119 @@
+"""Positions of an ordinary environment, and the instances of it that play them."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from covey.envs.external.apis import Api, Frame
+from covey.envs.external.copies import Copier, Saved, reseed, unchecked
+from covey.envs.external.forms import ActionForm
+
+#: The units of each acting agent by its number, or a seed for the environment's generators.
+Move = dict[int, list[int]] | int
+
+
+class Position:
+    """A point in an episode: its seed and the first `count` of `moves`, a list that grows.
+
+    The latest position of a real episode holds its running environment. An imagined one, which
+    follows from a `redraw`, holds a saved copy. Any other is reached by replaying its moves.
+    """
+
+    __slots__ = ("count", "env", "imagined", "moves", "origin", "saved", "seed")
+
+    def __init__(self, seed: int, moves: list[Move], count: int, imagined: bool = False) -> None:
+        self.seed, self.moves, self.count, self.imagined = seed, moves, count, imagined
+        self.env: Any = None
+        self.saved: Saved | None = None
+        self.origin: Position | None = None  # the position that this one is a redraw of
+
+    def after(self, move: Move) -> "Position":
+        imagined = self.imagined or isinstance(move, int)
+        extends = len(self.moves) == self.count and imagined == self.imagined
+        moves = self.moves if extends else self.moves[: self.count]
+        moves.append(move)
+        return Position(self.seed, moves, self.count + 1, imagined)
+
+    def redrawn(self, seed: int) -> "Position":
+        """Nothing is copied until it is stepped, which a learned model never does."""
+        position = self.after(seed)
+        position.origin = self
+        return position
+
+    def to_data(self) -> dict[str, Any]:
+        return {"seed": self.seed, "moves": self.moves[: self.count]}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Position, (self.seed, self.moves, self.count, self.imagined)
+
+
+class Stage:
+    """Makes an environment for each real episode under way, and one for all imagined ones."""
+
+    def __init__(
+        self, create: Callable[[], Any], api: Api, forms: Mapping[Any, ActionForm], replays: bool
+    ) -> None:
+        self.create, self.api, self.replays = create, api, replays
+        self._forms = list(forms.items())
+        self.copier = Copier()
+        self.spares: list[Any] = []
+
+    @cached_property
+    def understudy(self) -> Any:
+        env = unchecked(self.create())
+        self.api.reset(env, 0)
+        return env
+
+    def start(self, seed: int) -> tuple[Position, Frame]:
+        position = Position(seed % 2**32, [], 0)  # older generators take no more bits
+        position.env = self._spare()
+        return position, self.api.reset(position.env, position.seed)
+
+    def release(self, position: Position) -> None:
+        if position.env is not None:
+            self.spares.append(position.env)
+            position.env = None
+
+    def advance(self, position: Position, move: dict[int, list[int]]) -> tuple[Position, Frame]:
+        after = position.after(move)
+        if position.imagined:
+            env = self._imagine(position)
+            frame = self._play(env, move)
+            after.saved = None if self.replays else self.copier.save(env)
+            return after, frame
+        after.env = self.replay(self._spare(), position) if position.env is None else position.env
+        position.env = None
+        return after, self._play(after.env, move)
+
+    def replay(self, env: Any, position: Position) -> Any:
+        self.api.reset(env, position.seed)
+        for move in position.moves[: position.count]:
+            if isinstance(move, int):
+                reseed(env, move)
+            else:
+                self._play(env, move)
+        return env
+
+    def _spare(self) -> Any:
+        return self.spares.pop() if self.spares else self.create()
+
+    def _play(self, env: Any, move: dict[int, list[int]]) -> Frame:
+        forms = self._forms
+        return self.api.step(env, {forms[a][0]: forms[a][1].action(u) for a, u in move.items()})
+
+    def _imagine(self, position: Position) -> Any:
+        """The understudy, at `position`."""
+        env, copier = self.understudy, self.copier
+        if self.replays:
+            return self.replay(env, position)
+        if position.saved is None and position.origin is not None:
+            reseed(self._imagine(position.origin), position.moves[position.count - 1])  # type: ignore[arg-type]
+            position.saved, position.origin = copier.save(env), None
+        if position.saved is not None:
+            copier.load(env, position.saved)
+        elif position.env is not None:
+            copier.load(env, copier.save(position.env))
+        else:
+            self.spares.append(self.replay(self._spare(), position))
+            copier.load(env, copier.save(self.spares[-1]))
+        return env

@@ -1,0 +1,1 @@
+"""Levels and episodes as files: covey's own, and flatland-rl's."""

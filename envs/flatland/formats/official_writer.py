@@ -1,0 +1,76 @@
+"""A level as the pickle that flatland-rl 4.3.0's `RailEnvPersister.load_new` reads."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from covey.envs.flatland.formats import pickles
+from covey.envs.flatland.formats.official_reader import RULES_KEY
+from covey.envs.flatland.formats.pickles import Call
+from covey.envs.flatland.level import Level
+from covey.envs.flatland.malfunctions import RING
+
+_HIT, _MISS = 0, 2  # below and above any probability
+
+
+def official_pickle(level: Level) -> bytes:
+    data, malfunctions = level.to_data(), level.malfunctions
+    settings = malfunctions.rate, malfunctions.min_duration, malfunctions.max_duration
+    saved = {
+        "grid": data["grid"],
+        "level_free_positions": Call("builtins", "set", (list(map(tuple, data["level_free"])),)),
+        "agents": [_agent(number, train) for number, train in enumerate(data["trains"])],
+        "max_episode_steps": level.horizon,
+        "elapsed_steps": 0,
+        "malfunction": _call("malfunction_generators.MalfunctionProcessData", *settings),
+        RULES_KEY: data["rules"],
+    }
+    if malfunctions.draws is not None:
+        ring = np.full(RING, _MISS, np.uint8)
+        ring[malfunctions.draws.hits] = _HIT
+        _, words, position, *_ = malfunctions.draws.twister().get_state()
+        saved |= {
+            "malfunction_cached_rand": Call("numpy", "frombuffer", (ring.tobytes(), "u1")),
+            "np_random_state": ("MT19937", tuple(np.asarray(words).tolist()), position, 0, 0.0),
+        }
+    return pickles.dumps(saved)
+
+
+def _call(name: str, *arguments: Any) -> Call:
+    module, _, name = name.rpartition(".")
+    return Call(f"flatland.envs.{module}", name, arguments)
+
+
+def _waypoints(places: list[list[int]]) -> list[Call]:
+    name = "rail_trainrun_data_structures.Waypoint"
+    return [_call(name, (row, column), heading) for row, column, heading in places]
+
+
+def _agent(number: int, train: dict[str, Any]) -> Call:
+    row, column, heading = train["start"]
+    stops, departure, arrival = train["stops"], train["earliest_departure"], train["latest_arrival"]
+    speeds = [Fraction(train[key]).as_integer_ratio() for key in ("speed", "max_speed")]
+    route = [[train["start"]], *(stop["places"] for stop in stops), train["targets"]]
+    fields = {
+        "initial_position": (row, column),
+        "initial_direction": heading,
+        "direction": None,
+        "targets": tuple(((r, c), h) for r, c, h in train["targets"]),
+        "moving": False,
+        "earliest_departure": departure,
+        "latest_arrival": arrival,
+        "handle": number,
+        **dict.fromkeys(["position", "arrival_time", "old_direction", "old_position"]),
+        "speed_counter": _call(
+            "step_utils.speed_counter.SpeedCounter",
+            *(Call("fractions", "Fraction", speed) for speed in speeds),
+        ),
+        "action_saver": _call("step_utils.action_saver.ActionSaver"),
+        "state_machine": _call("step_utils.state_machine.TrainStateMachine"),
+        "malfunction_handler": _call("step_utils.malfunction_handler.MalfunctionHandler"),
+        "waypoints": [_waypoints(places) for places in route],
+        "departures": [departure, *(stop["earliest_departure"] for stop in stops), None],
+        "arrivals": [None, *(stop["latest_arrival"] for stop in stops), arrival],
+    }
+    return _call("agent_utils.Agent", *fields.values())

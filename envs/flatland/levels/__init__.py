@@ -1,0 +1,1 @@
+"""New levels, and where each episode's level comes from."""

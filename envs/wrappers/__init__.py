@@ -1,0 +1,1 @@
+"""covey's own wrappers: fixed opponents, opponent sampling and task sampling."""

@@ -1,0 +1,1 @@
+"""Pursuit's worst cases."""

@@ -1,0 +1,92 @@
+"""Pursuit defenders' win rate against the walk that is worst for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from covey.core.bots import Bot, Lineup
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.envs.pursuit.escapes import find_escapes, play_walks, start
+from covey.envs.pursuit.game import Pursuit
+from covey.envs.pursuit.state import SIGNAL_RANGE
+from covey.evaluation.intervals import interval
+
+EVERY_WALK, SEARCH = "every walk", "best-response search"
+
+_MOST_BEGINNINGS = 20_000  # a game with no more than this is tried in full
+_FULL_PARTICLES, _SEARCH_PARTICLES, _SEARCH_WIDTH = 48, 12, 1000
+_FINALISTS, _FINALIST_GAMES = 32, 192
+_WORLDS_AT_ONCE = 8192
+
+
+def check_worst_case(game: Game[Any], bots: Sequence[Bot]) -> Pursuit:
+    full = game.full
+    if not isinstance(full, Pursuit) or tuple(Lineup(bots).agents) != full.groups[0].agents:
+        raise ValueError("--worst-case is for the defenders of Pursuit-v0; leave it out")
+    return full
+
+
+def worst_case(game: Pursuit, bots: Sequence[Bot], games: int, seed: int) -> dict[str, Any]:
+    """Look for the worst walk on some episodes, and then measure it on `games` fresh ones.
+
+    The lowest of many noisy rates is too low, which is why the last step is apart.
+    """
+    lineup, rng = Lineup(bots), np.random.default_rng([seed, 1])
+    small = _count_beginnings(game) <= _MOST_BEGINNINGS
+    particles = _FULL_PARTICLES if small else _SEARCH_PARTICLES
+    # Signals in turn, since a chance excess of one would hide the weak spots of the others.
+    episodes = start(game, lineup, _seeds(rng, particles), np.arange(particles))
+    found = find_escapes(game, lineup, *episodes, _MOST_BEGINNINGS if small else _SEARCH_WIDTH, rng)
+
+    def win_rates(walks: Array, signals: Array) -> Array:
+        walks, signals = walks.repeat(len(signals), axis=0), np.tile(signals, len(walks))
+        escaped = []
+        for at in range(0, len(walks), _WORLDS_AT_ONCE):
+            part = slice(at, at + _WORLDS_AT_ONCE)
+            episodes = start(game, lineup, _seeds(rng, len(signals[part])), signals[part])
+            escaped.append(play_walks(game, lineup, *episodes, walks[part]))
+        return 1.0 - np.concatenate(escaped)
+
+    finalists = _routes(game, rng)
+    if len(found.walks):
+        order = np.argsort(-found.escaped.sum(axis=1) - rng.random(len(found.walks)))
+        finalists = found.walks[order[:_FINALISTS]]
+    trial = win_rates(finalists, np.arange(_FINALIST_GAMES)).reshape(len(finalists), -1)
+    worst = finalists[trial.mean(axis=1).argmin()]
+    wins = win_rates(worst[None], rng.integers(SIGNAL_RANGE, size=games))
+    ids = game.level.scenario.streets.ids
+    return {
+        "worst_case": float(wins.mean()),
+        "worst_case_interval": interval(wins),
+        "worst_walk": [ids[n] for n in worst[: (game.board.exit_number[worst] >= 0).argmax() + 1]],
+        "method": EVERY_WALK if found.exhaustive else SEARCH,
+    }
+
+
+def _seeds(rng: np.random.Generator, count: int) -> Array:
+    return rng.integers(2**63, size=count).astype(np.uint64)
+
+
+def _routes(game: Pursuit, rng: np.random.Generator) -> Array:
+    """Random routes, to stand in when no walk escaped at all."""
+    lineup = Lineup([game.make_bot("random", [len(game.agents) - 1])])
+    _, (memory,) = start(game, lineup, _seeds(rng, _FINALISTS), np.zeros(_FINALISTS))
+    return memory.routes
+
+
+def _count_beginnings(game: Pursuit) -> float:
+    """How many beginnings of walks can still reach an exit in time."""
+    board = game.board
+    real = np.arange(game.choices) < board.degree[:, None]
+    counts: Array = np.zeros(len(board.moves))
+    total = 0.0
+    counts[board.attacker_start] = 1
+    for left in range(board.horizon - 1, -1, -1):
+        total += counts.sum()
+        if total > _MOST_BEGINNINGS:
+            break
+        counts = np.bincount(board.moves.ravel(), (counts[:, None] * real).ravel(), len(counts))
+        counts *= (board.escape_distance <= left) & (board.exit_number < 0)
+    return total

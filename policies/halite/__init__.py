@@ -1,0 +1,1 @@
+"""A Halite policy as a Kaggle submission."""

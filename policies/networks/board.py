@@ -1,0 +1,121 @@
+"""A convolutional actor and critic for boards that wrap around and have an action for each cell."""
+
+from typing import Any
+
+import torch
+from pydantic import Field
+from ray.rllib.core.columns import Columns
+from torch import Tensor, nn
+
+from covey.core.options import Options, validate
+from covey.policies.networks.encoders import check_widths, mask_logits, mlp, quiet_linear
+from covey.policies.networks.modules import GameModule, MaskedModule, load_given_weights
+
+
+class BoardSettings(Options):
+    """`model_config["board"]`."""
+
+    channels: int = Field(16, ge=1, le=512)
+    #: One residual 3x3 convolution for each. Together they see as far as their sum.
+    dilations: list[int] = Field([1, 2, 4], max_length=32)
+    #: The head reads the convolutions' output within this many moves of its cell.
+    reach: int = Field(3, ge=0, le=8)
+
+
+def offsets_within(reach: int) -> list[tuple[int, int]]:
+    steps = range(-reach, reach + 1)
+    return [
+        (down, across) for down in steps for across in steps if abs(down) + abs(across) <= reach
+    ]
+
+
+class BoardNetwork(nn.Module):
+    """Narrow convolutions over the whole board, then a wide head that all cells share.
+
+    Few cells have a choice to make, so the head runs on those alone. Tensors are laid out
+    (batch, row, column, channel), which is the fastest on a CPU.
+    """
+
+    def __init__(self, planes: int, size: int, choices: int, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.shape = shape = validate(BoardSettings, settings["board"], "board setting")
+        if not all(0 < dilation <= 64 for dilation in shape.dilations):
+            raise ValueError("board setting 'dilations': each must be from 1 to 64")
+        width, widths = shape.channels, check_widths(settings.get("fcnet_hiddens", [128, 64]))
+        self.stem = nn.Linear(planes, width)
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(width, width, 3, dilation=dilation) for dilation in shape.dilations
+        )
+        grid = torch.arange(size * size).view(size, size)
+        around = [
+            grid.roll((-down, -across), (0, 1)) for down, across in offsets_within(shape.reach)
+        ]
+        self.around: Tensor
+        self.register_buffer("around", torch.stack(around, -1).flatten(0, 1), persistent=False)
+        self.head = mlp(len(around) * width + planes, widths)
+        self.choose = quiet_linear(widths[-1], choices)
+        self.critic = nn.Sequential(mlp(width + planes, widths), nn.Linear(widths[-1], 1))
+
+    def trunk(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        """The inputs, centred, and the features of every cell."""
+        inputs = (planes.permute(0, 2, 3, 1).float().contiguous() - 0.25) * 4
+        hidden = self.stem(inputs).relu()
+        for convolution, dilation in zip(self.convolutions, self.shape.dilations, strict=True):
+            wrapped = _wrap(hidden, dilation).permute(0, 3, 1, 2)
+            hidden = hidden + convolution(wrapped).permute(0, 2, 3, 1).relu()
+        return inputs, hidden
+
+    def logits(self, inputs: Tensor, hidden: Tensor, legal: Tensor) -> Tensor:
+        """(batch, cells * choices), as `legal` is."""
+        cells, by_cell = len(self.around), legal.reshape(-1, self.choose.out_features)
+        deciding = torch.nonzero(by_cell.sum(1, dtype=torch.int8) > 1)[:, 0]
+        cell = deciding % cells
+        near = self.around[cell] + (deciding - cell)[:, None]
+        seen = hidden.flatten(0, 2).index_select(0, near.flatten())
+        seen = seen.view(len(deciding), near.shape[1] * hidden.shape[-1])
+        own = self.choose(self.head(torch.cat([seen, inputs.flatten(0, 2)[deciding]], 1)))
+        logits = own.new_zeros(by_cell.shape).index_copy(0, deciding, own)
+        return mask_logits(logits, by_cell).view(legal.shape)
+
+    def summary(self, inputs: Tensor, hidden: Tensor) -> Tensor:
+        # Detached, so that the critic's large early errors cannot undo a warm start.
+        return torch.cat([hidden.detach().mean((1, 2)), inputs.mean((1, 2))], 1)
+
+
+def _wrap(board: Tensor, margin: int) -> Tensor:
+    for axis in (1, 2):
+        size = board.shape[axis]
+        laps, rest = divmod(margin, size)
+        before, after = board.narrow(axis, size - rest, rest), board.narrow(axis, 0, rest)
+        board = torch.cat([before, *[board] * (2 * laps + 1), after], axis)
+    return board
+
+
+class BoardModule(GameModule):
+    """Reads `board` (see `BoardSettings`) and the head's `fcnet_hiddens` from `model_config`."""
+
+    def setup(self) -> None:
+        MaskedModule.setup(self)
+        planes, size, _ = self.observation_space["observation"].shape
+        self.network = BoardNetwork(planes, size, int(self.action_space.nvec[0]), self.model_config)
+        load_given_weights(self)
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        seen = batch[Columns.OBS]
+        logits = self.network.logits(*self.network.trunk(seen["observation"]), seen["action_mask"])
+        return {Columns.ACTION_DIST_INPUTS: logits}
+
+    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
+        seen = batch[Columns.OBS]
+        parts = self.network.trunk(seen["observation"])
+        return {
+            Columns.ACTION_DIST_INPUTS: self.network.logits(*parts, seen["action_mask"]),
+            Columns.EMBEDDINGS: self.network.summary(*parts),
+        }
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        if embeddings is None:
+            embeddings = self.network.summary(
+                *self.network.trunk(batch[Columns.OBS]["observation"])
+            )
+        return self.network.critic(embeddings).squeeze(-1)

@@ -1,0 +1,191 @@
+"""Plain torch networks, shaped by the settings that a game gives in `Group.network`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from covey.core.options import brief, unknown
+
+#: Added to the logit of an illegal action. Finite, so that entropies and gradients stay so.
+ILLEGAL = -1e9
+MAX_WIDTH, MAX_DEPTH = 8192, 32
+
+_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU, "swish": nn.SiLU}
+_NODE_WIDTH = 16
+_VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
+
+
+def check_widths(widths: Any) -> list[int]:
+    fits = isinstance(widths, list | tuple) and 0 < len(widths) <= MAX_DEPTH
+    if not fits or not all(isinstance(w, int) and 0 < w <= MAX_WIDTH for w in widths):
+        raise ValueError(
+            f"fcnet_hiddens {brief(widths)} must list 1 to {MAX_DEPTH} widths up to {MAX_WIDTH}"
+        )
+    return list(widths)
+
+
+def mlp(inputs: int, widths: Sequence[int], activation: str = "relu") -> nn.Sequential:
+    if activation not in _ACTIVATIONS:
+        raise unknown("fcnet_activation", activation, _ACTIVATIONS)
+    layers: list[nn.Module] = []
+    for width in widths:
+        layers += [nn.Linear(inputs, width), _ACTIVATIONS[activation]()]
+        inputs = width
+    return nn.Sequential(*layers)
+
+
+def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
+    """An output layer that starts near zero, so that a new policy is nearly uniform."""
+    layer = nn.Linear(inputs, outputs)
+    with torch.no_grad():
+        layer.weight.mul_(0.05)
+        layer.bias.zero_()
+    return layer
+
+
+class FlatNetwork(nn.Module):
+    """An MLP over the whole observation, with a logit for each action."""
+
+    def __init__(self, size: int, actions: int, widths: list[int], activation: str) -> None:
+        super().__init__()
+        self.width = widths[-1]
+        self.trunk = mlp(size, widths, activation)
+        self.head = quiet_linear(self.width, actions) if actions else None
+
+    def features(self, observations: Tensor) -> Tensor:
+        return self.trunk(observations.flatten(1).float())
+
+    def logits(self, observations: Tensor, features: Tensor) -> Tensor:
+        assert self.head is not None
+        return self.head(features)
+
+
+class GraphNetwork(nn.Module):
+    """Scores each move by the node that it leads to, so what is learned holds at every node.
+
+    An observation starts with node columns, (number + 1) / nodes or 0 for none, the moves'
+    destinations first. It ends with `move_features` values for each move. A one-hot signal, if
+    there is one, rescales the first layer.
+    """
+
+    def __init__(
+        self, size: int, actions: int, widths: list[int], activation: str, layout: Mapping[str, Any]
+    ) -> None:
+        super().__init__()
+        self.width = widths[-1]
+        self.nodes = layout["nodes"]
+        self.moves = layout["moves"]
+        self.embedded = list(layout["embedded_columns"])
+        self.context = slice(layout["node_columns"], size - self.moves * layout["move_features"])
+        self.embedding = nn.Embedding(self.nodes + 1, _NODE_WIDTH)
+        nn.init.normal_(self.embedding.weight, std=0.3)
+        inputs = self.context.stop - self.context.start + len(self.embedded) * _NODE_WIDTH
+        self.trunk = mlp(inputs, widths, activation)
+        # As one input among many, a signal would barely tell its plans apart.
+        self.signal = slice(*layout["signal_columns"])
+        signals = self.signal.stop - self.signal.start
+        self.gates = nn.Parameter(torch.rand(signals, widths[0]) * 2) if signals else None
+        wishes = _NODE_WIDTH + layout["move_features"]
+        self.head = quiet_linear(self.width, wishes) if actions else None
+
+    def _embed(self, codes: Tensor) -> Tensor:
+        numbers = (codes * self.nodes + 0.5).long().clamp_(0, self.nodes)
+        # index_select has a much cheaper backward pass on a CPU than nn.Embedding's own.
+        rows = self.embedding.weight.index_select(0, numbers.flatten())
+        return rows.view(*codes.shape, _NODE_WIDTH)
+
+    def features(self, observations: Tensor) -> Tensor:
+        places = self._embed(observations[:, self.embedded]).flatten(1)
+        hidden = torch.cat([places, observations[:, self.context]], dim=1)
+        for number, layer in enumerate(self.trunk):
+            hidden = layer(hidden)
+            if number == 0 and self.gates is not None:
+                hidden = hidden * (observations[:, self.signal] @ self.gates)
+        return hidden
+
+    def logits(self, observations: Tensor, features: Tensor) -> Tensor:
+        assert self.head is not None
+        wishes = self.head(features)[:, None]
+        places = self._embed(observations[:, : self.moves])
+        traits = observations[:, self.context.stop :].unflatten(1, (self.moves, -1))
+        by_place = (places * wishes[..., :_NODE_WIDTH]).sum(2)
+        return by_place + (traits * wishes[..., _NODE_WIDTH:]).sum(2)
+
+
+class ViewNetwork(FlatNetwork):
+    """For an image (height, width, depth): convolutions, if any, and then an MLP.
+
+    Channels past the first `channels` hold features that are the same in every cell, so it reads
+    them once.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        actions: int,
+        widths: list[int],
+        activation: str,
+        channels: int,
+        filters: list[list[int]],
+    ) -> None:
+        sides, depth, layers = list(shape[:2]), channels, list[nn.Module]()
+        for planes, kernel, stride in filters:
+            padding = kernel // 2
+            layers += [nn.Conv2d(depth, planes, kernel, stride, padding), nn.ReLU()]
+            sides, depth = [(side + 2 * padding - kernel) // stride + 1 for side in sides], planes
+        size = math.prod(sides) * depth + shape[2] - channels
+        super().__init__(size, actions, widths, activation)
+        self.channels, self.convolutions = channels, nn.Sequential(*layers)
+
+    def features(self, observations: Tensor) -> Tensor:
+        # These stay channels-last in memory, which is the faster layout on a CPU.
+        planes = self.convolutions(observations[..., : self.channels].permute(0, 3, 1, 2))
+        seen = planes.permute(0, 2, 3, 1).flatten(1)
+        if observations.shape[3] > self.channels:
+            seen = torch.cat([seen, observations[:, 0, 0, self.channels :]], dim=1)
+        return self.trunk(seen)
+
+
+def check_filters(filters: Any) -> list[list[int]]:
+    def fits(layer: Any) -> bool:
+        if not isinstance(layer, list | tuple) or len(layer) != len(_MOST_IN_A_FILTER):
+            return False
+        pairs = zip(layer, _MOST_IN_A_FILTER, strict=True)
+        return all(isinstance(number, int) and 0 < number <= most for number, most in pairs)
+
+    if (
+        not isinstance(filters, list | tuple)
+        or len(filters) > MAX_DEPTH
+        or not all(map(fits, filters))
+    ):
+        raise ValueError(
+            f"conv_filters {brief(filters)} must list at most {MAX_DEPTH} of [planes, kernel, "
+            f"stride], up to {list(_MOST_IN_A_FILTER)}"
+        )
+    return list(map(list, filters))
+
+
+Network = FlatNetwork | GraphNetwork
+
+
+def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) -> Network:
+    """With `actions=0` the network gives features only."""
+    size = math.prod(space.shape)
+    widths = check_widths(settings.get("fcnet_hiddens", [128, 128]))
+    activation = settings.get("fcnet_activation", "relu")
+    if "graph" in settings:
+        return GraphNetwork(size, actions, widths, activation, settings["graph"])
+    if "view_channels" in settings:
+        given, usual = settings.get("conv_filters"), settings.get("usual_filters", _VIEW_FILTERS)
+        filters = check_filters(usual if given is None else given)
+        channels = settings["view_channels"]
+        return ViewNetwork(space.shape, actions, widths, activation, channels, filters)
+    return FlatNetwork(size, actions, widths, activation)
+
+
+def mask_logits(logits: Tensor, legal: Tensor) -> Tensor:
+    return logits.masked_fill(legal == 0, ILLEGAL)

@@ -1,0 +1,151 @@
+"""Self-play: running worlds, the bots that play them, and how their episodes begin and end."""
+
+import time
+from collections import defaultdict, deque
+
+import numpy as np
+from pydantic import Field
+
+from covey.core.bots import Lineup, RandomBot
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array
+from covey.core.options import Options
+from covey.core.rng import next_seeds
+from covey.core.state_ops import take_rows
+from covey.core.worlds import Worlds
+from covey.policies.search.bot import SearchBot
+from covey.policies.search.models import team_rewards
+from covey.training.mcts.replay import Recorder
+from covey.training.rollouts.runner import EpisodeStats, Quota
+
+_NOBODY = -1
+_EVENTS = 200
+
+
+class SelfPlay(Options):
+    """docs/own-games.md describes each. A move is one step of the game."""
+
+    opening_moves: int = Field(0, ge=0)
+    temperature_moves: int | None = Field(None, ge=0)
+    max_moves: int | None = Field(None, ge=1)
+    resign_below: float | None = Field(None, ge=-1, lt=0)
+    played_out_share: float = Field(0.1, ge=0, le=1)
+
+
+class Table:
+    def __init__(
+        self,
+        worlds: Worlds,
+        bots: list[SearchBot],
+        count: int | None,
+        seed: int,
+        gamma: float,
+        rules: SelfPlay,
+    ) -> None:
+        self.worlds, self.bots, self.quota, self.rules = worlds, bots, Quota(worlds, count), rules
+        self.recorder = Recorder(worlds.count, gamma)
+        self.seconds = 0.0
+        self._lineup = Lineup(bots)
+        self._memories = self._lineup.allocate(worlds.count)
+        self._rng = np.random.SeedSequence(seed).generate_state(worlds.count, np.uint64)
+        self._luck = np.random.default_rng(seed)
+        self._opener = RandomBot(worlds.game.full, worlds.game.seats.tolist())
+        self._opening = np.zeros(worlds.count, np.int64)  # random moves in each world's episode
+        self._played_out = np.zeros(worlds.count, np.bool_)
+        self._resigner = np.full(worlds.count, _NOBODY)  # the first team to give up hope
+        #: For each thing that can happen to an episode, whether it did to the latest ones.
+        self.events: dict[str, deque[bool]] = defaultdict(lambda: deque(maxlen=_EVENTS))
+        self._seat(np.arange(worlds.count))
+
+    def _seat(self, rows: Array) -> None:
+        state = self.worlds.game.full_state(self.worlds.state)
+        self._lineup.reset(self._memories, state, rows, next_seeds(self._rng, rows))
+        self._opening[rows] = self._luck.integers(self.rules.opening_moves + 1, size=len(rows))
+        self._played_out[rows] = self._luck.random(len(rows)) < self.rules.played_out_share
+        self._resigner[rows] = _NOBODY
+
+    def step(self, tally: EpisodeStats, sharpness: float) -> None:
+        worlds, game, full = self.worlds, self.worlds.game, self.worlds.game.full
+        state, running = game.full_state(worlds.state), ~worlds.over
+        acting, asked = full.status(state) == ACTING, np.zeros(full.status(state).shape, np.bool_)
+        asked[:, game.seats] = (game.status(worlds.state) == ACTING) & running[:, None]
+        opening = worlds.lengths < self._opening
+        learned = running & ~opening & game.instructive(worlds.state)
+        actions, policy = self._decide(asked, opening, learned)
+        policy = sharpened(policy, sharpness) * asked[..., None, None]
+
+        rows = np.flatnonzero(learned)
+        before = take_rows(state, rows)
+        own_rewards, ended = worlds.step(actions[:, game.seats, : game.units])
+        rewards = np.zeros(actions.shape[:2])
+        if seated := game.seated_moves(worlds.state):
+            others = acting & ~asked
+            actions[others], rewards[...] = seated[0][others], seated[1]
+            # The model of a seated opponent learns what it really did.
+            others[:, game.seats] = False
+            policy[others] = actions[others][..., None] == np.arange(full.choices)
+        actions[~acting] = 0
+        rewards[:, game.seats] += own_rewards
+        resigned, capped = self._cut_short(rewards)
+        reward = team_rewards(full, rewards[rows])
+        self.recorder.move(rows, before, actions[rows], policy[rows], reward)
+
+        tally.env_steps += int(running.sum())
+        tally.agent_steps += asked[:, game.seats].sum(axis=0)
+        if len(ended := np.concatenate([ended, resigned, capped])):
+            final = take_rows(state, ended)
+            # Nothing follows a resignation. After a cap the value is bootstrapped.
+            full.status(final)[np.isin(ended, resigned)] = TERMINATED
+            self.recorder.end(ended, final, game.instructive(worlds.state)[ended])
+            self._note(ended, resigned, capped)
+            tally.add_episodes(worlds, ended)
+            self._seat(self.quota.restart(ended))
+
+    def _decide(self, asked: Array, opening: Array, learned: Array) -> tuple[Array, Array]:
+        """Actions (W, A, U), and what the search would teach the prior (W, A, U, K)."""
+        worlds, full, rules = self.worlds, self.worlds.game.full, self.rules
+        state, actions = worlds.game.full_state(worlds.state), full.blank_actions(worlds.count)
+        policy = np.zeros((*actions.shape, full.choices), np.float32)
+        if opening.any():
+            self._opener.act(self._rng, state, actions)
+        cut_off = np.inf if rules.temperature_moves is None else rules.temperature_moves
+        warmth, began = learned & (worlds.lengths < cut_off), time.perf_counter()
+        for bot, memory in zip(self.bots, self._memories, strict=True):
+            rows, found = bot.decide(memory, state, actions, asked & ~opening[:, None], warmth)
+            if found is None:
+                continue
+            policy[np.ix_(rows, bot.agents)] = found.policy[:, bot.agents]
+            if rules.resign_below is not None:
+                hopeless = found.value[:, bot.planner.team] < rules.resign_below
+                self._resigner[rows[hopeless & (self._resigner[rows] == _NOBODY)]] = (
+                    bot.planner.team
+                )
+        self.seconds += time.perf_counter() - began
+        return actions, policy
+
+    def _cut_short(self, rewards: Array) -> tuple[Array, Array]:
+        """End the episodes that are resigned, paying 1 and -1, and those at the cap on moves."""
+        worlds, game = self.worlds, self.worlds.game
+        resigned = np.flatnonzero((self._resigner != _NOBODY) & ~self._played_out & ~worlds.over)
+        result = np.where(game.full.team_of == self._resigner[resigned, None], -1, 1)
+        rewards[resigned] += result
+        worlds.returns[resigned] += result[:, game.seats]
+        worlds.over[resigned] = True
+        capped = np.flatnonzero((worlds.lengths >= (self.rules.max_moves or np.inf)) & ~worlds.over)
+        worlds.over[capped] = True
+        return resigned, capped
+
+    def _note(self, ended: Array, resigned: Array, capped: Array) -> None:
+        if self.rules.max_moves is not None:
+            self.events["capped"] += np.isin(ended, capped).tolist()
+        if self.rules.resign_below is not None:
+            self.events["resigned"] += np.isin(ended, resigned).tolist()
+            game, tested = self.worlds.game, np.setdiff1d(ended, capped)
+            for row in tested[self._played_out[tested] & (self._resigner[tested] != _NOBODY)]:
+                own = game.full.team_of[game.seats] == self._resigner[row]
+                self.events["wrong_to_resign"].append(self.worlds.returns[row, own].mean() >= 0)
+
+
+def sharpened(policy: Array, sharpness: float) -> Array:
+    powers = (policy / policy.max(axis=-1, keepdims=True).clip(min=1e-30)) ** sharpness
+    return powers / powers.sum(axis=-1, keepdims=True).clip(min=1)

@@ -1,0 +1,1 @@
+"""PPO on arrays: its runners, learner and loss."""

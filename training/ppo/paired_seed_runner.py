@@ -1,0 +1,79 @@
+"""A runner for games of one step, whose start decides more of the reward than the actions do."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core.columns import Columns
+
+from covey.core.jit import Array
+from covey.core.rng import next_seeds
+from covey.core.worlds import Worlds
+from covey.training.ppo.runner import ArrayEnvRunner, Lane
+
+REPEATS = 8
+_TINY = 1e-4
+
+
+class _Repeated(Worlds):
+    """Each REPEATS worlds in a row play the same episode, and are paid by how they compare."""
+
+    def reset(self, rows: Any = None, seeds: Any = None) -> None:
+        super().reset(
+            seeds=next_seeds(self._rng, np.arange(0, self.count, REPEATS)).repeat(REPEATS)
+        )
+
+    def step(self, actions: Any) -> tuple[Array, Array]:
+        rewards, ended = super().step(actions)
+        if len(ended) != self.count:
+            raise ValueError(f"{self.game.id} takes several steps; leave out PairedSeedRunner")
+        alike = rewards.reshape(-1, REPEATS, rewards.shape[1])
+        gains = (alike - alike.mean(axis=1, keepdims=True)).reshape(rewards.shape)
+        return gains / max(gains.std(), _TINY**2), ended
+
+
+def shared_noise(views: Array, rows: Array, rng: np.random.Generator) -> Array:
+    """A standard normal number for each agent, which is alike for agents that see alike.
+
+    Each world in `rows` tries one random linear rule, such as "fast trains first". Independent
+    noise would average out over its agents, and hardly move the team's reward.
+    """
+    noise = np.empty(len(rows), np.float32)
+    for members in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows)) + 1):
+        own = views[members].reshape(len(members), -1)
+        own = (own - own.mean(axis=0)) / (own.std(axis=0) + _TINY)
+        own = np.column_stack([own, np.ones(len(own))])
+        noise[members] = own @ rng.standard_normal(own.shape[1]) / np.linalg.norm(own, axis=1)
+    return noise
+
+
+class PairedSeedRunner(ArrayEnvRunner):
+    """The learner sees only what the actions changed. Reported returns are the true ones."""
+
+    @classmethod
+    def check_settings(cls, config: Any) -> None:
+        super().check_settings(config)
+        if config.num_envs_per_env_runner % REPEATS:
+            raise ValueError(f"num_envs_per_env_runner must be a multiple of {REPEATS}")
+
+    def new_worlds(self, episodes: int | None = None) -> Worlds:
+        if episodes is not None:  # an evaluation
+            return super().new_worlds(episodes)
+        return _Repeated(self.game, self.num_envs, self.new_seed())
+
+    def _observe(self, worlds: Worlds, lane: Lane, legal: Array, rows: Array, agents: Array) -> Any:
+        self._rows = rows  # for `_decide`, which comes next
+        return super()._observe(worlds, lane, legal, rows, agents)
+
+    def _decide(self, module: Any, seen: Any, explore: bool) -> dict[str, Any]:
+        columns = super()._decide(module, seen, explore)
+        if not explore or not self.game.continuous:
+            return columns
+        inputs = columns[Columns.ACTION_DIST_INPUTS]
+        means, log_deviations = np.split(inputs, 2, axis=1)
+        views = seen["observation"] if isinstance(seen, dict) else seen
+        noise = shared_noise(views, self._rows, self._seeds)
+        chosen = means + np.exp(log_deviations) * noise[:, None]
+        distribution = module.get_exploration_action_dist_cls().from_logits(torch.tensor(inputs))
+        logp = distribution.logp(torch.tensor(chosen)).numpy()
+        return columns | {Columns.ACTIONS: chosen, Columns.ACTION_LOGP: logp}

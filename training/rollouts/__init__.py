@@ -1,0 +1,1 @@
+"""Sampling from a batch of worlds, inside RLlib."""
