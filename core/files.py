@@ -2,16 +2,30 @@
 
 import errno
 import json
+import re
 import tempfile
-from collections.abc import Iterator
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import yaml
 
+from covey.core.options import brief
+
 MEGABYTE = 2**20
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_LITTER = re.compile(
+    r"\._.*|\.DS_Store|__MACOSX|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier"
+    r"|__pycache__|\.ipynb_checkpoints|\.git|\.venv",
+    re.IGNORECASE,
+)
+_TAG = "tag:yaml.org,2002:"
+_NOT_DECIMAL = re.compile(r"[-+]?0[0-9_]+$|.*:")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(\.0+)?")
+_FRACTION = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?")
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -23,20 +37,109 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def read_mapping(path: Path, limit: int) -> dict[Any, Any]:
-    """The top-level mapping of a `.json` file, or of a YAML file under any other suffix."""
+def is_litter(path: str | PurePath) -> bool:
+    """Whether a file, or a folder on its way, is one that macOS, Windows or a tool left behind."""
+    return any(map(_LITTER.fullmatch, PurePath(path).parts))
+
+
+def read_data(path: Path, limit: int, names: Collection[str] = ()) -> Any:
+    """A `.json` file, or a YAML file under any other suffix. `names` is as for `parse_yaml`."""
     kind = "JSON" if path.suffix.lower() == ".json" else "YAML"
     data = read_bytes(path, limit)
     try:
-        content = json.loads(data) if kind == "JSON" else yaml.safe_load(data)
+        if kind == "YAML":
+            return parse_yaml(data, names)
+        return json.loads(data, object_pairs_hook=_unique, parse_float=_decimal if names else None)
     except RecursionError:
         raise ValueError(f"{path}: nested too deeply to be read") from None
-    except (ValueError, yaml.YAMLError) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise ValueError(f"{path}: not valid {kind} ({cause}); correct the file") from None
-    if not isinstance(content, dict):
-        raise ValueError(f"{path}: expected a {kind} mapping of names to values")
+    except ValueError as error:
+        raise ValueError(f"{path}: not valid {kind} ({error}); correct the file") from None
+
+
+def read_mapping(path: Path, limit: int, names: Collection[str] = ()) -> dict[Any, Any]:
+    """As `read_data`, for a file that must hold a mapping."""
+    if not isinstance(content := read_data(path, limit, names), dict):
+        raise ValueError(f"{path}: expected a mapping of names to values")
     return content
+
+
+def parse_yaml(text: str | bytes, names: Collection[str] = ()) -> Any:
+    """Refuses a repeated key, and leaves `010` and `1:30` as text, where YAML reads 8 and 90.
+
+    What lies under the keys in `names` keeps its spelling, so `NO` and `1.10` are text there, and
+    only a number that prints as it was typed is a number. The key "" stands for the top level.
+    """
+    try:
+        loader = yaml.SafeLoader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        _keep_as_typed(root, names, "" in names, set())
+        return loader.construct_document(root)
+    except (
+        yaml.YAMLError,
+        LookupError,
+        AttributeError,
+    ) as error:  # the last two from a wrong !!tag
+        raise ValueError(" ".join(str(error).split())[:300]) from None
+
+
+def _keep_as_typed(node: yaml.Node, names: Collection[str], named: bool, seen: set[Any]) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        kind = node.tag.removeprefix(_TAG)
+        if kind in ("int", "float"):
+            is_text = not _prints_as_typed(node.value) if named else _NOT_DECIMAL.match(node.value)
+        else:
+            is_text = named and kind in ("bool", "null", "timestamp", "value") and node.value
+        node.tag = f"{_TAG}str" if is_text else node.tag
+    elif (node, named) not in seen:  # aliases can make a small file a huge tree
+        seen.add((node, named))
+        if isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                _keep_as_typed(item, names, named, seen)
+            return
+        keys = set()
+        for key, value in node.value:
+            if (word := key.value if isinstance(key, yaml.ScalarNode) else key) in keys:
+                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {brief(word)}")
+            keys.add(word)
+            _keep_as_typed(value, names, word in names and value.tag != f"{_TAG}null", seen)
+
+
+def _prints_as_typed(number: str) -> bool:
+    """Or is whole: 7.0 is how a spreadsheet writes 7."""
+    if _WHOLE.fullmatch(number):
+        return True
+    return bool(_FRACTION.fullmatch(number)) and repr(float(number)) == number
+
+
+def _decimal(number: str) -> float | str:
+    return float(number) if _prints_as_typed(number) else number
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"it repeats the key {brief(key)}")
+    return mapping
+
+
+def as_seen(name: Any) -> str:
+    """`name` as a reader sees it: whatever its type, spacing, unseen marks and Unicode form."""
+    if not (text := str(name)).isascii():
+        shown = (letter for letter in text if unicodedata.category(letter) != "Cf")
+        text = unicodedata.normalize("NFKC", "".join(shown))
+    return " ".join(text.split())
+
+
+def refuse_twins(names: Iterable[Any], kind: str, key: Callable[[Any], Any] = as_seen) -> None:
+    """Two names that look the same are one name mistyped. `kind` says what they name."""
+    first: dict[Any, Any] = {}
+    for name in names:
+        if (twin := first.setdefault(key(name), name)) != name:
+            raise ValueError(
+                f"the {kind} {twin!a:.100} and {name!a:.100} differ only in type, spacing or "
+                "Unicode form; spell them alike, or rename one"
+            )
 
 
 @contextmanager
