@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from covey.envs.flatland.formats.trajectories import recorded_trains, replay_trajectories
+from covey.envs.flatland.trajectories import recorded_trains, replay_trajectories
 from covey.envs.halite import Replay, kaggle, read_replay
 from covey.envs.halite.replays import replay_files
 from covey.evaluation import store

@@ -1,10 +1,10 @@
 """Flatland: trains on a grid of rails, under the rules of flatland-rl 4.3.0."""
 
 from covey.envs.flatland.formats.sources import load_level, save_level
-from covey.envs.flatland.formats.trajectories import write_trajectory
 from covey.envs.flatland.level import Level
-from covey.envs.flatland.planner.schedule import plan_level
 from covey.envs.flatland.robust.wrapper import Guard
+from covey.envs.flatland.schedule import plan_level
+from covey.envs.flatland.trajectories import write_trajectory
 
 __all__ = [
     "Guard",

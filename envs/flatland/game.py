@@ -17,7 +17,7 @@ from covey.envs.flatland.levels.supply import Generated, Given
 from covey.envs.flatland.observations import paths as observations
 from covey.envs.flatland.observations import traffic, tree
 from covey.envs.flatland.options import FlatlandOptions
-from covey.envs.flatland.planner.player import Planner
+from covey.envs.flatland.planner.player import PlannerBot
 from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
@@ -29,7 +29,7 @@ _PLAYERS: dict[str, Any] = {
     "random": RandomBot,
     "idle": IdleBot,
     "shortest_path": ShortestPath,
-    "planner": Planner,
+    "planner": PlannerBot,
 }
 
 

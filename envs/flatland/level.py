@@ -6,9 +6,9 @@ import numpy as np
 
 from covey.core.jit import Array, inline, kernel
 from covey.core.shared_levels import SharedLevel, matrix, table
-from covey.envs.flatland.formats.schema import from_data, to_data
 from covey.envs.flatland.malfunctions import BREAKDOWN, Malfunctions
 from covey.envs.flatland.rail import PLACE, Rail
+from covey.envs.flatland.schema import from_data, to_data
 from covey.envs.flatland.timetable import SERVICE, STOP_PLACE, TERMS, Rules, Timetable
 
 

@@ -4,7 +4,7 @@ import pytest
 from flatland_levels import oddities, run, started
 from playing import covey
 
-from covey.envs.flatland.formats.trajectories import replay_trajectories, write_trajectory
+from covey.envs.flatland.trajectories import replay_trajectories, write_trajectory
 
 pytestmark = pytest.mark.xdist_group("flatland")
 

@@ -12,9 +12,9 @@ from covey.core.jit import Array
 from covey.core.options import brief
 from covey.envs.flatland.formats import pickles
 from covey.envs.flatland.formats.pickles import Inert
-from covey.envs.flatland.formats.schema import FORMAT, MAX_TARGETS, VERSION
 from covey.envs.flatland.malfunctions import RING, TWISTER_WORDS, Malfunctions
 from covey.envs.flatland.rail import MAX_SIDE
+from covey.envs.flatland.schema import FORMAT, MAX_TARGETS, VERSION
 from covey.envs.flatland.timetable import MAX_STOPS, MAX_TRAINS, NEVER, Penalties
 
 #: The key under which covey keeps, in a pickle, the rules that flatland-rl does not store.

@@ -110,13 +110,13 @@ class Dispatcher:
             runs[:], plan.visits[:] = first
 
 
-class Planner(Bot):
+class PlannerBot(Bot):
     """Plans all trains together. Its memory is a Dispatcher for each world."""
 
     settings = PlannerSettings()
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Planner":
-        changed = Planner(self.game, self.agents.tolist())
+    def with_settings(self, settings: Mapping[str, Any]) -> "PlannerBot":
+        changed = PlannerBot(self.game, self.agents.tolist())
         changed.settings = validate(PlannerSettings, settings, "planner setting")
         return changed
 

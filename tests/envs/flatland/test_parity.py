@@ -11,7 +11,7 @@ from flatland_parity import REFERENCE, VIEWS, ask_oracle, assert_equal, play_her
 
 from covey.envs import Worlds, make_game
 from covey.envs.flatland import load_level, save_level, write_trajectory
-from covey.envs.flatland.formats.trajectories import replay_trajectories
+from covey.envs.flatland.trajectories import replay_trajectories
 
 pytestmark = pytest.mark.xdist_group("flatland")
 

@@ -138,7 +138,7 @@ def write_trajectory(
 
 
 @dataclass
-class Replay:
+class ReplayedEpisode:
     """A recorded episode as covey plays it."""
 
     episode: str
@@ -149,7 +149,7 @@ class Replay:
     differences: dict[str, str] = field(default_factory=dict)
 
 
-def replay_trajectories(folder: str | os.PathLike[str]) -> list[Replay]:
+def replay_trajectories(folder: str | os.PathLike[str]) -> list[ReplayedEpisode]:
     """Play each episode of a trajectory folder from its level and actions, and compare."""
     folder = Path(folder).expanduser()
     levels = sorted((folder / LEVELS).glob("*.pkl"))
@@ -214,9 +214,9 @@ def _play_again(folder: Path, level_file: Path) -> tuple[Level, list[_Step], dic
     return level, *_simulate(level, actions)
 
 
-def _replay(folder: Path, level_file: Path) -> Replay:
+def _replay(folder: Path, level_file: Path) -> ReplayedEpisode:
     (level, steps, metrics), episode = _play_again(folder, level_file), level_file.stem
-    replay = Replay(episode, level.trains, len(steps), metrics)
+    replay = ReplayedEpisode(episode, level.trains, len(steps), metrics)
     for kind, where, recorded, played in _comparisons(folder, episode, level, steps, metrics):
         close = isinstance(played, float) and abs(played - recorded) <= _TOLERANCE
         if recorded != played and not close:
