@@ -1,23 +1,23 @@
 """Whatever chooses actions: networks, search, exports and players."""
 
-from typing import TYPE_CHECKING, Any
+import pkgutil
+from typing import Any
 
 from covey.policies.players import load_player
+from covey.policies.spec import PlayerSpec
 
-if TYPE_CHECKING:
-    from covey.policies.flatland import RailEnvPlayer
-    from covey.policies.mcts_module import MCTSModule
+#: Imported on first use: these load torch and Ray, or a game, which other players do without.
+_LAZY = {
+    "MCTSModule": "covey.policies.mcts_module",
+    "RailEnvPlayer": "covey.policies.flatland",
+    "export_policy": "covey.policies.export",
+}
 
-__all__ = ["MCTSModule", "RailEnvPlayer", "load_player"]
+__all__ = ["PlayerSpec", "load_player"]
+__all__ += _LAZY
 
 
 def __getattr__(name: str) -> Any:
-    if name == "MCTSModule":  # loads torch and Ray, which built-in players do without
-        from covey.policies.mcts_module import MCTSModule
-
-        return MCTSModule
-    if name == "RailEnvPlayer":
-        from covey.policies.flatland import RailEnvPlayer
-
-        return RailEnvPlayer
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(f"{_LAZY[name]}:{name}")

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +24,7 @@ from covey.policies.mcts_module import MCTSModule
 from covey.policies.networks.board import BoardModule
 from covey.policies.networks.encoders import check_widths
 from covey.policies.networks.modules import GameModule
+from covey.policies.policy_set import PolicySet
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
@@ -40,15 +40,7 @@ _KINDS: dict[str, type[Any]] = {
     "rllib_ppo": DefaultPPOTorchRLModule,
 }
 _CONSTRUCTOR = "class_and_ctor_args.pkl"
-
-
-@dataclass
-class Trained:
-    """Modules by policy id, with the agents of `game` that each plays."""
-
-    game: Game[Any]
-    modules: dict[str, Any]
-    agents: dict[str, list[str]]
+Trained = PolicySet
 
 
 class _Policy(Options):
@@ -66,7 +58,7 @@ class _Manifest(Options):
     policies: dict[str, _Policy]
 
 
-def read_trained(path: Path) -> Trained:
+def read_trained(path: Path, *, checkpoints: bool = True) -> PolicySet:
     """An export, a checkpoint, or the folder of a run."""
     if path.name == MANIFEST:
         path = path.parent
@@ -77,10 +69,15 @@ def read_trained(path: Path) -> Trained:
             except ValueError as error:
                 named = str(error).startswith(str(folder))
                 raise ValueError(error if named else f"{folder}: {error}") from None
+    if not checkpoints and (path / _CONSTRUCTOR).exists():
+        raise ValueError(
+            f"{path}: is an RLlib checkpoint, and opening one runs code from it; if you trust it, "
+            "name it directly or give what `covey export` makes of it"
+        )
     return read_checkpoint(path)
 
 
-def read_checkpoint(path: Path) -> Trained:
+def read_checkpoint(path: Path) -> PolicySet:
     """Checkpoints are pickles: this runs code from `path`, so it must be trusted."""
     modules_at = path.resolve() / "learner_group" / "learner" / "rl_module"
     if not (path / _CONSTRUCTOR).is_file() or not modules_at.is_dir():
@@ -103,7 +100,7 @@ def read_checkpoint(path: Path) -> Trained:
     except (pickle.UnpicklingError, EOFError, OSError) as error:
         raise ValueError(f"{path}: the checkpoint is damaged ({error}); use another") from None
     _refuse_connectors(config, path)
-    return Trained(game, modules, agents)
+    return PolicySet(game, modules, agents)
 
 
 def _refuse_connectors(config: Any, path: Path) -> None:
@@ -113,7 +110,7 @@ def _refuse_connectors(config: Any, path: Path) -> None:
             raise ValueError(f"{path}: was trained with custom connectors, which covey cannot run")
 
 
-def write_export(trained: Trained, path: Path) -> None:
+def write_export(trained: PolicySet, path: Path) -> None:
     """Write the folder `path` whole, in place of any that is there."""
     kinds = {kind: name for name, kind in _KINDS.items()}
     policies = {}
@@ -155,7 +152,7 @@ def _plain(model_config: Any) -> Any:
         raise ValueError(f"model_config cannot be stored as JSON: {error}") from None
 
 
-def _read_export(folder: Path) -> Trained:
+def _read_export(folder: Path) -> PolicySet:
     content = read_mapping(folder / MANIFEST, MAX_MANIFEST_BYTES)
     if content.get("version") != VERSION:
         found = brief(content.get("version"))
@@ -183,7 +180,7 @@ def _read_export(folder: Path) -> Trained:
         if {key: value.shape for key, value in own.items()} != expected:
             raise ValueError(f"the weights do not fit the manifest's {name!r}; export it again")
         module.set_state(own)
-    return Trained(game, modules, {name: p.agents for name, p in manifest.policies.items()})
+    return PolicySet(game, modules, {name: p.agents for name, p in manifest.policies.items()})
 
 
 def _build(game: Game[Any], policy: _Policy) -> Any:

@@ -14,11 +14,13 @@ from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options, unknown, validate
 from covey.core.state_ops import put_rows, take_rows
+from covey.envs.external.check import require_copies
+from covey.envs.external.game import ExternalGame
 from covey.envs.registry import make_game
 from covey.policies.networks.modules import Weights, load_given_weights
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
-from covey.policies.search.planner import Planner
+from covey.policies.search.planner import Planner, reads_hidden_state
 from covey.policies.search.settings import SearchSettings
 
 #: The column that says, for each row of a batch, which of the offered worlds it is about.
@@ -43,6 +45,15 @@ def require_choices(game: Game[Any]) -> None:
         raise ValueError(f"search needs discrete actions, which {game.id} lacks; use PPO")
 
 
+def require_search(game: Game[Any], learned: bool) -> None:
+    """Refuse a game that cannot be searched by its true rules, or by `learned` ones."""
+    require_choices(game)
+    if reads_hidden_state(game, learned):
+        game.full.require_searchable()
+    if not learned and isinstance(rules := game.full.unwrapped, ExternalGame):
+        require_copies(rules)
+
+
 class MCTSModule(TorchRLModule):
     """Chooses actions by tree search, under covey's runners and under RLlib's own.
 
@@ -50,6 +61,8 @@ class MCTSModule(TorchRLModule):
     `offer`. `configure(..., frozen=...)` sets up the connector that does this. `model_config` has
     the "game" (a Game, or an id and options) and the "mcts" settings.
     """
+
+    needs_state = True
 
     def setup(self) -> None:
         game = self.model_config["game"]

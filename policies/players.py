@@ -1,61 +1,26 @@
 """Players: built-in or trained bots, bound to an environment."""
 
 import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from covey.core.bots import Bot, Lineup, built_in_bots
+from covey.core.bots import Bot, Lineup
 from covey.core.game import Game, is_live
-from covey.core.options import unknown
 from covey.envs.adapters.base import Adapter
 from covey.envs.external.game import ExternalGame, ExternalOptions
 from covey.policies.external_player import ExternalPlayer
+from covey.policies.spec import PlayerSpec
 
 
 def load_bots(source: Any, game: Game[Any], **settings: Any) -> list[Bot]:
-    """A name, a path or `Trained` modules, in every open seat of `game` that it can take."""
-    own, guard = split_guard(settings, game)
-    return guard(_load_bots(source, game, own))
+    """Any player, in every open seat of `game` that it can take."""
+    return PlayerSpec.of(source, **settings).bots(game)
 
 
-def split_guard(
-    settings: Mapping[str, Any], game: Game[Any]
-) -> tuple[dict[str, Any], Callable[[list[Bot]], list[Bot]]]:
-    """A player's own settings, and what puts its bots behind the guard that the others ask for."""
-    if "guard" not in settings:
-        return dict(settings), list
-    from covey.envs.flatland.robust.options import GuardOptions
-    from covey.envs.flatland.robust.wrapper import guarded
-
-    if game.id != "Flatland-v0":
-        raise ValueError(f"the setting 'guard' is for Flatland-v0, not {game.id}; leave it out")
-    own = dict(settings)
-    asked = {name: own.pop(name) for name in GuardOptions.model_fields if name in own}
-    return own, lambda bots: [guarded(bots, **asked)]
-
-
-def _load_bots(source: Any, game: Game[Any], settings: dict[str, Any]) -> list[Bot]:
-    if isinstance(source, str) and source in game.full.players:
-        bots = built_in_bots(game, source)
-        try:
-            return [bot.with_settings(settings) for bot in bots] if settings else bots
-        except ValueError as error:
-            raise ValueError(f"{source}: {error}") from None
-    if is_path := isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if not path.exists():
-            if isinstance(source, str) and source.isidentifier():
-                raise unknown(f"{game.id} player", source, game.full.players)
-            raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
-    from covey.policies.trained_bots import read_for, trained_bots  # loads torch and Ray
-
-    if not (bots := trained_bots(read_for(path, game) if is_path else source, game, settings)):
-        who = source if is_path else f"a policy for {', '.join(source.agents)}"
-        raise ValueError(f"{who}: plays none of these agents; choose options that open its seats")
-    return bots
+def split_guard(settings: Mapping[str, Any], game: Game[Any]) -> Any:
+    return getattr(game.full, "split_player_settings", lambda s: (dict(s), list))(settings)
 
 
 class Player:

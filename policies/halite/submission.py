@@ -15,9 +15,9 @@ import numpy as np
 
 from covey.core.files import replacing
 from covey.envs.halite import kaggle, observations, orders, state
-from covey.policies.export import Trained
 from covey.policies.halite import agent as submission_agent
 from covey.policies.networks.board import BoardModule, offsets_within
+from covey.policies.policy_set import PolicySet
 from covey.policies.trained_bots import playing_style
 
 _START = '''"""A Halite IV agent for Kaggle, made by `covey export --kaggle`."""
@@ -37,7 +37,7 @@ def agent(observation, configuration):
 """
 
 
-def write_submission(trained: Trained, path: Path) -> None:
+def write_submission(trained: PolicySet, path: Path) -> None:
     """Of several policies, it takes the one in the first seat."""
     game = kaggle.halite_of(trained.game)
     policy = min(trained.agents, key=lambda name: min(trained.agents[name]))

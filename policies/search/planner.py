@@ -29,6 +29,11 @@ _BATCH_BYTES, MAX_TREE_BYTES = 2**28, 2**32
 _MOST_TREES = 512
 
 
+def reads_hidden_state(game: Game[Any], learned: bool) -> bool:
+    """Learned rules start from all agents' observations, which with one team are its own."""
+    return not learned or len(game.full.teams) > 1
+
+
 class Planner:
     """Searches for one team of a full game. Teams in `searched` choose within the tree as well;
     the others are drawn from the network's model of them."""

@@ -1,0 +1,70 @@
+"""A function `act(observations, infos)` as a Bot."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from covey.core.game import ACTING, Game
+from covey.core.jit import Array
+from covey.core.options import brief
+from covey.core.state_ops import take_rows
+from covey.envs.adapters.pettingzoo import GameParallelEnv
+from covey.policies.observing import Handed, ObservingBot
+
+
+class FunctionBot(ObservingBot):
+    """Calls `function` once for each world, with what PettingZoo's parallel API would give."""
+
+    def __init__(
+        self, game: Game[Any], agents: Sequence[int], function: Callable[..., Any], name: str
+    ) -> None:
+        super().__init__(game, agents)
+        self._function, self.name, self._env = function, name, GameParallelEnv(game)
+        self._arguments = _count_arguments(function, name)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "FunctionBot":
+        raise ValueError(f"a function takes no setting {next(iter(settings))!r}; leave it out")
+
+    def act(self, memory: Any, state: Any, actions: Array) -> None:
+        acting = self.game.status(state)[:, self.agents] == ACTING
+        for world in np.flatnonzero(acting.any(axis=1)):
+            agents = self.agents[acting[world]].tolist()
+            shown = self._env.show(take_rows(state, np.array([world])), agents)
+            self._decide(Handed(*shown), agents, actions[world])
+
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+        if agents := handed.acting(self.game, state, self.agents):
+            self._decide(handed, agents, actions[0])
+
+    def ask(self, handed: Handed, names: Sequence[Any]) -> Mapping[Any, Any]:
+        """The function's actions for the agents `names`. It is shown no others."""
+        observations = {name: handed.observations[name] for name in names}
+        infos = {name: handed.infos.get(name) or {} for name in names}
+        answer = self._function(*(observations, infos)[: self._arguments])
+        if not isinstance(answer, Mapping):
+            raise ValueError(f"{self.name} returned {brief(answer)}; return a dict by agent")
+        return answer
+
+    def _decide(self, handed: Handed, agents: list[int], out: Array) -> None:
+        answer = self.ask(handed, [self.game.agents[agent] for agent in agents])
+        if strangers := answer.keys() - {self.game.agents[agent] for agent in self.agents}:
+            stranger = brief(min(strangers, key=str))
+            raise ValueError(f"{self.name} gave an action for {stranger}; play only its own agents")
+        try:
+            out[self.agents] = self._env.joint_actions(answer, agents)[0, self.agents]
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
+
+
+def _count_arguments(function: Callable[..., Any], name: str) -> int:
+    """`infos` is left out for a function that cannot take it."""
+    if not isinstance(function, type):
+        for count in (2, 1):
+            try:
+                inspect.signature(function).bind(*[None] * count)
+            except TypeError:
+                continue
+            return count
+    raise ValueError(f"{name} is not a player; give a function act(observations, infos), or a Bot")

@@ -1,0 +1,74 @@
+"""Bots that can act on the observations that they are handed, in place of the game's own."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.core.bots import Bot
+from covey.core.game import ACTING, Game
+from covey.core.jit import Array
+
+OBSERVATION, MASK = "observation", "action_mask"
+
+
+class Handed(NamedTuple):
+    """What a caller gave to `player.act`, by agent."""
+
+    observations: Mapping[str, Any]
+    infos: Mapping[str, Any]
+
+    def view(self, agent: str) -> Any:
+        seen = self.observations[agent]
+        return seen.get(OBSERVATION, seen) if isinstance(seen, Mapping) else seen
+
+    def masks(self, agent: str) -> list[Any]:
+        """The mask in its observation and the one in its info, where there are such."""
+        holders = self.observations[agent], self.infos.get(agent)
+        return [own[MASK] for own in holders if isinstance(own, Mapping) and MASK in own]
+
+    def acting(self, game: Game[Any], state: Any, agents: Array) -> list[int]:
+        """Those of `agents` that have an observation here, and must act."""
+        acting = agents[game.status(state)[0, agents] == ACTING].tolist()
+        return [agent for agent in acting if game.agents[agent] in self.observations]
+
+    def views(self, game: Game[Any], agents: list[int]) -> Array:
+        """The observations of agents of one group, as `game.observe` would shape them."""
+        space = game.groups[game.group_of[agents[0]]].observation_space
+        views = []
+        for name in (game.agents[agent] for agent in agents):
+            view = np.asarray(self.view(name))
+            if view.dtype == object or view.shape not in (space.shape, (space.low.size,)):
+                raise ValueError(
+                    f"the observation of {name} has shape {view.shape}, but the player takes "
+                    f"{space.shape}; play it behind the wrappers that it was trained behind"
+                )
+            views.append(view.reshape(space.shape))
+        views = np.stack(views)
+        # Noise on an image of bytes makes fractions, which a cast back would lose.
+        return views if views.dtype == space.dtype else views.astype(np.float32)
+
+    def legal(self, game: Game[Any], state: Any, agents: list[int]) -> Array:
+        """The masks (len(agents), U, K) of one group. The game's stands in where none is handed."""
+        group = game.groups[game.group_of[agents[0]]]
+        legal = game.legal(state)[0, agents, : group.units, : group.choices]
+        for own, name in zip(legal, (game.agents[agent] for agent in agents), strict=True):
+            if masks := [np.ravel(mask) for mask in self.masks(name)]:
+                if any(mask.size != own.size for mask in masks):
+                    raise ValueError(f"the mask of {name} has the wrong size; give {own.shape}")
+                own[...] = np.all(masks, axis=0).reshape(own.shape)
+                if not own.any(axis=1).all():
+                    raise ValueError(f"the mask of {name} allows no action; allow one at least")
+        return legal
+
+
+class ObservingBot(Bot):
+    """It needs no more of the State than its agents' observations and masks."""
+
+    #: False if it observes another game than the one that it plays, such as with other options.
+    takes_handed = True
+
+    @abstractmethod
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+        """`act`, in a State of one world, for the agents that `handed` has."""
