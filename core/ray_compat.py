@@ -1,0 +1,131 @@
+"""The only code that touches Ray's private names. Check each of them when Ray's pin moves.
+
+Importing this module loads Ray, so `covey.envs` must not.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+from ray._private.utils import get_num_cpus
+from ray.tune.registry import ENV_CREATOR, _global_registry
+
+# Ray and Tune
+
+
+def container_cpus() -> int:
+    """The CPUs that Ray would count here, which heeds a container's limit."""
+    return int(get_num_cpus())
+
+
+def keep_to_loopback() -> None:
+    """Make the next `ray.init` take 127.0.0.1 as this node's address."""
+    # The variable is for Ray's processes. This one read it when it imported Ray.
+    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def logs_folder() -> Path:
+    return Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+
+
+def registered_env(name: str) -> Any:
+    """What Tune's `register_env` was given under `name`, or None."""
+    known = _global_registry.contains(ENV_CREATOR, name)
+    return _global_registry.get(ENV_CREATOR, name) if known else None
+
+
+# AlgorithmConfig
+
+
+def given(config: Any, setting: str) -> Any:
+    """A setting as it was given, where the config shows none or only one merged with defaults.
+
+    `setting` is "env_to_module_connector", "module_to_env_connector", "learner_connector",
+    "learner_class", "rl_module_spec", "model_config" or "train_batch_size_per_learner".
+    """
+    return getattr(config, f"_{setting}")
+
+
+def give(config: Any, setting: str, value: Any) -> None:
+    """Set what `given` reads."""
+    setattr(config, f"_{setting}", value)
+
+
+def given_model_config(config: Any) -> dict[str, Any]:
+    """The keys that the user chose. Of a dataclass, those that are not at their defaults."""
+    model = config._model_config
+    if isinstance(model, Mapping):
+        return dict(model)
+    usual = dataclasses.asdict(type(model)())
+    return {key: value for key, value in dataclasses.asdict(model).items() if value != usual[key]}
+
+
+def is_frozen(config: Any) -> bool:
+    return config._is_frozen
+
+
+# Algorithm
+
+
+def wants_component(owner: Any, name: str, components: Any, not_components: Any) -> bool:
+    """Whether a Checkpointable's `get_state` was asked for the part `name`."""
+    return owner._check_component(name, components, not_components)
+
+
+def trial_storage(algorithm: Any) -> Any:
+    """Tune's StorageContext for the algorithm's trial, or None outside Tune."""
+    return algorithm._storage
+
+
+# EnvRunner and Learner
+
+
+def callbacks_of(runner: Any) -> list[Any]:
+    """A runner's own instances of the config's callbacks."""
+    return runner._callbacks
+
+
+def env_to_module_of(runner: Any) -> Any:
+    """A runner's pipeline of connectors from the environment to the module."""
+    return runner._env_to_module
+
+
+def device_of(runner_or_learner: Any) -> Any:
+    return runner_or_learner._device
+
+
+def plain_optimizers(learner: Any) -> Iterable[Any] | None:
+    """A TorchLearner's optimizers, or None if a torch scheduler or scaler must step with them."""
+    plain = learner._lr_scheduler_classes is None and learner._grad_scalers is None
+    return learner._named_optimizers.values() if plain else None
+
+
+def parameters_of(learner: Any) -> Mapping[Any, Any]:
+    """By the keys of a dict of gradients."""
+    return learner._params
+
+
+class SampleHook:
+    """Before MultiAgentEnvRunner among a class's bases: `collect` is the core of `sample`."""
+
+    def collect(self, **request: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _sample(self, **request: Any) -> list[Any]:
+        return self.collect(**request)
+
+
+class MinibatchHook:
+    """Before a Learner among a class's bases: `minibatches` gives what `update` learns from."""
+
+    def minibatches(self, training_data: Any, **settings: Any) -> Any:
+        stock: Any = super()
+        return stock._create_iterator_if_necessary(training_data=training_data, **settings)
+
+    def _create_iterator_if_necessary(self, *, training_data: Any, **settings: Any) -> Any:
+        return self.minibatches(training_data, **settings)
