@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.game import Game
 from covey.core.jit import Array, kernel
 from covey.core.options import check_seed, unknown
 from covey.core.rng import below, streams, uniform
@@ -39,7 +38,7 @@ class Bot(ABC):
 
     experience: Experience | None = None
 
-    def __init__(self, game: Game[Any], agents: Sequence[int]) -> None:
+    def __init__(self, game: Any, agents: Sequence[int]) -> None:
         self.game = game
         self.agents = np.array(agents, np.int64)
 
@@ -108,7 +107,7 @@ def _seeds_for(bot: Bot, seeds: Array) -> Array:
     return streams(seeds, _FIRST_SEAT_STREAM + int(bot.agents[0]))
 
 
-def built_in_bots(game: Game[Any], name: str) -> list[Bot]:
+def built_in_bots(game: Any, name: str) -> list[Bot]:
     """The built-in player `name` in every open seat of `game` that it can take."""
     full = game.full
     if name not in full.players:

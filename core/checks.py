@@ -1,10 +1,12 @@
 """Checks on numbers from outside, made before a kernel uses them as indices."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from covey.core.jit import Array, kernel
+from covey.core.options import brief, check_seed
 
 
 def within(values: Array, low: float, high: float | Array) -> bool:
@@ -20,17 +22,24 @@ def in_unit_range(values: Array) -> bool:
 def checked_indices(values: Any, limit: int, kind: str) -> Array:
     indices = np.asarray(values)
     if indices.ndim != 1 or (indices.dtype.kind not in "iu" and len(indices)):
-        raise ValueError(f"{kind}s must be a list of integers")
+        raise ValueError(f"{kind}s must be a list of integers, such as [0], not {brief(values)}")
     indices = np.ascontiguousarray(indices, np.int64)
     if not all_below(indices, limit):
-        raise ValueError(f"{kind} out of range; give 0 to {limit - 1}")
+        wrong = indices[(indices < 0) | (indices >= limit)][0]
+        raise ValueError(f"{kind} {wrong} is out of range; give 0 to {limit - 1}")
     return indices
 
 
 def checked_seeds(values: Any, count: int) -> Array:
-    seeds = np.array(values, np.uint64)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and not (values < 0).any():
+        seeds = values.astype(np.uint64)
+    elif isinstance(values, Sequence) or np.ndim(values):
+        # One by one, since numpy would round a fraction, and make floats of large integers.
+        seeds = np.array([*map(check_seed, values)], np.uint64)
+    else:
+        raise ValueError(f"seeds must be a list with one for each world, not {brief(values)}")
     if seeds.shape != (count,):
-        raise ValueError(f"give one seed for each of the {count} worlds")
+        raise ValueError(f"there are {seeds.size} seeds for {count} worlds; give one for each")
     return seeds
 
 

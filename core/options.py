@@ -1,6 +1,8 @@
 """Typed options, and the one-line messages that mistakes in them get."""
 
+import contextlib
 import difflib
+import operator
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -24,6 +26,10 @@ class Options(pydantic.BaseModel):
     def given(self) -> dict[str, Any]:
         """The options that were set, as keyword arguments."""
         return {name: value for name, value in self if name in self.model_fields_set}
+
+    def resolved(self) -> dict[str, Any]:
+        """Keyword arguments that give the same game whatever the defaults come to be."""
+        return dict(self)
 
 
 def brief(value: Any) -> str:
@@ -57,6 +63,7 @@ def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
 
 def check_seed(seed: Any) -> int:
     """`seed` as a Python int that fits a generator's 64 bits."""
-    if isinstance(seed, bool) or not hasattr(seed, "__index__") or not 0 <= int(seed) < 2**64:
-        raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {brief(seed)}")
-    return int(seed)
+    with contextlib.suppress(TypeError):
+        if not isinstance(seed, bool) and 0 <= operator.index(seed) < 2**64:
+            return operator.index(seed)
+    raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {brief(seed)}")

@@ -1,20 +1,17 @@
 """A State as plain, versioned data, and back."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from covey.core.checks import within
 from covey.core.state_ops import leaves
 
-if TYPE_CHECKING:
-    from covey.core.game import Game
-
 VERSION = 1
 
 
-def snapshot(game: "Game[Any]", state: Any) -> dict[str, Any]:
+def snapshot(game: Any, state: Any) -> dict[str, Any]:
     pooled: dict[Any, int] = {}  # stored once each, and named in the arrays by number
     arrays = [
         np.array([pooled.setdefault(item, len(pooled)) for item in array], np.int64)
@@ -30,7 +27,7 @@ def snapshot(game: "Game[Any]", state: Any) -> dict[str, Any]:
     }
 
 
-def restore(game: "Game[Any]", stored: Any) -> Any:
+def restore(game: Any, stored: Any) -> Any:
     if not isinstance(stored, Mapping) or stored.get("version") != VERSION:
         raise ValueError("not a state that this version of covey can read; use get_state()")
     if stored.get("game") != game.fingerprint:
@@ -41,7 +38,7 @@ def restore(game: "Game[Any]", stored: Any) -> Any:
     expected = [(a.shape, np.int64 if a.dtype == object else a.dtype) for a in targets]
     if [(a.shape, a.dtype) for a in arrays] != expected:
         raise ValueError("the state does not fit this environment; use the same options")
-    pooled = [game.full.shared_level_from(data) for data in stored.get("pooled", ())]
+    pooled = [game.shared_level_from(data) for data in stored.get("pooled", ())]
     whole = True
     for target, array in zip(targets, arrays, strict=True):
         if target.dtype != object:

@@ -1,12 +1,13 @@
-"""The batch face: many worlds of one game, stepped together as arrays."""
+"""Many worlds of one game, stepped together as arrays."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from covey.core.game import ACTING, WAITING, Game
 from covey.core.jit import Array, kernel
-from covey.core.options import check_seed
+from covey.core.options import brief, check_seed
 from covey.core.rng import next_seeds
 from covey.core.state_ops import count_rows
 
@@ -23,8 +24,10 @@ class Worlds:
     def __init__(
         self, game: Game[Any], count: int, seed: int | None = None, seeds: Any = None
     ) -> None:
-        if count < 1:
-            raise ValueError(f"count must be at least 1, not {count}")
+        if not isinstance(game, Game):
+            raise ValueError(f"Worlds takes a Game, not {brief(game)}; make one with make_game")
+        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+            raise ValueError(f"count must be at least 1, and an integer, not {brief(count)}")
         self.game = game
         self.count = count
         self.state = game.allocate(count)
@@ -39,11 +42,22 @@ class Worlds:
 
     def reset(self, rows: Any = None, seeds: Any = None) -> None:
         """Start new episodes in `rows` (default: all), from `seeds` or the worlds' own streams."""
-        rows = np.arange(self.count) if rows is None else np.arange(self.count)[rows]
+        rows = self._rows(slice(None) if rows is None else rows)
         self.game.reset(self.state, rows, next_seeds(self._rng, rows) if seeds is None else seeds)
         self.returns[rows] = 0
         self.lengths[rows] = 0
         self.over[rows] = False
+
+    def _rows(self, given: Any) -> Array:
+        """The worlds that `given` picks, as a numpy index of one axis would."""
+        everyone = np.arange(self.count)
+        with contextlib.suppress(IndexError, TypeError, ValueError):
+            if (rows := everyone[[*given] if isinstance(given, tuple) else given]).ndim == 1:
+                return rows
+        raise ValueError(
+            f"rows must be a list of worlds from 0 to {self.count - 1}, such as [0], not "
+            f"{brief(given)}; give any seeds as seeds=[...]"
+        )
 
     def step(self, actions: Any) -> tuple[Array, Array]:
         """Take `actions` (W, A) or (W, A, U). Return rewards (W, A) and the rows that ended."""
@@ -96,7 +110,7 @@ class Viewing:
         block, views = np.empty(self._bytes, np.uint8), []
         for pairs, shape, dtype, start in self._parts:
             views.append(out := np.ndarray(shape, dtype, block, start))
-            self.game._observe(state, *pairs, out)
+            self.game._run_observe(state, *pairs, out)
         return views
 
 

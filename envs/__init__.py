@@ -5,12 +5,14 @@ Importing this package loads neither Ray nor torch.
 
 from typing import TYPE_CHECKING, Any
 
+from covey.core.bots import Bot
 from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.core.options import Options
 from covey.core.worlds import Worlds
-from covey.envs import registry
+from covey.core.wrapper import GameWrapper
 from covey.envs.adapters.pettingzoo import GameParallelEnv
-from covey.envs.registry import aec_env, make_game, parallel_env, register_envs, rllib_env
+from covey.envs.factories import aec_env, parallel_env, publish, register, register_envs, rllib_env
+from covey.envs.registry import make_game, registered_ids
 
 if TYPE_CHECKING:
     from covey.envs.adapters.rllib import GameMultiAgentEnv
@@ -22,9 +24,11 @@ __all__ = [
     "TERMINATED",
     "TRUNCATED",
     "WAITING",
+    "Bot",
     "Game",
     "GameMultiAgentEnv",
     "GameParallelEnv",
+    "GameWrapper",
     "Group",
     "Options",
     "RobustActions",
@@ -32,11 +36,13 @@ __all__ = [
     "aec_env",
     "make_game",
     "parallel_env",
+    "register",
     "register_envs",
     "rllib_env",
 ]
 
-registry.register_on_import()
+for _id in registered_ids():
+    publish(_id)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,26 +1,30 @@
-"""The games by id, and their registration with gymnasium, PettingZoo and Tune."""
+"""The games by id, and `make_game`."""
 
 import functools
+import importlib.metadata
 import inspect
 import pkgutil
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import gymnasium
-import pettingzoo
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from covey.core.game import Game
-from covey.core.options import Options, unknown, validate
-from covey.envs.adapters.pettingzoo import GameAECEnv, GameParallelEnv
+from covey.core.options import Options, brief, unknown, validate
 from covey.envs.external import sources
 from covey.envs.external.game import ExternalGame, ExternalOptions
-
-if TYPE_CHECKING:
-    from covey.envs.adapters.rllib import GameMultiAgentEnv
+from covey.envs.structure import build_checked, wrap_checked
+from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 NAMESPACE = "covey/"
+ENTRY_POINTS = "covey.games"
+MAX_WRAPPERS = 64
+_ID = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,99}")
+
+Wrapper = Callable[[Game[Any]], Game[Any]]
 
 
-class Entry(NamedTuple):
+class BuiltIn(NamedTuple):
     """Names are "module:attribute", so that a game is imported only when it is used."""
 
     build: str  # takes the options, returns the Game
@@ -29,8 +33,8 @@ class Entry(NamedTuple):
     small: dict[str, Any]  # options under which the shared tests are quick
 
 
-def _swarm(name: str, summary: str, small_map: int) -> Entry:
-    return Entry(
+def _swarm(name: str, summary: str, small_map: int) -> BuiltIn:
+    return BuiltIn(
         "covey.envs.swarm.game:build",
         f"covey.envs.swarm.options:{name}Options",
         f"{summary}, exactly as in MAgent2",
@@ -38,32 +42,33 @@ def _swarm(name: str, summary: str, small_map: int) -> Entry:
     )
 
 
+#: covey's own games.
 GAMES = {
-    "Pursuit-v0": Entry(
+    "Pursuit-v0": BuiltIn(
         "covey.envs.pursuit.game:build",
         "covey.envs.pursuit.options:PursuitOptions",
         "Defenders intercept an attacker on a graph before it reaches an exit",
         {},
     ),
-    "Flatland-v0": Entry(
+    "Flatland-v0": BuiltIn(
         "covey.envs.flatland.game:Flatland",
         "covey.envs.flatland.options:FlatlandOptions",
         "Trains keep a timetable on shared track, exactly as in flatland-rl 4.3.0",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
-    "FlatlandRobust-v0": Entry(
+    "FlatlandRobust-v0": BuiltIn(
         "covey.envs.flatland.robust.game:RobustFlatland",
         "covey.envs.flatland.robust.options:RobustOptions",
         "Flatland behind a guard, which overrides the actions that could lead to a deadlock",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
-    "FlatlandMeta-v0": Entry(
+    "FlatlandMeta-v0": BuiltIn(
         "covey.envs.flatland.meta.game:MetaFlatland",
         "covey.envs.flatland.meta.options:MetaOptions",
         "Each train gives a priority, and a guard or the planner then runs the whole episode",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
-    "Halite-v0": Entry(
+    "Halite-v0": BuiltIn(
         "covey.envs.halite.game:build",
         "covey.envs.halite.options:HaliteOptions",
         "Fleets mine, build and ram on a wrapping board, exactly as in Kaggle's Halite IV",
@@ -75,7 +80,7 @@ GAMES = {
     "CombinedArms-v0": _swarm("CombinedArms", "Two armies of melee and ranged units fight", 16),
     "Gather-v0": _swarm("Gather", "Omnivores compete for food", 24),
     "TigerDeer-v0": _swarm("TigerDeer", "Tigers hunt deer together, or starve", 10),
-    "Swarm-v0": Entry(
+    "Swarm-v0": BuiltIn(
         "covey.envs.swarm.game:build",
         "covey.envs.swarm.options:CustomOptions",
         "A many-agent game of your own, from a table of units, walls and rewards",
@@ -84,33 +89,111 @@ GAMES = {
 }
 
 
+#: Users' games: each a subclass of Game, or its "module:name".
+_registered: dict[str, type[Game[Any]] | str] = {}
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that builds a game but its options. A worker has none of this process's registrations."""
+
+    #: One of covey's ids, a subclass of Game, or an ordinary environment.
+    game: Any
+    #: The id under which a user's class is registered.
+    id: str | None = None
+    wrappers: tuple[Wrapper, ...] = ()
+
+
 def _bare(id: str) -> str:
     return str(id).removeprefix("covey.envs:").removeprefix(NAMESPACE)
 
 
+def installed() -> dict[str, str]:
+    """The games that installed packages declare, each with its "module:name"."""
+    points = importlib.metadata.entry_points(group=ENTRY_POINTS)
+    return {p.name: p.value for p in points if _ID.fullmatch(p.name) and p.name not in GAMES}
+
+
+def registered_ids() -> list[str]:
+    """covey's own games, and then all others that have an id."""
+    return [*GAMES, *sorted(_registered | installed())]
+
+
+def add(id: str, game: type[Game[Any]] | str) -> None:
+    """The part of `register` that concerns covey alone."""
+    if not isinstance(id, str) or not _ID.fullmatch(id):
+        raise ValueError(f"{brief(id)} cannot be a game's id; use one like 'Mine-v0'")
+    if not (isinstance(game, str) and ":" in game) and not _is_game_class(game):
+        raise ValueError(
+            f"{id}: {brief(game)} is not a subclass of Game; register the class itself, or its "
+            "'module:name'"
+        )
+    # A package may both declare its game, and register it when it is imported.
+    name = game if isinstance(game, str) else game.__qualname__
+    declared = installed().get(id, name).rpartition(":")[2] == name.rpartition(":")[2]
+    if id in GAMES or id in _registered or not declared or sources.resolve(id) is not None:
+        raise ValueError(f"the id {id!r} is already registered; choose another")
+    _registered[id] = game
+
+
+def _is_game_class(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Game)
+
+
+def _registration(id: Any) -> type[Game[Any]] | str | None:
+    if not isinstance(id, str) or not _ID.fullmatch(name := _bare(id)):
+        return None
+    return _registered.get(name) or installed().get(name)
+
+
 def canonical_id(id: str) -> str:
+    """One of covey's own ids, without any namespace."""
     if (name := _bare(id)) not in GAMES:
         raise unknown("environment", name, GAMES)
     return name
 
 
 def is_own(id: Any) -> bool:
-    """Whether `id` names one of covey's games."""
+    """Whether `id` names one of covey's games, wrapped or not."""
+    id = id.game if isinstance(id, Source) else id
     return isinstance(id, str) and _bare(id) in GAMES
 
 
-def _game_class(id: Any) -> type[Game[Any]] | None:
-    """The user's Game that `id` stands for, or None for an ordinary environment."""
-    mistyped = isinstance(id, str) and _bare(id) != id
-    if mistyped or (found := sources.resolve(id)) is None:
-        raise unknown("environment", _bare(id), GAMES)
-    return found if isinstance(found, type) and issubclass(found, Game) else None
+def is_registered(id: Any) -> bool:
+    """Whether `id` names one of covey's games, or one that a user has registered."""
+    if isinstance(id, Source):
+        return is_own(id) or id.id is not None
+    return is_own(id) or _registration(id) is not None
+
+
+def source_of(id: Any) -> Source:
+    """`id`, as `make_game` takes it, in a form that means the same in any process."""
+    if isinstance(id, Source):
+        return Source(id.game, id.id, id.wrappers)
+    if is_own(id):
+        return Source(_bare(id))
+    if found := _registration(id):
+        return Source(found, _bare(id))
+    if (isinstance(id, str) and _bare(id) != id) or sources.resolve(id) is None:
+        raise unknown("environment", _bare(id), registered_ids())
+    if isinstance(id, Game):
+        raise ValueError(f"{id.id} is already made; give its id or its class")
+    return Source(id)
+
+
+def _game_class(source: Source) -> type[Game[Any]] | None:
+    """The user's Game that `source` stands for, or None for an ordinary environment."""
+    if _is_game_class(kind := sources.resolve(source.game)):
+        return kind
+    if source.id is not None:
+        raise ValueError(f"{source.id}: {source.game} is not a subclass of Game; register one")
+    return None
 
 
 def options_type(id: Any) -> type[Options]:
-    if is_own(id):
-        return pkgutil.resolve_name(GAMES[canonical_id(id)].options)
-    if kind := _game_class(id):
+    if is_own(source := source_of(id)):
+        return pkgutil.resolve_name(GAMES[source.game].options)
+    if kind := _game_class(source):
         owner = next(base for base in kind.__mro__ if "options" in inspect.get_annotations(base))
         named = inspect.get_annotations(owner)["options"]
         postponed = isinstance(named, str)
@@ -118,71 +201,51 @@ def options_type(id: Any) -> type[Options]:
     return ExternalOptions
 
 
-def make_game(id: Any, /, **options: Any) -> Game[Any]:
-    """The rules of `id` over any number of worlds.
-
-    `id` may also be a subclass of Game, or an ordinary environment: see docs/own-games.md.
-    """
+def summary_of(id: str) -> str:
+    """One line on the game `id`. A user's game is not imported for it."""
     if is_own(id):
-        id = canonical_id(id)
-        build = pkgutil.resolve_name(GAMES[id].build)
-        return build(validate(options_type(id), options, f"{id} option"))
-    game: Game[Any]
-    if kind := _game_class(id):
-        game = kind(validate(options_type(kind), options, f"{kind.__name__} option"))  # type: ignore[call-arg, arg-type]
-    else:
-        game = ExternalGame(id, validate(ExternalOptions, options, "option"))
-    game.source = game.full.source = id
+        return GAMES[_bare(id)].summary
+    kind = source_of(id).game
+    return kind if isinstance(kind, str) else (kind.__doc__ or kind.__name__).strip().split("\n")[0]
+
+
+def make_game(id: Any, /, *, wrappers: Sequence[Wrapper] = (), **options: Any) -> Game[Any]:
+    """The rules of `id`, with its `options`, over any number of worlds.
+
+    `id` may also be a subclass of Game, or an ordinary environment. Each of `wrappers`, innermost
+    first, takes a Game and returns one: a GameWrapper class, or a `functools.partial` of it.
+    """
+    if not isinstance(wrappers, list | tuple) or len(wrappers) > MAX_WRAPPERS:
+        raise ValueError(
+            f"wrappers must be a list of up to {MAX_WRAPPERS} GameWrapper classes, not "
+            f"{brief(wrappers)}"
+        )
+    source = source_of(id)
+    game, wrappers = _build(source, options), (*source.wrappers, *wrappers)
+    if wrappers:
+        # Inside any fixed opponents, since search and players work on the full game.
+        full = functools.reduce(wrap_checked, wrappers, game.full)
+        game = game.around(full) if isinstance(game, FixedOpponents) else full
+    for own in (game, game.full):
+        own.source = (
+            Source(source.game, source.id, wrappers) if wrappers or source.id else source.game
+        )
+        own.wrappers = wrappers
     return game
 
 
-def parallel_env(id: Any, /, render_mode: str | None = None, **options: Any) -> GameParallelEnv:
-    """`id` as a PettingZoo parallel environment."""
-    return GameParallelEnv(make_game(id, **options), render_mode)
+def _build(source: Source, options: dict[str, Any]) -> Game[Any]:
+    if is_own(source):
+        build = pkgutil.resolve_name(GAMES[source.game].build)
+        return build(validate(options_type(source), options, f"{source.game} option"))
+    if kind := _game_class(source):
+        name = source.id or kind.__name__
+        game = build_checked(kind, validate(options_type(source), options, f"{name} option"))
+        game.id = source.id or game.id
+        game.source = source.game if source.id is None else Source(source.game, source.id)
+        return game
+    return ExternalGame(source.game, validate(ExternalOptions, options, "option"))
 
 
-def aec_env(id: Any, /, render_mode: str | None = None, **options: Any) -> GameAECEnv:
-    """`id` as a PettingZoo AEC environment."""
-    return GameAECEnv(make_game(id, **options), render_mode)
-
-
-def rllib_env(
-    id: Any, /, masks: bool = False, render_mode: str | None = None, **options: Any
-) -> "GameMultiAgentEnv":
-    """`id` as an RLlib `MultiAgentEnv`."""
-    from covey.envs.adapters.rllib import GameMultiAgentEnv
-
-    return GameMultiAgentEnv(make_game(id, **options), masks, render_mode)
-
-
-def register_envs() -> None:
-    """Make "Pursuit-v0", "covey/Pursuit-v0" and so on known to Tune.
-
-    Tune forgets them at `ray.shutdown()`; `start_ray` calls this each time.
-    """
-    from ray.tune.registry import register_env
-
-    for id in GAMES:
-        for name in (id, NAMESPACE + id):
-            register_env(name, functools.partial(_from_env_context, id))
-
-
-def _from_env_context(id: str, context: Any) -> "GameMultiAgentEnv":
-    from ray.rllib.env.env_context import EnvContext
-
-    from covey.envs.adapters.rllib import GameMultiAgentEnv
-
-    runner = getattr(context, "worker_index", 0)
-    return GameMultiAgentEnv(EnvContext({**context, "game": id}, worker_index=runner))
-
-
-def register_on_import() -> None:
-    """Register with gymnasium and PettingZoo, which costs no further import."""
-    for id in GAMES:
-        name = NAMESPACE + id
-        # gymnasium's wrappers assume a single agent.
-        gymnasium.register(
-            name, functools.partial(rllib_env, id), disable_env_checker=True, order_enforce=False
-        )
-        pettingzoo.register("parallel", name, functools.partial(parallel_env, id))
-        pettingzoo.register("aec", name, functools.partial(aec_env, id))
+def register_envs() -> None:  # until ray_start imports it from covey.envs
+    pkgutil.resolve_name("covey.envs:register_envs")()

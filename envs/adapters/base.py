@@ -1,4 +1,4 @@
-"""What the PettingZoo and RLlib faces share: one world, spoken of in dicts keyed by agent."""
+"""What the PettingZoo and RLlib adapters share: one world, spoken of in dicts keyed by agent."""
 
 import array
 import copy
@@ -14,22 +14,52 @@ from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.core.jit import Array
 from covey.core.options import brief, check_seed, unknown
 from covey.core.worlds import Viewing
+from covey.envs.adapters.window import FRAMES_A_SECOND, Window
 
 _ONLY_ROW = np.zeros(1, np.int64)
+_RENDER_MODES = ("rgb_array", "human")
+_API_TEST_OPTIONS = {"options": 1}  # PettingZoo's API tests reset with these
 
 
-def _checked_numbers(agent: str, action: Any, units: int) -> Array:
-    numbers = np.atleast_1d(action)
-    if numbers.shape == (units,) and numbers.dtype.kind in "iuf" and in_unit_range(numbers):
+def checked_switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"option {name!r} must be True or False, not {brief(value)}")
+    return value
+
+
+def _holds_one(action: Any) -> bool:
+    """Many libraries hand over a single action as an array of shape (1,)."""
+    return getattr(action, "shape", None) == (1,) or (isinstance(action, list) and len(action) == 1)
+
+
+def _as_array(action: Any) -> Array:
+    try:
+        return np.atleast_1d(action)
+    except ValueError:  # ragged
+        return np.array([None])
+
+
+def _checked_numbers(agent: str, action: Any, group: Group) -> Array:
+    numbers = _as_array(action)
+    if numbers.shape == (group.units,) and numbers.dtype.kind in "iuf" and in_unit_range(numbers):
         return numbers
-    wanted = "a number" if units == 1 else f"{units} numbers"
-    raise ValueError(
-        f"action {brief(action)} for {agent} is out of range; give {wanted} from 0 to 1"
-    )
+    raise _bad_action(agent, action, group)
+
+
+def _bad_action(agent: str, action: Any, group: Group) -> ValueError:
+    given, kinds = _as_array(action), "iuf" if group.continuous else "iu"
+    noun, most = ("number", 1) if group.continuous else ("integer", group.choices - 1)
+    cause = "is out of range"
+    if given.shape != (group.units,):
+        cause = f"has shape {given.shape}"
+    elif given.dtype.kind not in kinds and not isinstance(action, int):
+        cause = f"is of type {getattr(action, 'dtype', type(action).__name__)}"
+    wanted = f"one {noun}" if group.units == 1 else f"{group.units} {noun}s"
+    return ValueError(f"action {brief(action)} for {agent} {cause}; give {wanted} from 0 to {most}")
 
 
 class AgentView:
-    """Some agents of a game, with what a face needs to speak of them."""
+    """Some agents of a game, with what an adapter needs to speak of them."""
 
     def __init__(self, game: Game[Any], agents: Sequence[int]) -> None:
         self.agents = list(agents)
@@ -47,14 +77,17 @@ class Adapter:
     _episode_fields: ClassVar[tuple[str, ...]] = ("agents",)
 
     def _open(self, game: Game[Any], render_mode: str | None) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise unknown("render_mode", render_mode, ["rgb_array"])
+        if not isinstance(game, Game):
+            raise ValueError(f"{brief(game)} is not a Game; make one with make_game")
+        if render_mode not in (None, *_RENDER_MODES):
+            raise unknown("render_mode", render_mode, _RENDER_MODES)
+        self._window = Window(game.id) if render_mode == "human" else None
         self.game = game
         self.render_mode = render_mode
         self.metadata = {
             "name": game.id,
-            "render_modes": ["rgb_array"],
-            "render_fps": 4,
+            "render_modes": list(_RENDER_MODES),
+            "render_fps": FRAMES_A_SECOND,
             "is_parallelizable": True,
         }
         self.possible_agents = list(game.agents)
@@ -86,7 +119,7 @@ class Adapter:
         raise NotImplementedError
 
     def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
-        """Some agents' observations in this face's form. `masks` is None in a game without any."""
+        """Some agents' observations in this adapter's form. `masks` is None in a game without any."""
         raise NotImplementedError
 
     def _present_mask(self, mask: Array) -> Any:
@@ -105,10 +138,16 @@ class Adapter:
         return self.game.global_state(self.game_state)[0]
 
     def render(self) -> Any:
-        return self.game.render(self.game_state, 0)
+        """A picture (height, width, 3), or under `render_mode="human"` a window of it."""
+        frame = self.game.render(self.game_state, 0)
+        if self._window is None:
+            return frame
+        self._window.show(frame, self.metadata["render_fps"])
+        return None
 
     def close(self) -> None:
-        """Nothing to release."""
+        if self._window is not None:
+            self._window.close()
 
     def get_state(self) -> dict[str, Any]:
         """The episode so far as plain data, which `set_state` goes back to any number of times."""
@@ -120,16 +159,32 @@ class Adapter:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         restored = self.game.restore(state)
-        if set(state.get("face", ())) != set(self._episode_fields):
+        for key in ("face", "seeds"):
+            if not isinstance(state.get(key), Mapping):
+                raise ValueError(f"the state has no {key!r}; give all that get_state() returned")
+        if set(state["face"]) != set(self._episode_fields):
             raise ValueError("the state is from another kind of environment; use this kind's")
-        self._seeds.bit_generator.state = state["seeds"]
+        seeds, agents = np.random.default_rng(0), state["face"]["agents"]
+        try:
+            seeds.bit_generator.state = state["seeds"]
+            [self._number[agent] for agent in agents]
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise ValueError(
+                "the state's 'seeds' or agents are damaged; give what get_state() returned"
+            ) from None
+        self._seeds = seeds
         self._state = restored
         self._status = self.game.status(restored)[0].tolist()
         for name, value in copy.deepcopy(state["face"]).items():
             setattr(self, name, value)
 
-    def _start(self, seed: Any) -> None:
+    def _start(self, seed: Any, options: Any) -> None:
         """A seed is the episode's own, and also fixes the unseeded episodes that follow."""
+        if options not in (None, {}, _API_TEST_OPTIONS):
+            raise ValueError(
+                f"reset takes no options, and got {brief(options)}; give them when you make the "
+                "environment"
+            )
         if seed is None:
             seed = int(self._seeds.integers(2**63))
         else:
@@ -139,6 +194,8 @@ class Adapter:
             self._state = self.game.allocate(1)
         self.game.reset(self._state, _ONLY_ROW, [seed])
         self._status = self.game.status(self._state)[0].tolist()
+        if self._window is not None:
+            self.render()
 
     def _roster(self, agents: Sequence[int]) -> AgentView:
         """The last one is kept, since most steps are about the same agents."""
@@ -171,26 +228,28 @@ class Adapter:
             raise unknown("agent", agent, self.possible_agents)
         group = self._groups[self._number[agent]]
         if group.continuous:
-            return _checked_numbers(agent, action, group.units)
+            return _checked_numbers(agent, action, group)
         if group.units == 1:
             try:
-                if 0 <= (index := operator.index(action)) < group.choices:
+                index = operator.index(action[0] if _holds_one(action) else action)
+                if 0 <= index < group.choices:
                     return index
             except TypeError:
                 pass
         else:
-            units = np.asarray(action)
+            units = _as_array(action)
             fits = units.shape == (group.units,) and units.dtype.kind in "iu"
             if fits and all_below(units := units.astype(np.int64), group.choices):
                 return units
-        wanted = "an integer" if group.units == 1 else f"{group.units} integers"
-        raise ValueError(
-            f"action {brief(action)} for {agent} is out of range; "
-            f"give {wanted} from 0 to {group.choices - 1}"
-        )
+        raise _bad_action(agent, action, group)
 
     def joint_actions(self, actions: Mapping[str, Any], acting: Sequence[int]) -> Array:
         """`actions` by agent as checked actions (1, A, U), given who is to act."""
+        if not isinstance(actions, dict | Mapping):
+            raise ValueError(
+                f"step takes a dict of actions by agent, not {brief(actions)}; give one like "
+                f"{{{self.possible_agents[0]!r}: 0}}"
+            )
         game = self.game
         joint = game.blank_actions(1)
         if game.default_action is not None:
@@ -225,6 +284,8 @@ class Adapter:
         self._status = game.status(self._state)[0].tolist()
         if self._is_over():
             game.finish(self._state, _ONLY_ROW)
+        if self._window is not None:
+            self.render()
         return rewards[0]
 
     def _ends(self, agents: Sequence[int]) -> tuple[dict[str, bool], dict[str, bool]]:

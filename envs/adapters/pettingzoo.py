@@ -9,13 +9,15 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from covey.core.game import ACTING, Game, Group
 from covey.core.jit import Array
-from covey.envs.adapters.base import Adapter
+from covey.core.options import unknown
+from covey.envs.adapters.base import Adapter, checked_switch
 
 ByAgent = dict[str, Any]
 
 
 class _PettingZooAdapter(Adapter):
-    def __init__(self, game: Game[Any], render_mode: str | None = None) -> None:
+    def __init__(self, game: Game[Any], render_mode: str | None = None, masks: bool = True) -> None:
+        self._masks = checked_switch("masks", masks)
         self._open(game, render_mode)
 
     def observation_space(self, agent: str) -> Any:
@@ -25,14 +27,14 @@ class _PettingZooAdapter(Adapter):
         return self.action_spaces[agent]
 
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
-        if not self.game.masked:
+        if not (self._masks and self.game.masked):
             return group.observation_space
         shape = (group.choices,) if group.units == 1 else (group.units, group.choices)
         mask = spaces.Box(0, 1, shape, np.int8)
         return spaces.Dict(observation=group.observation_space, action_mask=mask)
 
     def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
-        if masks is None:
+        if masks is None or not self._masks:
             return views
         pairs = zip(views, masks, strict=True)
         return [{"observation": view, "action_mask": mask} for view, mask in pairs]
@@ -42,7 +44,7 @@ class GameParallelEnv(_PettingZooAdapter, ParallelEnv):
     """Every live agent observes each step. The action of one that is waiting is ignored."""
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        self._start(seed)
+        self._start(seed, options)
         live = self._live()
         self.agents = self._names(live)
         return self._look(live)
@@ -77,8 +79,13 @@ class GameAECEnv(_PettingZooAdapter, AECEnv):
         "_chosen",
     )
 
+    def __init__(self, game: Game[Any], render_mode: str | None = None, masks: bool = True) -> None:
+        super().__init__(game, render_mode, masks)
+        # PettingZoo's conversion asks every live agent once in each cycle.
+        self.metadata["is_parallelizable"] = game.simultaneous
+
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        self._start(seed)
+        self._start(seed, options)
         self.agents = []
         self.rewards: ByAgent = {}
         self._cumulative_rewards: ByAgent = {}
@@ -88,6 +95,8 @@ class GameAECEnv(_PettingZooAdapter, AECEnv):
 
     def observe(self, agent: str) -> Any:
         self.game_state  # noqa: B018  (raises before the first reset)
+        if agent not in self._number:
+            raise unknown("agent", agent, self.possible_agents)
         return self._look([self._number[agent]])[0][agent]
 
     def step(self, action: Any) -> None:

@@ -1,21 +1,23 @@
 """A Game as an RLlib `MultiAgentEnv`. Importing this module loads Ray."""
 
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from covey.core.game import ACTING, TERMINATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import check_seed
-from covey.envs.adapters.base import Adapter
+from covey.envs.adapters.base import Adapter, checked_switch
 from covey.envs.registry import make_game
 
 ByAgent = dict[str, Any]
 
-#: The keys of an `env_config` that are the face's and not the game's.
+#: The keys of an `env_config` that are the adapter's and not the game's.
 ADAPTER_OPTIONS = ("masks", "states", "render_mode")
 
 
@@ -39,6 +41,18 @@ def game_of(env_config: Mapping[str, Any]) -> Game[Any]:
     return make_game(options.pop("game"), **options)
 
 
+def _runners_stream() -> tuple[int, ...]:
+    """The number and the run's seed of the EnvRunner that is making an environment, if one is.
+
+    Through a gymnasium id RLlib passes on neither, so they are read from the calls under way.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "make_env" else None
+        if isinstance(caller, EnvRunner):
+            return caller.worker_index or 0, caller.config.seed or 0
+    return ()
+
+
 class GameMultiAgentEnv(Adapter, MultiAgentEnv):
     """Only agents that must act, or have just ended, get an observation, with all reward owed.
 
@@ -58,13 +72,11 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
         states: bool = False,
     ) -> None:
         MultiAgentEnv.__init__(self)
-        self._runner = getattr(game, "worker_index", 0) or 0
+        self._stream = _runners_stream()
         if isinstance(game, Mapping):
             masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
             states, game = game.get("states", states), game_of(game)
-        if not isinstance(masks, bool):
-            raise ValueError(f"option 'masks' must be True or False, not {masks!r}")
-        self._masks, self._states = masks, states
+        self._masks, self._states = checked_switch("masks", masks), checked_switch("states", states)
         self._redraws = np.random.default_rng()
         self._open(game, render_mode)
         self.agents = list(self.possible_agents)
@@ -104,11 +116,11 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
         # RLlib checks each new environment with exactly this call. Were its seed to stay in force,
         # all runners of an unseeded run would go on to play the same episodes.
         probe = seed == 42 and options == {}
-        if seed is not None and self._runner:
-            # RLlib gives seed + runner + world, so runners would share most of their seeds.
-            mixed = np.random.SeedSequence(check_seed(seed), spawn_key=(self._runner,))
+        if seed is not None and self._stream:
+            # RLlib gives seed + runner + world, so runners, and runs, would share most seeds.
+            mixed = np.random.SeedSequence(check_seed(seed), spawn_key=self._stream)
             seed = int(mixed.generate_state(1, np.uint64)[0])
-        self._start(seed)
+        self._start(seed, options)
         if probe:
             self._seeds = np.random.default_rng()
         if self._states:

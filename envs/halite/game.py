@@ -55,7 +55,7 @@ def build(options: HaliteOptions) -> Game[Any]:
 class Halite(Game[State]):
     """The game with every seat open. An order that cannot be carried out is ignored."""
 
-    masked = True
+    masked = simultaneous = perfect_information = True
     default_action = HOLD
     score_name = "reward"
     view_options = ("safe_moves",)
@@ -124,9 +124,6 @@ class Halite(Game[State]):
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
         observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
-
-    def _redraw(self, state: State, team: str, seeds: Array) -> None:
-        """Nothing is hidden, and nothing is left to chance."""
 
     def global_state(self, state: State) -> Array:
         return observations.global_state(state, self.options.size)

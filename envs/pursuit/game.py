@@ -72,7 +72,8 @@ def build(options: PursuitOptions) -> Game[Any]:
 class Pursuit(Game[State]):
     """The game with every seat open. An illegal move means staying put."""
 
-    masked = True
+    masked = simultaneous = True
+    score_range = (0, 1)
     score_name = "win rate"
     scored_alone = True
     view_options = ("signals",)

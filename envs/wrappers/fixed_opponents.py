@@ -10,6 +10,7 @@ from covey.core.bots import Bot, Experience, Lineup
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options
+from covey.core.wrapper import GameWrapper
 
 
 class FixedOpponentsState(NamedTuple):
@@ -18,11 +19,13 @@ class FixedOpponentsState(NamedTuple):
     memories: tuple[Any, ...]
 
 
-class FixedOpponents(Game[FixedOpponentsState]):
+class FixedOpponents(GameWrapper[FixedOpponentsState]):
     """Its agents are those of `game` that no bot plays. `options` describe the whole."""
 
+    internal = True
+
     def __init__(self, game: Game[Any], bots: Sequence[Bot], options: Options) -> None:
-        self._full = game
+        super().__init__(game)
         self.lineup = Lineup(bots)
         self._seats = np.setdiff1d(np.arange(len(game.agents)), self.lineup.agents)
         if not len(self._seats):
@@ -36,34 +39,33 @@ class FixedOpponents(Game[FixedOpponentsState]):
             for number, group in enumerate(game.groups)
         ]
         teams = {team: open_among(game.team_of == number) for number, team in enumerate(game.teams)}
-        super().__init__(
+        Game.__init__(
+            self,
             game.id,
             options,
             [game.agents[seat] for seat in self._seats],
             [group for group in groups if group.agents],
             {team: members for team, members in teams.items() if members},
         )
-        self.masked = game.masked
-        default = game.default_action
-        self.default_action = default[self._seats] if np.ndim(default) else default
-        self.score_name = game.score_name
-        self.state_space = game.state_space
-        self.players = game.players
+        if np.ndim(game.default_action):
+            self.default_action = game.default_action[self._seats]
+
+    def around(self, wrapped: Game[Any]) -> "FixedOpponents":
+        """The same opponents, in a wrapper of the full game."""
+        return FixedOpponents(wrapped, wrapped.adopt(self.lineup.bots), self.options)
 
     @property
     def full(self) -> Game[Any]:
-        return self._full
+        return self.game
 
     @property
     def seats(self) -> Array:
         return self._seats
 
-    def full_state(self, state: FixedOpponentsState) -> Any:
+    def inner(self, state: FixedOpponentsState) -> Any:
         return state.inner
 
-    @property
-    def fingerprint(self) -> str:
-        return self._full.fingerprint
+    full_state = inner
 
     @property
     def experience(self) -> Experience | None:
@@ -74,14 +76,13 @@ class FixedOpponents(Game[FixedOpponentsState]):
         next(bot for bot in self.lineup.bots if bot.experience).experience = shared
 
     def allocate(self, worlds: int) -> FixedOpponentsState:
-        moves = np.zeros((worlds, len(self._full.agents), self._full.units), np.int64)
-        return FixedOpponentsState(self._full.allocate(worlds), moves, self.lineup.allocate(worlds))
+        moves, memories = self.game.blank_actions(worlds), self.lineup.allocate(worlds)
+        return FixedOpponentsState(self.game.allocate(worlds), moves, memories)
 
     def status(self, state: FixedOpponentsState) -> Array:
-        return self._full.status(state.inner).take(self._seats, axis=1)
+        return self.game.status(state.inner).take(self._seats, axis=1)
 
-    def _reset(self, state: FixedOpponentsState, rows: Array, seeds: Array) -> None:
-        self._full._reset(state.inner, rows, seeds)
+    def on_reset(self, state: FixedOpponentsState, rows: Array, seeds: Array) -> None:
         state.moves[rows] = 0
         self.lineup.reset(state.memories, state.inner, rows, seeds)
 
@@ -89,54 +90,46 @@ class FixedOpponents(Game[FixedOpponentsState]):
         self.lineup.act(state.memories, state.inner, state.moves)
         state.moves[:, self._seats, : self.units] = actions
         everyone = np.zeros(state.moves.shape[:2])
-        self._full._step(state.inner, state.moves, everyone)
+        self.game._run_step(state.inner, state.moves, everyone)
         everyone.take(self._seats, axis=1, out=rewards, mode="clip")
 
     def legal(self, state: FixedOpponentsState) -> Array:
-        legal = self._full.legal(state.inner).take(self._seats, axis=1)
+        legal = self.game.legal(state.inner).take(self._seats, axis=1)
         return np.ascontiguousarray(legal[:, :, : self.units, : self.choices])
 
     def _observe(
         self, state: FixedOpponentsState, worlds: Array, agents: Array, out: Array
     ) -> None:
-        self._full._observe(state.inner, worlds, self._seats[agents], out)
+        self.game._run_observe(state.inner, worlds, self._seats[agents], out)
 
     def _redraw(self, state: FixedOpponentsState, team: str, seeds: Array) -> None:
-        self._full._redraw(state.inner, team, seeds)
+        super()._redraw(state, team, seeds)
         state.moves[...] = 0
         self.lineup.redraw(state.memories, state.inner, seeds)
 
     def seated_moves(self, state: FixedOpponentsState) -> tuple[Array, Array]:
         return state.moves, np.zeros(state.moves.shape[:2])  # no value is learned for these seats
 
-    def instructive(self, state: FixedOpponentsState) -> Array:
-        return self._full.instructive(state.inner)
-
     def finish(self, state: FixedOpponentsState, rows: Array) -> None:
+        super().finish(state, rows)
         self.lineup.finish(state.memories, state.inner, rows)
 
-    def global_state(self, state: FixedOpponentsState) -> Array:
-        return self._full.global_state(state.inner)
-
-    def render(self, state: FixedOpponentsState, world: int) -> Array:
-        return self._full.render(state.inner, world)
+    def forfeit(self, state: FixedOpponentsState, world: int, player: int, reason: str) -> None:
+        super().forfeit(state, world, int(self._seats[player]), reason)
 
     def infos(self, state: FixedOpponentsState) -> dict[str, Array]:
-        infos = self._full.infos(state.inner)
+        infos = self.game.infos(state.inner)
         return {name: values.take(self._seats, axis=1) for name, values in infos.items()}
-
-    def metrics(self, state: FixedOpponentsState) -> dict[str, Array]:
-        return self._full.metrics(state.inner)
 
     def scores(self, state: FixedOpponentsState, returns: Array) -> Array:
         everyone = np.zeros(state.moves.shape[:2])
         everyone[:, self._seats] = returns
-        return self._full.scores(state.inner, everyone)[:, self._seats]
+        return self.game.scores(state.inner, everyone)[:, self._seats]
 
     def _valid(self, state: FixedOpponentsState) -> bool:
-        limits = self._full._limits[:, None]
+        limits = self.game._limits[:, None]
         return (
-            self._full._valid(state.inner)
+            super()._valid(state)
             and bool(((state.moves >= 0) & (state.moves < limits)).all())
             and all(b.valid(m) for b, m in zip(self.lineup.bots, state.memories, strict=True))
         )

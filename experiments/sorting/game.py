@@ -24,6 +24,7 @@ class SortingOptions(Options):
 class Sorting(Game[State]):
     options: SortingOptions
     masked = True
+    score_range = (0, 1)
     score_name = "success rate"
 
     def __init__(self, options: SortingOptions) -> None:
@@ -65,10 +66,6 @@ class Sorting(Game[State]):
 
     def metrics(self, state: State) -> dict[str, Array]:
         return {"success": state.worlds["done"].copy(), "failed_call": state.worlds["depth"] > 0}
-
-    def global_state(self, state: State) -> Array:
-        rows = np.arange(len(state.status))
-        return self.observe(state, rows, rows * 0)
 
     def render(self, state: State, world: int) -> Array:
         """A bar for each number, above a row for each pointer."""

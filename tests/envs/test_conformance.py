@@ -242,7 +242,7 @@ def test_a_bad_action_is_refused_and_changes_nothing(make, bad):
     _, infos = env.reset(seed=0)
     before = row_bytes(env.game_state)
     actions = legal_actions(env, infos, np.random.default_rng(0)) | {env.agents[-1]: bad}
-    with pytest.raises(ValueError, match=f"for {env.agents[-1]} is out of range"):
+    with pytest.raises(ValueError, match=f"for {env.agents[-1]} (is out of|is of type|has shape)"):
         env.step(actions)
     assert row_bytes(env.game_state) == before
 

@@ -8,10 +8,10 @@ from gymnasium import spaces
 from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, is_live
 from covey.core.options import Options
 from covey.core.rng import next_seeds, streams
-from covey.envs.registry import Entry
+from covey.envs.registry import BuiltIn
 
 ID = "Toy-v0"
-ENTRY = Entry("toy_game:Toy", "toy_game:ToyOptions", "A test game", {})
+ENTRY = BuiltIn("toy_game:Toy", "toy_game:ToyOptions", "A test game", {})
 AGENTS = ("ant_0", "ant_1", "ant_2", "bee")
 
 
