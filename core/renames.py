@@ -64,6 +64,8 @@ MODULES = {
     "training.array_settings": "training.rollouts.settings",
     "training.array_learner": "training.ppo.learner",
     "training.array_runner": "training.ppo.runner",
+    "training.imitation.config": "training.imitation.algorithm",
+    "training.mcts.config": "training.mcts.algorithm",
     "training.ppo_loss": "training.ppo.loss",
     "training.same_start": "training.ppo.paired_seed_runner",
     "training.mcts.table": "training.mcts.self_play",
@@ -84,6 +86,7 @@ NAMES = {
     "envs.seated:SeatedState": "envs.wrappers.fixed_opponents:FixedOpponentsState",
     "envs.tasks:Tasks": "envs.wrappers.task_sampling:TaskSampling",
     "envs.tasks:TasksState": "envs.wrappers.task_sampling:TaskSamplingState",
+    "policies.export:Trained": "policies.policy_set:PolicySet",
     "training.same_start:SameStartRunner": "training.ppo.paired_seed_runner:PairedSeedRunner",
 }
 

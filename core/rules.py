@@ -32,6 +32,8 @@ class Rules(ABC, Generic[S]):
     options: Options
     #: Whether some actions are illegal at times. It is set for a game that implements `_legal`.
     masked: bool = False
+    #: Whether the rules say what an illegal action does. If not, a player forfeits by one.
+    allows_illegal: bool = False
     #: Whether every live agent acts in every step, so that none is ever WAITING.
     simultaneous: bool = False
     #: What an agent does when it is given no action: one number, or one for each agent (A, 1).

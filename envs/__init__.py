@@ -11,6 +11,7 @@ from covey.core.options import Options
 from covey.core.worlds import Worlds
 from covey.core.wrapper import GameWrapper
 from covey.envs.adapters.pettingzoo import GameParallelEnv
+from covey.envs.conformance import check_game
 from covey.envs.factories import aec_env, parallel_env, publish, register, register_envs, rllib_env
 from covey.envs.registry import make_game, registered_ids
 
@@ -34,6 +35,7 @@ __all__ = [
     "RobustActions",
     "Worlds",
     "aec_env",
+    "check_game",
     "make_game",
     "parallel_env",
     "register",

@@ -194,11 +194,19 @@ def options_type(id: Any) -> type[Options]:
     if is_own(source := source_of(id)):
         return pkgutil.resolve_name(GAMES[source.game].options)
     if kind := _game_class(source):
-        owner = next(base for base in kind.__mro__ if "options" in inspect.get_annotations(base))
-        named = inspect.get_annotations(owner)["options"]
-        postponed = isinstance(named, str)
-        return pkgutil.resolve_name(f"{owner.__module__}:{named}") if postponed else named
+        return next(filter(None, map(_named_options, kind.__mro__)))
     return ExternalOptions
+
+
+def _named_options(kind: type) -> type[Options] | None:
+    """The annotation of `options`, in the body of `kind` or in its constructor."""
+    for owner in (kind, vars(kind).get("__init__", kind)):
+        named = inspect.get_annotations(owner).get("options")
+        if isinstance(named, str) and named != "Any":
+            named = pkgutil.resolve_name(f"{kind.__module__}:{named}")
+        if isinstance(named, type) and issubclass(named, Options):
+            return named
+    return None
 
 
 def summary_of(id: str) -> str:

@@ -119,7 +119,7 @@ class Adapter:
         raise NotImplementedError
 
     def _present(self, views: Array, masks: list[Any] | None) -> Iterable[Any]:
-        """Some agents' observations in this adapter's form. `masks` is None in a game without any."""
+        """Some agents' observations in this adapter's form. `masks` is None if there are none."""
         raise NotImplementedError
 
     def _present_mask(self, mask: Array) -> Any:
@@ -138,7 +138,7 @@ class Adapter:
         return self.game.global_state(self.game_state)[0]
 
     def render(self) -> Any:
-        """A picture (height, width, 3), or under `render_mode="human"` a window of it."""
+        """A picture (height, width, 3). Under `render_mode="human"` it goes to a window."""
         frame = self.game.render(self.game_state, 0)
         if self._window is None:
             return frame

@@ -55,7 +55,7 @@ def build(options: HaliteOptions) -> Game[Any]:
 class Halite(Game[State]):
     """The game with every seat open. An order that cannot be carried out is ignored."""
 
-    masked = simultaneous = perfect_information = True
+    masked = allows_illegal = simultaneous = perfect_information = True
     default_action = HOLD
     score_name = "reward"
     view_options = ("safe_moves",)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from covey.core.checks import within
 from covey.core.jit import Array, kernel
 from covey.core.options import brief
 from covey.core.rng import below, uniform, weighted
+from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.escapes import follow_walks
 from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
 from covey.envs.pursuit.state import ESCAPED, State
-
-if TYPE_CHECKING:
-    from covey.envs.pursuit.game import Pursuit
 
 WINDOW = 1_000  # episodes over which the adaptive attacker judges the exits
 BEST_PICK_CHANCE = 0.1
@@ -30,9 +28,9 @@ class Plans(NamedTuple):
 class RandomAttacker(Bot):
     """Takes a random route."""
 
-    game: "Pursuit"
+    game: PursuitEngine
 
-    def __init__(self, game: "Pursuit") -> None:
+    def __init__(self, game: PursuitEngine) -> None:
         super().__init__(game, [len(game.agents) - 1])
 
     def allocate(self, worlds: int) -> Plans:
@@ -57,7 +55,7 @@ class RandomAttacker(Bot):
 class FixedAttacker(RandomAttacker):
     """Takes one given walk, which may wait, and stays where that ends."""
 
-    def __init__(self, game: "Pursuit", walk: Sequence[Any]) -> None:
+    def __init__(self, game: PursuitEngine, walk: Sequence[Any]) -> None:
         super().__init__(game)
         board, streets = game.board, game.level.scenario.streets
         nodes = [streets.number(node, "the attacker's route node") for node in walk]
@@ -136,7 +134,7 @@ class AdaptiveAttacker(RandomAttacker):
 
     experience: ExitRecord
 
-    def __init__(self, game: "Pursuit") -> None:
+    def __init__(self, game: PursuitEngine) -> None:
         super().__init__(game)
         board = game.board
         self._reachable = board.run_distance[board.attacker_start] <= board.horizon

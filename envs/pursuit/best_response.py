@@ -6,7 +6,7 @@ of walks for all, they would all learn the same reply, and chase that mix in cir
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from covey.core.bots import Bot, Experience, Lineup
 from covey.core.jit import Array, kernel
 from covey.core.rng import uniform
 from covey.envs.pursuit.attackers import Plans, RandomAttacker
+from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.escapes import Escapes, find_escapes, play_walks, start
 from covey.envs.pursuit.state import State
-
-if TYPE_CHECKING:
-    from covey.envs.pursuit.game import Pursuit
 
 POOL, NEW_WALKS, TRIES = 1024, 64, 2
 RANDOM_SHARE = 0.1  # of episodes, so that plain routes are not forgotten
@@ -34,7 +32,7 @@ _ROWS, _ROWS_OF_A_SECOND_LOOK = 3000, 20_000  # beginnings of walks times episod
 class WeakSpots(Experience):
     """The walks that were worst in the latest studies, and their weight under each signal."""
 
-    def __init__(self, game: "Pursuit") -> None:
+    def __init__(self, game: PursuitEngine) -> None:
         self._game = game
         self.walks = np.empty((0, game.board.horizon + 1), np.int32)
         self.weights = np.empty((game.layout.signals, 0))
@@ -116,7 +114,7 @@ def _share_out(caught: Array, turns: Array) -> Array:
 class BestResponseAttacker(RandomAttacker):
     experience: WeakSpots
 
-    def __init__(self, game: "Pursuit") -> None:
+    def __init__(self, game: PursuitEngine) -> None:
         super().__init__(game)
         self.experience = WeakSpots(game)
 

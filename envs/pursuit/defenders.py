@@ -1,18 +1,14 @@
 """Scripted defenders."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from covey.core.bots import Bot
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below, weighted
 from covey.envs.pursuit.board import FAR, Board, distances
+from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import RUNNING, State
-
-if TYPE_CHECKING:
-    from covey.envs.pursuit.game import Pursuit
 
 _COVER_RESTARTS = 16
 _HOPELESS = 100  # steps late
@@ -22,7 +18,7 @@ _LOST, _TEAM_LATE, _WORST = 1 << 40, 1 << 22, -(1 << 62)  # each outweighs any s
 class Idle(Bot):
     """Stays put."""
 
-    game: "Pursuit"
+    game: PursuitEngine
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
         runner = np.take_along_axis(state.trail, state.time[:, None], axis=1)
@@ -33,7 +29,7 @@ class Idle(Bot):
 class Chase(Bot):
     """Each defender heads for the nearest node to which a fleeing attacker could go next."""
 
-    game: "Pursuit"
+    game: PursuitEngine
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
         level = self.game.level
@@ -73,7 +69,7 @@ def _chase(
 class Cover(Bot):
     """The team keeps as many exits as it can within its reach no later than the attacker's."""
 
-    game: "Pursuit"
+    game: PursuitEngine
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
         cover(self.game.board, state, self.game.legal(state), memory, self.agents, actions)

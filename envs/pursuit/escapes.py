@@ -7,7 +7,7 @@ luck, signal or plan.
 
 import math
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from covey.core.jit import Array, kernel
 from covey.core.rng import stream
 from covey.core.state_ops import take_rows
 from covey.envs.pursuit.board import FAR, Board
+from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import ESCAPED, RUNNING, State
-
-if TYPE_CHECKING:
-    from covey.envs.pursuit.game import Pursuit
 
 
 class Escapes(NamedTuple):
@@ -31,7 +29,7 @@ class Escapes(NamedTuple):
     exhaustive: bool  # whether no walk at all was left untried
 
 
-def start(game: "Pursuit", lineup: Lineup, seeds: Array, signals: Array) -> tuple[State, Any]:
+def start(game: PursuitEngine, lineup: Lineup, seeds: Array, signals: Array) -> tuple[State, Any]:
     """New episodes, with the defenders' memories."""
     rows, state = np.arange(len(seeds)), game.allocate(len(seeds))
     game.reset(state, rows, seeds)
@@ -41,7 +39,9 @@ def start(game: "Pursuit", lineup: Lineup, seeds: Array, signals: Array) -> tupl
     return state, memories
 
 
-def play_walks(game: "Pursuit", lineup: Lineup, state: State, memories: Any, walks: Array) -> Array:
+def play_walks(
+    game: PursuitEngine, lineup: Lineup, state: State, memories: Any, walks: Array
+) -> Array:
     """Whether the attacker escapes, taking `walks[i]` in the new episode `state[i]`."""
     actions = np.zeros((len(walks), len(game.agents), 1), np.int64)
     while not game.over(state).all():
@@ -60,7 +60,7 @@ def follow_walks(moves: Array, state: State, walks: Array, actions: Array) -> No
 
 
 def find_escapes(
-    game: "Pursuit",
+    game: PursuitEngine,
     lineup: Lineup,
     state: State,
     memories: Any,

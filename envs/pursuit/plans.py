@@ -1,7 +1,7 @@
 """Pure strategies of the defenders, and the best one against a mix of the attacker's walks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
@@ -10,11 +10,9 @@ from covey.core.bots import Bot
 from covey.core.jit import Array
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.defenders import cover
+from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import State
-
-if TYPE_CHECKING:
-    from covey.envs.pursuit.game import Pursuit
 
 Walk = tuple[int, ...]  # from the attacker's start to an exit
 #: The defenders' actions after some of the attacker's histories. After others they play `cover`.
@@ -104,7 +102,7 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
     return Assignment(catchers, -result.mip_dual_bound)
 
 
-def make_plan(game: "Pursuit", catchers: dict[Walk, tuple[int, int]]) -> Plan:
+def make_plan(game: PursuitEngine, catchers: dict[Walk, tuple[int, int]]) -> Plan:
     """Keep each defender in time for its walks, and within that cover all else that can be."""
     board = game.board
     histories = _histories([walk[: time + 1] for walk, (_, time) in catchers.items()])
@@ -135,9 +133,9 @@ def make_plan(game: "Pursuit", catchers: dict[Walk, tuple[int, int]]) -> Plan:
 class PlanBot(Bot):
     """Plays `plans`. A world's memory is its row in one table of all their histories."""
 
-    game: "Pursuit"
+    game: PursuitEngine
 
-    def __init__(self, game: "Pursuit", plans: Sequence[Plan]) -> None:
+    def __init__(self, game: PursuitEngine, plans: Sequence[Plan]) -> None:
         super().__init__(game, game.groups[0].agents)
         entries = [(number, history) for number, plan in enumerate(plans) for history in plan]
         row = {entry: index for index, entry in enumerate(entries)}

@@ -57,7 +57,7 @@ def build(options: SwarmOptions) -> Game[Any]:
 class Swarm(Game[State]):
     """The game with every seat open. Every action is legal, and a missing one is staying put."""
 
-    simultaneous = True
+    allows_illegal = simultaneous = True
     score_name = "team return"
     view_options = ("minimap_mode", "extra_features")
     options: SwarmOptions

@@ -28,7 +28,7 @@ class State(NamedTuple):
 
 
 class Toy(Game):
-    masked = True
+    options: ToyOptions
 
     def __init__(self, options):
         groups = [
