@@ -87,7 +87,7 @@ def main() -> None:
         for other, rival in rivals.items():
             scores = team_scores(game, [player, rival], np.c_[seat, 1 - seat], seeds, Bounds())
             own = scores[np.arange(args.games), seat]
-            low, high = interval(own > 0)
+            low, high = interval(own > 0, (0, 1))
             print(
                 f"{name:<14} against {other:<11} wins {np.mean(own > 0):.3f} "
                 f"({low:.3f} to {high:.3f})  draws {np.mean(own == 0):.3f}",

@@ -15,7 +15,7 @@ from covey.core.game import Game
 from covey.envs import make_game
 from covey.envs.flatland import save_level
 from covey.envs.flatland.robust.priorities import PRIORIZERS
-from covey.evaluation.intervals import interval
+from covey.evaluation.intervals import lead_interval
 from covey.evaluation.matches import episode_seeds
 from covey.policies.players import load_bots
 
@@ -63,7 +63,7 @@ def main() -> None:
     for name, bots in (rivals | {"idle": load_bots("idle", game)}).items():
         theirs = play(game, bots, seeds, args.draws, 0)
         lead = learned - theirs
-        low, high = interval(lead[0], binary=False)
+        low, high = lead_interval(lead[0], widest=1)
         print(
             f"{name:<20}reward {theirs[0].mean():.4f} arrived {theirs[1].mean():.4f}",
             f"lead {lead[0].mean():+.4f} ({low:+.4f} to {high:+.4f})",

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-import yaml
 
+from covey.core.files import parse_yaml
 from covey.core.options import brief
 
 if TYPE_CHECKING:
-    from covey.evaluation.participants import Entrant
+    from covey.policies.spec import PlayerSpec
 
 MEMORY_MB = 4096
 _DAY = 86_400
@@ -25,7 +25,12 @@ Python = Annotated[
     str | None, typer.Option(help="The interpreter for code: a path, or 'kaggle' for old bots.")
 ]
 Sandbox = Annotated[
-    bool, typer.Option("--sandbox", help="Hide the network and your files from code.")
+    bool | None,
+    typer.Option(
+        "--sandbox/--no-sandbox",
+        help="Code is confined by default. --sandbox uses bubblewrap instead; --no-sandbox runs it "
+        "as you.",
+    ),
 ]
 TurnSeconds = Annotated[
     float | None, typer.Option(min=0, max=_DAY, help="Code's time for a turn. Default: 3.")
@@ -36,19 +41,28 @@ OverageSeconds = Annotated[
 MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="Code's memory.")]
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
+#: Options and keys that hold the names of a graph's nodes.
+_NAME_KEYS = ("attacker", "attacker_start", "defender_starts", "edges", "exits", "nodes")
 _NUMBERS = re.compile(r"[-+.\d][-+.\d_eE, ]*")
 
 
-def parse_value(text: str) -> Any:
-    """A number, None, a boolean, a list such as `[1, 2]` or `1,2`, a mapping, or else the text."""
+def parse_value(text: str, names: bool = False) -> Any:
+    """A number, None, a boolean, a list such as `[1, 2]` or `1,2`, a mapping, or else the text.
+
+    `names` keep their spelling, so `1.10` and `NO` are text.
+    """
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if text.startswith(("[", "{")):
+    if names and "," in text and not text.startswith(("[", "{")):
+        text = f"[{text}]"
+    if text.startswith(("[", "{")) or (names and _NUMBERS.fullmatch(text)):
         try:
-            return yaml.safe_load(text)
-        except (yaml.YAMLError, RecursionError):
-            raise ValueError(f"{brief(text)} is not a whole list or mapping; close it") from None
+            return parse_yaml(text, [""] if names else _NAME_KEYS)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(
+                f"{brief(text)} is not a whole list or mapping ({error}); correct it"
+            ) from None
     if _NUMBERS.fullmatch(text):
         try:
             number = ast.literal_eval(text)
@@ -58,13 +72,22 @@ def parse_value(text: str) -> Any:
     return text
 
 
+def parse_numbers(text: str, flag: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").split(",")]
+    except ValueError:
+        raise ValueError(f"{flag} {brief(text)} must be numbers with commas between") from None
+
+
 def parse_pairs(pairs: Iterable[str] | None, flag: str = "--set") -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
-        if not equals or not key.strip():
+        if not equals or not (key := key.strip()):
             raise ValueError(f"{flag} {brief(pair)} must have the form KEY=VALUE")
-        values[key.strip()] = parse_value(text)
+        if key in values:
+            raise ValueError(f"{flag} gives {brief(key)} twice; keep one")
+        values[key] = text.strip() if key == "python" else parse_value(text, key in _NAME_KEYS)
     return values
 
 
@@ -76,10 +99,8 @@ def split_player(text: str) -> tuple[str, dict[str, Any]]:
     return source, parse_pairs(settings.split(","), "the player setting")
 
 
-def entrant(text: str, python: str | None) -> "Entrant":
-    from covey.evaluation.participants import Entrant
-    from covey.evaluation.submissions.interpreters import portable_name
+def entrant(text: str, python: str | None) -> "PlayerSpec":
+    from covey.policies.spec import PlayerSpec
 
     source, settings = split_player(text)
-    own = settings.pop("python", python)
-    return Entrant(text, source, settings, portable_name(own and str(own), Path.cwd()))
+    return PlayerSpec(source, ({"python": python} if python else {}) | settings, text)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from covey.cli.printing import print_table
-from covey.envs.registry import GAMES, make_game, options_type
+from covey.envs.registry import make_game, options_type, registered_ids, summary_of
 
 
 def envs(
@@ -15,7 +15,8 @@ def envs(
     if env is None:
         from covey.cli.experiments import shipped
 
-        print_table("Environments", ["id", "game"], [(id, g.summary) for id, g in GAMES.items()])
+        games = [(id, summary_of(id)) for id in registered_ids()]
+        print_table("Environments", ["id", "game"], games)
         print(f"Experiments: {', '.join(shipped())}\nOptions: covey envs ID")
         return
     game, fields = make_game(env), options_type(env).model_fields

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,12 +37,18 @@ def evaluate(
     challenger: Annotated[
         bool, typer.Option("--challenger", help="The first player meets the others in every game.")
     ] = False,
-    levels: Annotated[Path | None, typer.Option(help="Flatland: a folder of levels.")] = None,
+    levels: Annotated[Path | None, typer.Option(help="A folder of level files to play.")] = None,
     worst_case: Annotated[
-        bool, typer.Option("--worst-case", help="Pursuit: also against the worst walk.")
+        bool, typer.Option("--worst-case", help="Also against the opponent that is worst for each.")
     ] = False,
+    opening_moves: Annotated[
+        int, typer.Option(min=0, help="Random moves that start each game, alike on each seed.")
+    ] = 0,
+    score_range: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The scores that there can be.")
+    ] = None,
     python: arguments.Python = None,
-    sandbox: arguments.Sandbox = False,
+    sandbox: arguments.Sandbox = None,
     turn_seconds: arguments.TurnSeconds = None,
     overage_seconds: arguments.OverageSeconds = None,
     memory_mb: arguments.MemoryMb = arguments.MEMORY_MB,
@@ -82,12 +89,16 @@ def evaluate(
             levels=levels,
             resume=resume,
             challenger=challenger,
+            opening_moves=opening_moves,
+            score_range=score_range and arguments.parse_numbers(score_range, "--score-range"),
             limits=Limits(turn_seconds, overage_seconds, memory_mb, sandbox),
             workers=Workers(None if here else start, workers, bool(address or workers)),
             progress=advance,
         )
     if as_json:
         print(json.dumps(results))
+        for note in results["skipped"]:
+            print(printable(note), file=sys.stderr)
     else:
         _print_results(results, out)
 
@@ -123,7 +134,7 @@ def kaggle_python(
         str | None, typer.Option(help="A Python 3.8 to 3.11 to build it from. Default: covey's.")
     ] = None,
 ) -> None:
-    """Build, once, the old Python packages that Kaggle's Halite bots need (`--python kaggle`)."""
+    """Build, once, the old Python packages that Kaggle's bots of 2020 need (`--python kaggle`)."""
     from covey.evaluation.submissions.interpreters import build_kaggle_python
 
     with Console(stderr=True).status("Installing numpy 1.23.5, scipy and kaggle-environments"):

@@ -8,8 +8,8 @@ import typer
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate, kaggle_python
 from covey.cli.printing import printable
+from covey.cli.pursuit import solve
 from covey.cli.replay import replay
-from covey.cli.solve import solve
 from covey.cli.train import export, train
 
 app = typer.Typer(

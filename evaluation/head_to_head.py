@@ -10,18 +10,34 @@ from scipy import stats
 from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.evaluation.matches import WORLDS_AT_ONCE, Bounds, Side, play_sides
-from covey.evaluation.ratings import Contest, fit_ratings
+from covey.evaluation.matches import WORLDS_AT_ONCE, Bounds, Match, Side
+from covey.evaluation.ratings import Contest, fit_ratings, rating_gap
+from covey.evaluation.repeats import is_one_game
 
 #: A player's bots, for every open seat.
 Team = Sequence[Bot]
+
+#: For games that would otherwise repeat. Connect Four has about 2,400 such openings.
+OPENING_MOVES = 4
+
+
+class _Games(NamedTuple):
+    scores: Array  # (n, T), and minus infinity after a forfeit
+    digests: Array
+    lengths: Array
 
 
 def team_scores(
     game: Game[Any], players: Sequence[Team], seatings: Array, seeds: Array, bounds: Bounds
 ) -> Array:
     """One game for each row of `seatings` (n, T), which names each team's player: (n, T)."""
-    parts = []
+    return _play(game, players, seatings, seeds, bounds).scores
+
+
+def _play(
+    game: Game[Any], players: Sequence[Team], seatings: Array, seeds: Array, bounds: Bounds
+) -> _Games:
+    members, parts = game.team_of[:, None] == np.arange(len(game.teams)), []
     for start in range(0, len(seeds), WORLDS_AT_ONCE):
         seated = seatings[start : start + WORLDS_AT_ONCE]
         sides = []
@@ -31,9 +47,32 @@ def team_scores(
             for bot in bots:
                 if len(rows := np.flatnonzero(holds[:, bot.agents].any(axis=1))):
                     sides.append(Side([bot], rows, seats=holds[rows]))
-        parts.append(play_sides(game, sides, seeds[start : start + WORLDS_AT_ONCE], (), bounds))
-    members = game.team_of[:, None] == np.arange(len(game.teams))
-    return np.concatenate([part.scores for part in parts]) @ (members / members.sum(axis=0))
+        match = Match(game, sides, seeds[start : start + WORLDS_AT_ONCE], bounds)
+        scores = match.play().scores @ (members / members.sum(axis=0))
+        for row, forfeits in enumerate(match.forfeits):
+            lost = np.isin(game.seats, [agent for _, agent, _ in forfeits])
+            scores[row, game.team_of[lost]] = -np.inf
+        parts.append((scores, match.digests.values, match.worlds.lengths))
+    return _Games(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _contest(
+    game: Game[Any], players: Sequence[Team], seatings: Array, seeds: Array, bounds: Bounds
+) -> tuple[Array, Array]:
+    """`team_scores`, and which of the games are copies of an earlier one.
+
+    If some players repeat one game on every seed, all is played again from random openings.
+    """
+    games, copies = _play(game, players, seatings, seeds, bounds), np.zeros(len(seeds), np.bool_)
+    for seating in np.unique(seatings, axis=0):
+        rows = np.flatnonzero((seatings == seating).all(axis=1))
+        if (games.scores[rows] == games.scores[rows[0]]).all():
+            copies[rows[1:]] = is_one_game(game, seeds[rows].tolist(), games.digests[rows].tolist())
+    # An opening is at most half of the game, or luck would decide it.
+    moves = min(OPENING_MOVES, int(games.lengths[copies].min()) // 2) if copies.any() else 0
+    if moves and not bounds.opening_moves:
+        return _contest(game, players, seatings, seeds, bounds._replace(opening_moves=moves))
+    return games.scores, copies
 
 
 class Duel(NamedTuple):
@@ -58,19 +97,29 @@ def duel(game: Game[Any], first: Team, second: Team, seeds: Array, bounds: Bound
     alone = np.eye(len(game.teams), dtype=np.int64)
     seatings, where = np.unique(np.r_[1 - alone, alone], axis=0, return_inverse=True)
     every = np.tile(seatings, (len(seeds), 1)), seeds.repeat(len(seatings))
-    scores = team_scores(game, [first, second], *every, bounds).reshape(len(seeds), *seatings.shape)
-    totals = scores[:, where.reshape(2, -1), np.arange(len(game.teams))].sum(axis=2)
-    lead = np.sign(totals[:, 0] - totals[:, 1])
-    return Duel(*(int(np.count_nonzero(lead == sign)) for sign in (1, 0, -1)))
+    scores, copies = _contest(game, [first, second], *every, bounds)
+    scores = scores.reshape(len(seeds), *seatings.shape)[
+        ~copies.reshape(len(seeds), -1).all(axis=1)
+    ]
+    own, other = scores[:, where.reshape(2, -1), np.arange(len(game.teams))].sum(axis=2).T
+    return Duel(*(int(kind.sum()) for kind in (own > other, own == other, own < other)))
+
+
+class Rating(NamedTuple):
+    """Above the first anchor, with its 95% interval, and the share won against each anchor."""
+
+    rating: float
+    low: float
+    high: float
+    shares: list[float]
 
 
 def rate(
     game: Game[Any], player: Team, anchors: Sequence[Team], seeds: Array, bounds: Bounds
-) -> tuple[float, float, list[float]]:
-    """Its rating above the first anchor, half the 95% interval, and its share against each anchor.
+) -> Rating:
+    """On each seed all stand in a ring, and every run of neighbours plays a game.
 
-    On each seed all stand in a ring, repeated if there are more seats, and every run of neighbours
-    plays a game.
+    The anchors are repeated if there are more seats than players.
     """
     count, seats = len(anchors) + 1, len(game.teams)
     ring = np.array([0, *itertools.islice(itertools.cycle(range(1, count)), max(count, seats) - 1)])
@@ -78,13 +127,16 @@ def rate(
     seatings = np.concatenate(
         [np.random.default_rng(seed).permutation(ring)[runs] for seed in seeds]
     )
-    scores = team_scores(game, [player, *anchors], seatings, seeds.repeat(len(ring)), bounds)
-    contests, ahead = [], [list[float]() for _ in range(count)]
-    for number, (seating, results) in enumerate(zip(seatings, scores, strict=True)):
+    scores, copies = _contest(game, [player, *anchors], seatings, seeds.repeat(len(ring)), bounds)
+    contests, (won, met) = [], np.zeros((2, count, len(seeds)))
+    for number in np.flatnonzero(~copies).tolist():
+        seed, seating, results = number // len(ring), seatings[number], scores[number]
         present, firsts = np.unique(seating, return_index=True)  # a player counts once a game
-        contests.append(Contest(number // len(ring), present.tolist(), results[firsts].tolist()))
+        contests.append(Contest(seed, present.tolist(), results[firsts].tolist()))
         for other, result in zip(seating, results, strict=True) if 0 in seating else ():
-            ahead[other].append((1 + np.sign(results[firsts[0]] - result)) / 2)
-    fitted = fit_ratings(contests, count)
-    shares = [float(np.mean(own)) if own else np.nan for own in ahead[1:]]
-    return float(fitted.ratings[0] - fitted.ratings[1]), float(fitted.pair_margins[0, 1]), shares
+            won[other, seed] += (results[firsts[0]] > result) + (results[firsts[0]] == result) / 2
+            met[other, seed] += 1
+    direct = won[1, met[1] > 0] / met[1, met[1] > 0]
+    rating, ends = rating_gap(fit_ratings(contests, count), 0, 1, direct)
+    totals = zip(won[1:].sum(axis=1).tolist(), met[1:].sum(axis=1).tolist(), strict=True)
+    return Rating(rating, *ends, [wins / games if games else np.nan for wins, games in totals])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from covey.core.files import is_litter
 from covey.core.game import Game
 from covey.envs.registry import make_game, options_type
 
@@ -18,43 +19,46 @@ _TEST = re.compile(r"test[ _-]?\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
-class Venue:
-    id: str
-    options: dict[str, Any]  # data and no file names, so that any machine can build the game
+class GameSetup:
+    """What builds the game on any machine."""
+
+    source: Any
+    options: dict[str, Any]  # data and no file names
+    #: Changes when the game does, so that a resumed run cannot mix two of them.
     digest: str
     agents: int
-    measure: str
-    level: str = ""
+    #: Of a level file: its path in the folder, and the test that it belongs to.
+    name: str = ""
     test: str = ""
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Venue) and other.digest == self.digest
 
 
 @functools.lru_cache(maxsize=1)
-def game_at(venue: Venue) -> Game[Any]:
+def game_at(setup: GameSetup) -> Game[Any]:
     """Shared between calls: copy it before its seated players learn anything."""
-    return make_game(venue.id, **venue.options)
+    return make_game(setup.source, **setup.options)
 
 
-def _venue(id: str, options: Mapping[str, Any], **names: str) -> Venue:
+def _setup(id: Any, options: Mapping[str, Any], **names: str) -> GameSetup:
     game = make_game(id, **options).for_evaluation()
     if hasattr(game.experience, "study"):
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
-    content = json.dumps([game.id, game.options.model_dump(mode="json")], sort_keys=True)
-    digest = hashlib.sha256(content.encode()).hexdigest()
-    return Venue(
-        game.source, game.options.given(), digest, len(game.agents), game.score_name, **names
-    )
+    content = [game.id, game.options.model_dump(mode="json"), *map(wrapper_name, game.wrappers)]
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    return GameSetup(game.source, game.options.given(), digest, len(game.agents), **names)
 
 
-def find_venues(id: str, options: Mapping[str, Any], levels: Path | None) -> list[Venue]:
+def wrapper_name(wrapper: Any) -> str:
+    """With its arguments, if it is a `functools.partial`."""
+    if isinstance(wrapper, functools.partial):
+        named = (f"{name}={value!r}" for name, value in sorted(wrapper.keywords.items()))
+        return f"{wrapper_name(wrapper.func)}({', '.join([*map(repr, wrapper.args), *named])})"
+    return getattr(wrapper, "__name__", type(wrapper).__name__)
+
+
+def find_levels(id: Any, options: Mapping[str, Any], levels: Path | None) -> list[GameSetup]:
     """Every level is read now, so that a bad one is refused before the first game."""
     if levels is None:
-        return [_venue(id, options)]
+        return [_setup(id, options)]
     if "level" not in options_type(id).model_fields:
         raise ValueError(f"--levels is for games with level files, which {id} lacks; leave it out")
     if "level" in options:
@@ -64,13 +68,13 @@ def find_venues(id: str, options: Mapping[str, Any], levels: Path | None) -> lis
     folder = levels if levels.is_dir() else levels.parent
     found = (p for p in levels.rglob("*") if p.suffix.lower() in _LEVEL_SUFFIXES and p.is_file())
     files = [p for p in found if not p.name.startswith(".")] if levels.is_dir() else [levels]
-    if not 1 <= len(files) <= MAX_LEVELS:
+    names = [name for path in files if not is_litter(name := path.relative_to(folder))]
+    if not 1 <= len(names) <= MAX_LEVELS:
         kinds = ", ".join(_LEVEL_SUFFIXES)
-        raise ValueError(f"{levels}: holds {len(files)} levels ({kinds}); give 1 to {MAX_LEVELS:,}")
-    names = sorted((path.relative_to(folder) for path in files), key=_in_natural_order)
+        raise ValueError(f"{levels}: holds {len(names)} levels ({kinds}); give 1 to {MAX_LEVELS:,}")
     return [
-        _venue(id, {**options, "level": folder / name}, level=name.as_posix(), test=_test_of(name))
-        for name in names
+        _setup(id, {**options, "level": folder / name}, name=name.as_posix(), test=_test_of(name))
+        for name in sorted(names, key=_in_natural_order)
     ]
 
 

@@ -3,18 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse, stats
+from scipy import linalg, optimize, sparse, special
 
 from covey.core.jit import Array, kernel
+from covey.evaluation.intervals import TAIL, Interval, interval
 
 #: Elo's scale: 400 points more are ten times the odds of finishing ahead.
 POINTS = 400 / math.log(10)
-RESAMPLES = 200
 #: Of log strengths. Wide, and there only so that a player who never loses has a finite rating.
 PRIOR_DEVIATION = 3.0
+_DEVIATIONS = -special.ndtri(TAIL)
 
 
 class Contest(NamedTuple):
@@ -26,42 +27,74 @@ class Contest(NamedTuple):
 
 
 class Ratings(NamedTuple):
-    """For P players, in points. Margins are half a 95% interval, and infinite with one seed."""
+    """For P players, in points."""
 
     ratings: Array  # (P,) with mean 0
-    margins: Array  # (P,)
-    pair_margins: Array  # (P, P) of the difference between two ratings
+    intervals: Array  # (P, 2)
+    covariance: Array  # (P, P) if all games were independent
 
 
 def fit_ratings(contests: Iterable[Contest], players: int) -> Ratings:
-    """The result depends on the contests, and not on their order."""
+    """The result depends on the contests, and not on their order.
+
+    The fit's own interval trusts large samples and independent games. So each is widened to hold
+    every rating that agrees with the exact interval of that player's share of wins, by seed.
+    """
     counted = Counter((contest.seed, _finishing_order(contest)) for contest in contests)
     seeds = {seed: row for row, seed in enumerate(sorted({seed for seed, _ in counted}))}
     orders = {order: row for row, order in enumerate(sorted({order for _, order in counted}))}
     where = [orders[order] for _, order in counted], [seeds[seed] for seed, _ in counted]
     by_seed = sparse.csr_array((list(counted.values()), where), (len(orders), len(seeds)), float)
-    model = _Model(list(orders), players)
+    model, weights = _Model(list(orders), players), by_seed @ np.ones(len(seeds))
+    logs, centre = model.fit(weights), np.eye(players) - 1 / players
+    covariance = centre @ linalg.inv(model.curvature(logs, weights)) @ centre
+    bounds = logs[:, None] + np.outer(np.sqrt(np.diag(covariance)), [-_DEVIATIONS, _DEVIATIONS])
 
-    weights = by_seed @ np.ones(len(seeds))
-    fitted = model.fit(weights, np.zeros(players), np.eye(players))
-    if len(seeds) < 2:
-        return Ratings(fitted * POINTS, np.full(players, np.inf), np.full((players,) * 2, np.inf))
-    covariance = linalg.inv(model.curvature(fitted, weights))
-    scale = linalg.cholesky(covariance, lower=True)
-    rng, n = np.random.default_rng(0), len(seeds)
-    draws = (np.bincount(rng.integers(n, size=n), minlength=n) for _ in range(RESAMPLES))
-    resampled = np.cov([model.fit(by_seed @ draw, fitted, scale) for draw in draws], rowvar=False)
+    present, beaten = _standings(list(orders), players)
+    rivals = sparse.diags_array(present.sum(axis=1) - 1.0) @ present
+    met = (present.T @ sparse.diags_array(weights) @ present).toarray() * (1 - np.eye(players))
+    by_player = [(table.T @ by_seed).toarray() for table in (beaten, rivals)]
+    for player, (won, faced) in enumerate(zip(*by_player, strict=True)):
+        for log in _logs_that_fit(won[faced > 0] / faced[faced > 0], logs, met[player]):
+            moved = logs[player] + (log - logs[player]) * centre[0, 0]  # as the mean moves too
+            bounds[player] = min(bounds[player, 0], moved), max(bounds[player, 1], moved)
+    return Ratings(logs * POINTS, bounds * POINTS, covariance * POINTS**2)
 
-    # Resampling few seeds understates the spread, hence Student's factor. It finds none at all for
-    # a player who never lost, hence the model's own spread as a floor.
-    centre = np.eye(players) - 1 / players
-    spreads = [
-        resampled * n / (n - 1) * stats.t.ppf(0.975, n - 1) ** 2,
-        centre @ covariance @ centre * stats.norm.ppf(0.975) ** 2,
+
+def rating_gap(fitted: Ratings, first: int, second: int, shares: Array) -> tuple[float, Interval]:
+    """How far `first` is above `second`, of whose games it won `shares` on each seed."""
+    signs = np.eye(len(fitted.ratings))[first] - np.eye(len(fitted.ratings))[second]
+    gap, margin = signs @ fitted.ratings, _DEVIATIONS * np.sqrt(signs @ fitted.covariance @ signs)
+    exact = [POINTS * log for log in _logs_that_fit(shares, np.zeros(1), np.ones(1))]
+    ends = [gap - margin, gap + margin, *exact]
+    return float(gap), (float(min(ends)), float(max(ends)))
+
+
+def _logs_that_fit(shares: Array, rivals: Array, meetings: Array) -> list[float]:
+    """The log strengths that would win each end of the interval of `shares` from those `rivals`.
+
+    An end of 0 or 1 has none, and is left to the prior.
+    """
+
+    def surplus(log: float, share: float) -> float:
+        return np.average(special.expit(log - rivals), weights=meetings) - share
+
+    ends = interval(shares, (0, 1)) if len(shares) else None
+    limits = rivals.min() - 40, rivals.max() + 40
+    return [optimize.brentq(surplus, *limits, (end,)) for end in ends or () if 0 < end < 1]
+
+
+def _standings(orders: list[tuple[tuple[int, ...], ...]], players: int) -> list[Any]:
+    """Sparse tables (orders, P): who took part, and how many it beat, a tie counting half."""
+    cells = [
+        (row, player, behind + (len(group) - 1) / 2)
+        for row, order in enumerate(orders)
+        for group, behind in zip(order, np.cumsum([0, *map(len, order)]), strict=False)
+        for player in group
     ]
-    own = np.max([np.diag(spread) for spread in spreads], axis=0)
-    pairs = np.max([np.add.outer(np.diag(s), np.diag(s)) - 2 * s for s in spreads], axis=0)
-    return Ratings(fitted * POINTS, np.sqrt(own) * POINTS, np.sqrt(pairs.clip(0)) * POINTS)
+    rows, columns, beaten = zip(*cells, strict=True)
+    shape = len(orders), players
+    return [sparse.csr_array((v, (rows, columns)), shape) for v in (np.ones(len(rows)), beaten)]
 
 
 def _finishing_order(contest: Contest) -> tuple[tuple[int, ...], ...]:
@@ -87,17 +120,9 @@ class _Model:
         value = float(logs @ slope) / 2
         return value + _add_losses(logs, weights, *self.tables, slope), slope
 
-    def fit(self, weights: Array, start: Array, scale: Array) -> Array:
-        """`scale` stretches the search so that the loss is about round, which takes few steps."""
-
-        def stretched(step: Array) -> tuple[float, Array]:
-            value, slope = self.loss(start + scale @ step, weights)
-            return value, scale.T @ slope
-
-        tolerances = {"ftol": 1e-14, "gtol": 1e-6}
-        zero = np.zeros(self.players)
-        found = optimize.minimize(stretched, zero, jac=True, method="L-BFGS-B", options=tolerances)
-        logs = start + scale @ found.x
+    def fit(self, weights: Array) -> Array:
+        settings = {"jac": True, "method": "L-BFGS-B", "options": {"ftol": 1e-14, "gtol": 1e-6}}
+        logs = optimize.minimize(self.loss, np.zeros(self.players), (weights,), **settings).x
         return logs - logs.mean()
 
     def curvature(self, logs: Array, weights: Array) -> Array:

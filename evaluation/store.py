@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.files import require_unused
-from covey.evaluation.matches import Record
+from covey.evaluation.matches import EpisodeRecord
 from covey.evaluation.timing import Timing
 
 FILE, VERSION = "games.sqlite", 1
@@ -26,25 +26,26 @@ CREATE TABLE timings (entry INTEGER, json TEXT);
 """
 
 
-class Result(NamedTuple):
+class GameResult(NamedTuple):
     """One game. The lists have an item for each seat."""
 
     number: int
     round: int
-    venue: int
+    level: int
     seating: list[int]
     teams: list[str]
     scores: list[float]
     forfeits: list[str | None]  # the reason
     callables: list[str | None]
     metrics: dict[str, float]
+    digest: int | None = None  # of its moves
 
 
-class Played(NamedTuple):
+class BatchResults(NamedTuple):
     """Games that were played together."""
 
-    results: list[Result]
-    records: dict[int, Record]  # by game
+    results: list[GameResult]
+    records: dict[int, EpisodeRecord]  # by game
     logs: dict[tuple[int, int], str]  # by game and seat
     timings: dict[int, Timing]  # by entry
 
@@ -56,7 +57,7 @@ class Store:
     def finished(self) -> set[int]:
         return {number for (number,) in self._database.execute("SELECT number FROM games")}
 
-    def add(self, played: Played) -> None:
+    def add(self, played: BatchResults) -> None:
         """All of it or nothing. A game that is stored already stays as it is."""
         rows: dict[str, list[tuple[Any, ...]]] = {
             "games": [(r.number, json.dumps(r._asdict())) for r in played.results],
@@ -71,17 +72,15 @@ class Store:
                     insert = f"INSERT OR IGNORE INTO {table} VALUES ({marks})"
                     self._database.executemany(insert, values)
 
-    def results(self) -> list[Result]:
+    def results(self) -> list[GameResult]:
         rows = self._database.execute("SELECT json FROM games ORDER BY number")
-        return [Result(**json.loads(text)) for (text,) in rows]
+        return [GameResult(*json.loads(text).values()) for (text,) in rows]
 
-    def recorded(self) -> set[int]:
-        return {number for (number,) in self._database.execute("SELECT number FROM records")}
-
-    def record(self, number: int) -> Record:
+    def record(self, number: int) -> EpisodeRecord | None:
         query = "SELECT npz, forfeits FROM records WHERE number = ?"
-        packed, forfeits = self._database.execute(query, (number,)).fetchone()
-        return Record(np.load(io.BytesIO(packed))["actions"], json.loads(forfeits))
+        for packed, forfeits in self._database.execute(query, (number,)).fetchall():
+            return EpisodeRecord(np.load(io.BytesIO(packed))["actions"], json.loads(forfeits))
+        return None
 
     def log(self, number: int, seat: int) -> str:
         query = "SELECT text FROM logs WHERE number = ? AND seat = ?"
@@ -97,7 +96,7 @@ class Store:
         return merged
 
 
-def _pack(record: Record) -> bytes:
+def _pack(record: EpisodeRecord) -> bytes:
     packed = io.BytesIO()
     np.savez_compressed(packed, actions=record.actions)
     return packed.getvalue()
@@ -137,7 +136,8 @@ def _settle_plan(database: sqlite3.Connection, plan: dict[str, Any], out: Path |
     elif version != VERSION:
         raise ValueError(f"{out}/{FILE}: version {version} is too new for this covey; upgrade it")
     for (text,) in database.execute("SELECT json FROM plan").fetchall():
-        before = json.loads(text)
+        before = {"--opening-moves": 0} | json.loads(text)  # which older plans lack
+        before["limits"] = {name: before["limits"][name] for name in plan["limits"]}
         if plan["games"] < before.pop("games"):
             raise ValueError(f"{out}: was started with more --games; give at least as many")
         for key, value in before.items():

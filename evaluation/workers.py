@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from covey.evaluation.store import Played
+from covey.evaluation.participants import is_code
+from covey.evaluation.store import BatchResults
 from covey.evaluation.tournament import Batch, Tournament
 
 #: Starting Ray and its workers takes a good part of this.
@@ -26,10 +27,10 @@ class Workers:
 
 def play_batches(
     tournament: Tournament, batches: Sequence[Batch], workers: Workers
-) -> Iterator[Played]:
+) -> Iterator[BatchResults]:
     waiting = deque(batches)
     # A submission's one game can take minutes, so there is no waiting to see.
-    share = workers.always or (len(batches) > 1 and any(e.is_code for e in tournament.entries))
+    share = workers.always or (len(batches) > 1 and any(is_code(e) for e in tournament.entries))
     began = time.monotonic()
     while waiting and not (share and workers.start):
         yield tournament.play(waiting.popleft())
@@ -41,7 +42,9 @@ def play_batches(
         yield from _on_ray(tournament, waiting, workers.count)
 
 
-def _on_ray(tournament: Tournament, waiting: deque[Batch], count: int | None) -> Iterator[Played]:
+def _on_ray(
+    tournament: Tournament, waiting: deque[Batch], count: int | None
+) -> Iterator[BatchResults]:
     """Ray plays a batch again if its worker or machine is lost."""
     import ray
 
@@ -67,7 +70,7 @@ def _on_ray(tournament: Tournament, waiting: deque[Batch], count: int | None) ->
             ray.cancel(unfinished, force=True)
 
 
-def _play(reference: list[Any], batch: Batch) -> Played:
+def _play(reference: list[Any], batch: Batch) -> BatchResults:
     import ray
 
     if (key := reference[0].hex()) not in _sent:

@@ -13,20 +13,21 @@ from covey.envs.halite import Replay
 from covey.envs.halite.state import IDS_A_STEP, NO_FAULT, id_number
 from covey.evaluation.halite.ship_losses import FORFEIT, Loss, losses_in
 from covey.evaluation.matches import Forfeit
-from covey.evaluation.participants import Entry
+from covey.evaluation.participants import is_code, running
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing, without_compiling
+from covey.policies.spec import PlayerSpec
 
 
-def second_guess(replay: Replay, entry: Entry, seat: int, limits: Limits) -> dict[str, Any]:
+def second_guess(replay: Replay, entry: PlayerSpec, seat: int, limits: Limits) -> dict[str, Any]:
     """Each turn starts from the record, and the other seats keep their recorded orders."""
     game, first = replay.game, np.zeros(1, np.int64)
     found: dict[str, list[Any]] = {"avoided": [], "added": [], "kept": []}
     turns, forfeit = 0, None
     with contextlib.ExitStack() as stack:
         timing, submission = Timing(), None
-        if entry.is_code:
-            submission, bot = stack.enter_context(entry.running(game, seat, limits, seat))
+        if is_code(entry):
+            submission, bot = stack.enter_context(running(entry, game, seat, limits, seat))
         lineup = Lineup([bot] if submission else entry.bots(game, seat))
         memories, clock = lineup.allocate(1), stack.enter_context(without_compiling())
         lineup.reset(memories, take_rows(replay.states, first), first, np.zeros(1, np.uint64))

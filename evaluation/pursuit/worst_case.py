@@ -1,17 +1,18 @@
 """Pursuit defenders' win rate against the walk that is worst for them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from covey.core.bots import Bot, Lineup
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.envs.pursuit.escapes import find_escapes, play_walks, start
+from covey.envs.pursuit.escapes import find_escapes, follow_walks, start
 from covey.envs.pursuit.game import Pursuit
 from covey.envs.pursuit.state import SIGNAL_RANGE
 from covey.evaluation.intervals import interval
+from covey.evaluation.matches import Match, Side
 
 EVERY_WALK, SEARCH = "every walk", "best-response search"
 
@@ -21,19 +22,30 @@ _FINALISTS, _FINALIST_GAMES = 32, 192
 _WORLDS_AT_ONCE = 8192
 
 
-def check_worst_case(game: Game[Any], bots: Sequence[Bot]) -> Pursuit:
-    full = game.full
-    if not isinstance(full, Pursuit) or tuple(Lineup(bots).agents) != full.groups[0].agents:
+class _Walker(Bot):
+    """An attacker that takes `walks[i]` in world i."""
+
+    game: Pursuit
+
+    def __init__(self, game: Pursuit, walks: Array) -> None:
+        super().__init__(game, [len(game.agents) - 1])
+        self.walks = walks
+
+    def act(self, memory: Any, state: Any, actions: Array) -> None:
+        follow_walks(self.game.board.moves, state, self.walks, actions)
+
+
+def check(game: Game[Any], bots: Sequence[Bot]) -> None:
+    if tuple(Lineup(bots).agents) != game.full.groups[0].agents:
         raise ValueError("--worst-case is for the defenders of Pursuit-v0; leave it out")
-    return full
 
 
-def worst_case(game: Pursuit, bots: Sequence[Bot], games: int, seed: int) -> dict[str, Any]:
+def worst_case(seated: Game[Any], bots: Sequence[Bot], games: int, seed: int) -> dict[str, Any]:
     """Look for the worst walk on some episodes, and then measure it on `games` fresh ones.
 
     The lowest of many noisy rates is too low, which is why the last step is apart.
     """
-    lineup, rng = Lineup(bots), np.random.default_rng([seed, 1])
+    game, lineup, rng = cast(Pursuit, seated.full), Lineup(bots), np.random.default_rng([seed, 1])
     small = _count_beginnings(game) <= _MOST_BEGINNINGS
     particles = _FULL_PARTICLES if small else _SEARCH_PARTICLES
     # Signals in turn, since a chance excess of one would hide the weak spots of the others.
@@ -42,12 +54,14 @@ def worst_case(game: Pursuit, bots: Sequence[Bot], games: int, seed: int) -> dic
 
     def win_rates(walks: Array, signals: Array) -> Array:
         walks, signals = walks.repeat(len(signals), axis=0), np.tile(signals, len(walks))
-        escaped = []
+        wins = []
         for at in range(0, len(walks), _WORLDS_AT_ONCE):
-            part = slice(at, at + _WORLDS_AT_ONCE)
-            episodes = start(game, lineup, _seeds(rng, len(signals[part])), signals[part])
-            escaped.append(play_walks(game, lineup, *episodes, walks[part]))
-        return 1.0 - np.concatenate(escaped)
+            rows = np.arange(len(own := walks[at : at + _WORLDS_AT_ONCE]))
+            sides = [Side(bots, rows), Side([_Walker(game, own)], rows)]
+            match = Match(game, sides, _seeds(rng, len(rows)))
+            match.state.signal[:] = signals[at + rows]
+            wins.append(match.play().scores[:, 0])
+        return np.concatenate(wins)
 
     finalists = _routes(game, rng)
     if len(found.walks):
@@ -59,7 +73,7 @@ def worst_case(game: Pursuit, bots: Sequence[Bot], games: int, seed: int) -> dic
     ids = game.level.scenario.streets.ids
     return {
         "worst_case": float(wins.mean()),
-        "worst_case_interval": interval(wins),
+        "worst_case_interval": list(interval(wins, game.score_range) or ()),
         "worst_walk": [ids[n] for n in worst[: (game.board.exit_number[worst] >= 0).argmax() + 1]],
         "method": EVERY_WALK if found.exhaustive else SEARCH,
     }

@@ -11,12 +11,13 @@ import numpy as np
 
 from covey.core.files import replacing, write_json
 from covey.core.jit import Array
+from covey.evaluation.evidence import Evidence
 from covey.evaluation.levels import game_at
 from covey.evaluation.report import tables
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.evaluation.report.page import Page
-from covey.evaluation.store import Result, Store
+from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
 PAGE = "report.html"
@@ -25,9 +26,9 @@ STUDIED, SHOWN = 20, 3
 _MOST_GIFS, _POINTS = 8, 200
 
 
-def write_report(out: Path, tournament: Tournament, store: Store, results: dict[str, Any]) -> None:
+def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str, Any]) -> None:
     """Adds to `results` what playing the recorded games back shows."""
-    games, names = store.results(), tables.labels(results)
+    tournament, games, names = evidence.tournament, evidence.games, tables.labels(results)
     names += [entry.name for entry in tournament.entries[tournament.players :]]
     rows = dict(enumerate(results["players"] + results["baselines"]))
     page = Page(tables.heading(results))
@@ -51,8 +52,7 @@ def write_report(out: Path, tournament: Tournament, store: Store, results: dict[
         starring = own[0] if tournament.form == ALONE and own else 0
         if own and starring < _MOST_GIFS and not gifs[starring].is_enough:
             gifs[starring].add(episode.game, episode.states)
-        measure = episode.measure
-    page.charts.append(_mean_curves(curves, names, measure))
+    page.charts.append(_mean_curves(curves, names, episode.measure))
 
     for entry, gif in gifs.items():
         rows[entry]["gif"] = f"{_file_name(entry, names)}.gif"
@@ -74,7 +74,7 @@ def write_report(out: Path, tournament: Tournament, store: Store, results: dict[
         "leaderboard": tables.leaderboard(results),
         "tests": tables.by_test(results),
         "head_to_head": tables.head_to_head(results),
-        "losses": tables.losses(f"Ships a game, in up to {STUDIED} games of each player", lost),
+        "losses": episode.loss_table(f" a game, in up to {STUDIED} games of each player", lost),
         "timings": tables.timings(results),
     }
     page.tables = [*made.values(), tables.forfeits(results)]
@@ -87,27 +87,26 @@ def write_report(out: Path, tournament: Tournament, store: Store, results: dict[
 
 
 def _episodes(
-    tournament: Tournament, store: Store, games: list[Result], names: list[str]
-) -> Iterator[tuple[Result, Episode]]:
-    recorded, seeds = store.recorded(), tournament.seeds()
+    tournament: Tournament, store: Store, games: list[GameResult], names: list[str]
+) -> Iterator[tuple[GameResult, Episode]]:
     studied: Counter[int] = Counter()
     # Spread over the levels, or a folder's curves would be those of its first test.
-    stride = -(-len(tournament.venues) // STUDIED)
+    stride = -(-len(tournament.levels) // STUDIED)
     for result in games:
-        wanted = result.number in recorded and result.venue % stride == 0
-        if wanted and any(studied[entry] < STUDIED for entry in result.seating):
+        wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in result.seating)
+        if wanted and (record := store.record(result.number)):
             studied.update(set(result.seating))
-            game = game_at(tournament.venues[result.venue])
+            game = game_at(tournament.levels[result.level])
             game = copy.deepcopy(game) if game.experience else game
-            seed, record = int(seeds[result.round, result.venue]), store.record(result.number)
+            seed = int(tournament.seeds[result.round, result.level])
             players = [names[entry] for entry in result.seating]
             yield result, episode_type(game)(game, seed, record, result.teams, players)
 
 
-def _caption(tournament: Tournament, result: Result, names: list[str]) -> str:
+def _caption(tournament: Tournament, result: GameResult, names: list[str]) -> str:
     seats = zip(result.seating, result.scores, result.forfeits, strict=True)
     scores = (f"{names[e]} {'forfeits' if lost else tables.shown(s)}" for e, s, lost in seats)
-    level = tournament.venues[result.venue].level
+    level = tournament.levels[result.level].name
     return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}"
 
 
@@ -129,7 +128,7 @@ def _chart(title: str, x: str, first: int, lines: dict[str, Array]) -> dict[str,
     }
 
 
-def _running_means(games: list[Result], names: list[str], measure: str) -> dict[str, Any]:
+def _running_means(games: list[GameResult], names: list[str], measure: str) -> dict[str, Any]:
     scores: dict[int, dict[int, float]] = defaultdict(dict)
     for result in games:
         for entry, score in zip(result.seating, result.scores, strict=True):
@@ -161,15 +160,15 @@ def _mean_account(accounts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _game_rows(
-    tournament: Tournament, games: list[Result], names: list[str]
+    tournament: Tournament, games: list[GameResult], names: list[str]
 ) -> Iterator[dict[str, Any]]:
-    seeds = tournament.seeds()
+    seeds = tournament.seeds
     for result in games:
-        level = tournament.venues[result.venue].level
+        level = tournament.levels[result.level].name
         for seat, entry in enumerate(result.seating):
             yield {
                 "game": result.number,
-                "seed": int(seeds[result.round, result.venue]),
+                "seed": int(seeds[result.round, result.level]),
                 **({"level": level} if level else {}),
                 "seat": result.teams[seat],
                 "player": names[entry],

@@ -12,7 +12,7 @@ import jinja2
 
 from covey.core.files import MEGABYTE, replacing
 from covey.evaluation.report.scenes import Scene
-from covey.evaluation.report.tables import Table, shown
+from covey.evaluation.report.tables import ReportTable, shown
 
 MAX_SCENE_BYTES = 40 * MEGABYTE
 _FULL = "The viewer leaves out the later games, to keep this file small."
@@ -26,7 +26,7 @@ class Page:
         #: Each has a `title`, an `x` label, `steps`, and for each of `names` one of `lines`.
         self.charts: list[dict[str, Any]] = []
         #: The first leads the page, and the rest follow the viewer.
-        self.tables: list[Table] = []
+        self.tables: list[ReportTable] = []
         self.logs: list[tuple[str, str]] = []
         self._scenes: list[tuple[str, str]] = []
 

@@ -6,12 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from covey.core.files import replacing
-from covey.evaluation.halite.ship_losses import CAUSES
+from covey.evaluation.intervals import FEWEST_DECISIVE
 
 Results = Mapping[str, Any]
 
+_UNBOUNDED = "unbounded"
+#: The columns that hold intervals, and what starts the names of their two columns in a CSV file.
+_INTERVALS = {
+    "95% interval": "",
+    "rating interval": "rating ",
+    "worst-case interval": "worst-case ",
+}
 
-class Table(NamedTuple):
+
+class ReportTable(NamedTuple):
     title: str
     #: All with the same keys. A value is text, a number, an interval or None.
     rows: list[dict[str, Any]]
@@ -22,6 +30,8 @@ def shown(value: Any) -> str:
         return ""
     if isinstance(value, list | tuple):
         return " to ".join(map(shown, value))
+    if isinstance(value, float) and 0 < abs(value) < 0.001:  # or a sure lead would read as none
+        return f"{value:.1g}"
     if isinstance(value, float):
         return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
     return f"{value:,}" if isinstance(value, int) else str(value)
@@ -35,6 +45,7 @@ def labels(results: Results) -> list[str]:
 
 def heading(results: Results) -> str:
     options = "".join(f", {name}={value}" for name, value in results["options"].items())
+    options += "".join(f", in {name}" for name in results["wrappers"])
     alone = results["form"] == "alone"
     count = results["players"][0]["games"] if alone else results["games"]
     games = "1 game" if count == 1 else f"{count:,} games"
@@ -49,48 +60,55 @@ def _ranked(results: Results) -> list[tuple[str, Mapping[str, Any]]]:
 
 
 def _figures(measure: str, row: Mapping[str, Any]) -> dict[str, Any]:
-    cells = {"games": row["games"], measure: row["score"], "95% interval": row["interval"]}
+    cells = {
+        "games": row["games"],
+        measure: row["score"],
+        "95% interval": row["interval"] or _UNBOUNDED,
+    }
     metrics = {name.replace("_", " "): row[name] for name in row["metrics"]}
     return cells | {name: value for name, value in metrics.items() if name not in cells}
 
 
-def leaderboard(results: Results) -> Table:
+def leaderboard(results: Results) -> ReportTable:
     rows = []
     for name, row in _ranked(results):
         cells = {"player": name, **_figures(results["measure"], row)}
         if "wins" in row:
             cells["wins"] = row["wins"]
         if len(results["players"]) > 1:
-            bounds = row.get("rating_interval")
             cells["rating"] = round(row["rating"]) if "rating" in row else None
-            cells["±"] = round((bounds[1] - bounds[0]) / 2) if bounds else None
+            cells["rating interval"] = list(map(round, row.get("rating_interval", ()))) or None
         if "worst_case" in row:
-            cells |= {"worst case": row["worst_case"], "found by": row["method"]}
+            cells |= {
+                "worst case": row["worst_case"],
+                "worst-case interval": row["worst_case_interval"],
+                "found by": row["method"],
+            }
         rows.append(cells | {"failures": row["failures"]})
-    return Table("Leaderboard", rows)
+    return ReportTable("Leaderboard", rows)
 
 
-def timings(results: Results) -> Table:
+def timings(results: Results) -> ReportTable:
     words = {"median": "median", "p99": "99th percentile", "worst": "worst"}
     rows = [
         {"player": name}
         | {word: row["seconds_per_move"][key] * 1000 for key, word in words.items()}
         for name, row in _ranked(results)
     ]
-    return Table("Milliseconds a move", rows)
+    return ReportTable("Milliseconds a move", rows)
 
 
-def by_test(results: Results) -> Table:
+def by_test(results: Results) -> ReportTable:
     ranked = _ranked(results)
     rows = [
         {"test": test, "player": name, **_figures(results["measure"], row["tests"][test])}
         for test in ranked[0][1].get("tests", ())
         for name, row in ranked
     ]
-    return Table("By test", rows)
+    return ReportTable("By test", rows)
 
 
-def head_to_head(results: Results) -> Table:
+def head_to_head(results: Results) -> ReportTable:
     """Each pair that met, with the higher in the ranking first."""
     names, place = labels(results), {number: at for at, number in enumerate(results["ranking"])}
     rows = {}
@@ -104,56 +122,45 @@ def head_to_head(results: Results) -> Table:
         rows[place[first], place[second]] = {
             "player": names[first],
             "against": names[second],
+            "seeds": pair["seeds"],
             "ahead": wins,
             "tied": pair["ties"],
             "behind": losses,
             "mean lead": order * pair["difference"] + 0.0,
-            "95% interval": bounds,
+            "95% interval": bounds or _UNBOUNDED,
             "told apart": "yes" if pair["apart"] else "no",
         }
-    return Table("Head to head", [rows[key] for key in sorted(rows)])
+    return ReportTable("Head to head", [rows[key] for key in sorted(rows)])
 
 
-def forfeits(results: Results) -> Table:
+def forfeits(results: Results) -> ReportTable:
     rows = [
         {"player": name, "game": forfeit["game"], "reason": forfeit["reason"]}
         for name, row in _ranked(results)
         for forfeit in row["forfeits"]
     ]
-    return Table("Forfeits", rows)
-
-
-def losses(title: str, accounts: Sequence[Mapping[str, Any]]) -> Table:
-    """Of Halite. Each account is one game's, or a mean."""
-    fleet = ("started", "spawned", "converted", "lost", "left")
-    rows = [
-        {"player": account["name"]}
-        | {key: account[key] for key in fleet}
-        | {cause: account["causes"][cause] for cause in CAUSES}
-        | {key.replace("_", " "): account[key] for key in ("shipyards_lost", "cargo_lost", "spent")}
-        for account in accounts
-    ]
-    return Table(title, rows)
-
-
-def second_guesses(guesses: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Table:
-    rows = [
-        {"in place of": names[guess["seat"]], "turns": guess["turns"]}
-        | {kind: len(guess[kind]) for kind in ("avoided", "added", "kept")}
-        | {f"{key} ms": guess["seconds_per_move"][key] * 1000 for key in ("median", "worst")}
-        | {"forfeit": guess["forfeit"]}
-        for guess in guesses
-    ]
-    return Table(f"Losses under the orders of {guesses[0]['player']}" if guesses else "", rows)
+    return ReportTable("Forfeits", rows)
 
 
 def notes(results: Results) -> list[str]:
-    names = labels(results)
-    close = [
-        f"These games do not tell {names[first]} and {names[second]} apart."
-        for first, second in results["too_close"]
-    ]
-    return close + [
+    names, found = labels(results), list(results["skipped"])
+    pairs = {frozenset(pair["players"]): pair for pair in results["head_to_head"]}
+    for first, second in results["too_close"]:
+        pair = pairs[frozenset((first, second))]
+        note = f"These games do not tell {names[first]} and {names[second]} apart"
+        if pair["apart"]:
+            note = f"{names[first]} has the higher rating, but {names[second]} the higher score"
+        elif pair["seeds"] < FEWEST_DECISIVE:
+            note += (
+                f": that takes {FEWEST_DECISIVE} seeds at least, and they met on {pair['seeds']}"
+            )
+        found.append(f"{note}.")
+    if results["repeated"]:
+        found.append(
+            f"{results['repeated']:,} of the games only repeated an earlier one, and count once. "
+            "To vary the games, add --opening-moves 4."
+        )
+    return found + [
         f"{name} plays through {player['callable']!r}, the last callable in its file."
         for name, player in zip(names, results["players"], strict=True)
         if player.get("kind") == "kaggle" and player.get("callable", "agent") != "agent"
@@ -176,8 +183,9 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 def _split_intervals(row: Mapping[str, Any]) -> dict[str, Any]:
     cells: dict[str, Any] = {}
     for name, value in row.items():
-        if name == "95% interval":
-            cells["low"], cells["high"] = value or (None, None)
+        if name in _INTERVALS:
+            ends = (None, None) if value in (None, _UNBOUNDED) else value
+            cells[f"{_INTERVALS[name]}low"], cells[f"{_INTERVALS[name]}high"] = ends
         else:
             cells[name] = value
     return cells

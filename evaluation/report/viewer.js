@@ -173,7 +173,7 @@ class Viewer {
     const values = ((unit && this.row(unit)) ?? []).slice(4);
     scene.fields.forEach((name, number) => number < values.length && (facts[name] = values[number]));
     if (unit || where) facts.position = where ? `row ${where[1]}, column ${where[0]}` : "not on the board";
-    if (where && this.heat) facts["halite here"] = this.heat[(at * scene.height + where[1]) * scene.width + where[0]];
+    if (where && this.heat) facts[scene.heat_name] = this.heat[(at * scene.height + where[1]) * scene.width + where[0]];
     part("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, `${value}`)]));
     const curves = Object.entries(scene.curves);
     const rows = scene.names.map((name, number) =>

@@ -8,7 +8,7 @@ import pytest
 from playing import covey
 from trials import experiment, results
 
-from covey.cli.arguments import parse_value, split_player
+from covey.cli.arguments import parse_pairs, parse_value, split_player
 from covey.cli.experiments import shipped
 
 
@@ -17,6 +17,21 @@ def test_values_as_typed():
     assert list(map(parse_value, typed)) == [7, 0.5, None, True, [1, 4], ["a", 2], *typed[6:]]
     assert split_player("a@b/policy@temperature=0") == ("a@b/policy", {"temperature": 0})
     assert split_player("a@b/policy") == ("a@b/policy", {})
+
+
+def test_names_of_nodes_keep_their_spelling():
+    typed = [
+        "exits=1.10,NO, 7",
+        "attacker_start=007",
+        "attacker=None",
+        "scenario={edges: [[no, 1.0]]}",
+    ]
+    assert list(parse_pairs(typed).values()) == [
+        ["1.10", "NO", 7],
+        "007",
+        None,
+        {"edges": [["no", 1.0]]},
+    ]
 
 
 def test_envs_lists_games_and_options(call):
@@ -74,6 +89,8 @@ MISTAKES = {
     "use --worst-case": "evaluate Pursuit-v0 cover --set attacker=best_response",
     "did you mean 'Pursuit-v0'": "evaluate Persuit-v0 cover",
     "did you mean 'scenario'": "evaluate Pursuit-v0 cover --set senario=grid7",
+    "gives 'horizon' twice": "evaluate Pursuit-v0 cover --set horizon=3 --set horizon=4",
+    "must be numbers": "evaluate Pursuit-v0 cover --score-range 0-1",
     "KEY=VALUE": "evaluate Pursuit-v0 cover --set grid7",
     "--games must": "evaluate Pursuit-v0 cover --games 0",
     "Invalid value for '--games'": "evaluate Pursuit-v0 cover --games many",

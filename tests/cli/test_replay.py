@@ -2,7 +2,6 @@ import json
 
 import pytest
 from flatland_levels import oddities, run, started
-from playing import covey
 
 from covey.envs.flatland.trajectories import replay_trajectories, write_trajectory
 
@@ -22,14 +21,14 @@ def change(folder, table, edit):
     path.write_text(edit(path.read_text()))
 
 
-def test_verify_passes_a_true_record_and_fails_a_changed_one(folder):
-    passed = covey("replay", folder.parent, "--verify", "--json")
-    assert passed.returncode == 0 and json.loads(passed.stdout)["episodes"][0]["trains"] == 6
+def test_verify_passes_a_true_record_and_fails_a_changed_one(folder, call):
+    status, out, _ = call("replay", folder.parent, "--verify", "--json")
+    assert status == 0 and json.loads(out)["episodes"][0]["trains"] == 6
     change(folder, "positions", lambda text: text.replace("((0, 1), 1)", "((0, 2), 1)", 1))
-    failed = covey("replay", folder, "--verify")
-    assert failed.returncode == 1 and "positions differ, first at step" in failed.stdout
-    mistaken = covey("replay", folder / "event_logs")
-    assert mistaken.returncode == 2 and mistaken.stderr.count("\n") == 1
+    status, out, _ = call("replay", folder, "--verify")
+    assert status == 1 and "positions differ, first at step" in out
+    status, _, errors = call("replay", folder / "event_logs")
+    assert status == 2 and errors.count("\n") == 1
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.evaluation import ratings, schedule
-from covey.evaluation.ratings import POINTS, Contest, fit_ratings
+from covey.evaluation.ratings import POINTS, Contest, fit_ratings, rating_gap
 from covey.evaluation.timing import Timing
 
 
@@ -34,7 +34,9 @@ def test_a_record_gives_its_win_rate_in_any_order():
     assert chance(fitted) == pytest.approx(0.6, abs=1e-3)
     assert all(map(np.array_equal, fitted, fit_ratings(contests[::-1], 2)))
     textbook = 1.96 * math.sqrt(1 / 120 + 1 / 80) * POINTS
-    assert fitted.pair_margins[0, 1] == pytest.approx(textbook, rel=0.12)
+    assert 2 * fitted.intervals[0] == pytest.approx(
+        2 * fitted.ratings[0] + np.array([-1, 1]) * textbook, abs=3
+    )
 
 
 def test_a_tie_is_half_a_win_and_ties_alone_part_nobody():
@@ -44,9 +46,10 @@ def test_a_tie_is_half_a_win_and_ties_alone_part_nobody():
 
 
 def test_a_few_straight_wins_are_not_certainty_and_many_are():
-    for wins, apart in ((1, False), (3, False), (30, True)):
-        fitted = fit_ratings(duels([1] * wins), 2)
-        assert (0 < fitted.pair_margins[0, 1] < fitted.ratings[0] - fitted.ratings[1]) == apart
+    for wins, apart in ((1, False), (5, False), (6, True), (30, True)):
+        fitted = fit_ratings(duels([1] * wins) * 4, 2)  # a seed's games count as one
+        _, (low, _) = rating_gap(fitted, 0, 1, np.ones(wins))
+        assert (fitted.intervals[0, 0] > 0) == (low > 0) == apart
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=5, max_size=5), min_size=1, max_size=4))
@@ -61,14 +64,17 @@ def test_the_slope_is_that_of_the_loss(results):
     assert model.loss(logs, weights)[1] == pytest.approx(np.array(nudged) / 2e-6, abs=1e-5)
 
 
-def test_a_known_order_is_recovered_and_intervals_cover_the_truth(monkeypatch):
-    """benchmarks/rating_coverage.py does this at length."""
-    monkeypatch.setattr(ratings, "RESAMPLES", 30)
+def test_a_known_order_is_recovered_and_intervals_cover_the_truth():
+    """benchmarks/interval_coverage.py does this at length."""
     rng, logs = np.random.default_rng(0), np.linspace(-1, 1, 6)
     assert (np.diff(fit_ratings(simulate(rng, logs, 300), 6).ratings) > 0).all()
-    fits = [fit_ratings(simulate(rng, logs[1:5], 60), 4) for _ in range(60)]
-    covered = np.mean([abs(fit.ratings - logs[1:5] * POINTS) <= fit.margins for fit in fits])
-    assert 0.92 <= covered <= 0.99
+    for games in (2, 8, 40):
+        low, high = np.transpose(
+            [fit_ratings(simulate(rng, logs[1:5], games), 4).intervals for _ in range(15)],
+            (2, 0, 1),
+        )
+        assert np.mean((low <= logs[1:5] * POINTS) & (logs[1:5] * POINTS <= high)) >= 0.93
+    assert np.mean(high - low) < 300
 
 
 @given(st.integers(1, 9), st.sampled_from([2, 4]), st.integers(1, 3))

@@ -7,7 +7,8 @@ from submissions import SHORT, entrants, needs, wanderers, write
 
 from covey.envs.flatland import write_trajectory
 from covey.evaluation.replays import replay
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec
 
 pytestmark = pytest.mark.xdist_group("halite")
 NAMES = ["Süd & <Ost>", "=west", "</script><img src=x onerror=alert(1)>", "[red]a\x1b[2J"]
@@ -45,7 +46,7 @@ def tournament(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tournament")
     bots = wanderers(folder, 3)
     bots.append(write(folder / "bad.py", "def agent(obs): assert obs.step < 9, '<b>loud</b>'"))
-    players = [Entrant(name, str(bot), {}) for name, bot in zip(NAMES, bots, strict=True)]
+    players = [PlayerSpec(str(bot), name=name) for name, bot in zip(NAMES, bots, strict=True)]
     evaluate("Halite-v0", SHORT | {"episode_steps": 40}, players, 5, out=folder / "out")
     return folder / "out"
 

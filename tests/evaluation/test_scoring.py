@@ -1,21 +1,14 @@
 import json
 
-import numpy as np
 import pytest
 from PIL import Image
 
-from covey.evaluation.intervals import interval
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec
 
 
 def entrants(*names):
-    return [Entrant(name, name, {}) for name in names]
-
-
-def test_intervals_have_their_textbook_values():
-    assert interval(np.ones(100)) == pytest.approx((0.9630, 1), abs=1e-4)
-    assert interval(np.array([1.0, 2, 3, 4, 5])) == pytest.approx((1.0368, 4.9632), abs=1e-4)
-    assert interval(np.array([2.5])) is None
+    return [PlayerSpec(name) for name in names]
 
 
 @pytest.mark.parametrize("attacker", ["random", "adaptive"])

@@ -12,10 +12,11 @@ from submissions import SHORT, WANDERER, entrants, halite, running_with, wandere
 from trials import untimed, wait_until
 
 from covey.envs import make_game
-from covey.evaluation import tournament
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation import Limits, tournament
+from covey.evaluation.scoring import evaluate
 from covey.evaluation.store import FILE
 from covey.evaluation.workers import Workers
+from covey.policies import PlayerSpec
 
 pytestmark = pytest.mark.xdist_group("halite")
 LONGER = SHORT | {"episode_steps": 40}
@@ -33,7 +34,7 @@ def test_empty_seats_go_to_idle_and_a_repeated_name_is_its_own_entry():
     assert results["ranking"][0] == 1 and sorted(*results["too_close"]) == [0, 2]
     assert [pair["apart"] for pair in results["head_to_head"]] == [True, False, True]
     first = results["players"][0]  # its last seed has two games, and the others four
-    assert sum(first["interval"]) / 2 == pytest.approx(first["score"])
+    assert first["interval"][0] < first["score"] < first["interval"][1]
 
 
 def test_games_are_the_same_in_a_batch_and_one_by_one(monkeypatch):
@@ -88,12 +89,12 @@ def stalling(obs, config):
     return agent(obs, config)
 """
     bots.insert(0, write(tmp_path / "stalling.py", f"TURN = 7\n{WANDERER}{source}"))
-    unbroken = halite(*bots, games=6, out=tmp_path / "unbroken", options=LONGER)
+    unbroken = halite(*bots, games=6, out=tmp_path / "unbroken", options=LONGER, sandbox=False)
     stall.touch()
     scratch.mkdir()
     command = [sys.executable, "-m", "covey.cli", "evaluate", "Halite-v0", "--games=6", "--out=out"]
     command += [f"--set={name}={value}" for name, value in LONGER.items()]
-    command += [f"--workers={workers}", *(bot.name for bot in bots)]
+    command += [f"--workers={workers}", "--no-sandbox", *(bot.name for bot in bots)]
     environment = os.environ | {"TMPDIR": str(scratch), "RAY_TMPDIR": "/tmp"}
     with subprocess.Popen(command, cwd=tmp_path, env=environment) as process:
         try:
@@ -113,6 +114,7 @@ def stalling(obs, config):
         6,
         out=tmp_path / "out",
         resume=True,
+        limits=Limits(sandbox=False),
         workers=Workers(lambda: None, 2, always=True) if workers == 2 else None,
         progress=lambda done, total: seen.append(done),
     )
@@ -130,10 +132,12 @@ def test_a_folder_of_levels_is_scored_by_test_and_entries_take_a_guard(tmp_path)
     guard = {"guard": "reserved"}
     players = [
         *entrants("shortest_path"),
-        Entrant("guarded", "shortest_path", guard),
-        Entrant("code", str(bot), guard),
+        PlayerSpec("shortest_path", guard, name="guarded"),
+        PlayerSpec(str(bot), guard, name="code"),
     ]
     out = tmp_path / "out"
+    for litter in ("Test_2/._Level_0.json", "__MACOSX/Level_0.json"):
+        write(tmp_path / "levels" / litter, "not a level")
     results = evaluate("Flatland-v0", {}, players, out=out, levels=tmp_path / "levels")
     plain, guarded, code = results["players"]
     assert [(test, row["games"]) for test, row in plain["tests"].items()] == [

@@ -1,12 +1,11 @@
 import pytest
 
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec
 
 
 def worst(player, games=400, **options):
-    return evaluate("Pursuit-v0", options, [Entrant(player, player, {})], games, 0, worst=True)[
-        "players"
-    ][0]
+    return evaluate("Pursuit-v0", options, [PlayerSpec(player)], games, 0, worst=True)["players"][0]
 
 
 def test_it_says_how_it_looked():
@@ -20,7 +19,7 @@ def test_it_says_how_it_looked():
 @pytest.mark.parametrize("scenario", ["grid7_open", "grid15"])
 def test_the_worst_walk_is_as_bad_when_played_as_a_fixed_route(scenario):
     row = worst("chase", scenario=scenario)
-    entrants = [Entrant("chase", "chase", {})]
+    entrants = [PlayerSpec("chase")]
     options = {"scenario": scenario, "attacker": row["worst_walk"]}
     (replayed,) = evaluate("Pursuit-v0", options, entrants, 400, 1)["players"]
     assert row["worst_case"] == pytest.approx(replayed["score"], abs=0.08)

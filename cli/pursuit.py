@@ -1,4 +1,4 @@
-"""`covey solve`."""
+"""`covey solve`, which is for Pursuit alone."""
 
 import json
 import math

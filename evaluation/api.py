@@ -1,0 +1,101 @@
+"""`covey evaluate`, from Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from covey.core.options import brief
+from covey.evaluation import scoring
+from covey.evaluation.report import tables
+from covey.evaluation.submissions.process import Limits
+from covey.evaluation.workers import Workers
+from covey.policies.spec import PlayerSpec
+
+
+def evaluate(
+    env: Any,
+    players: Any,
+    *,
+    games: int | None = None,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Any] = (),
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    levels: str | os.PathLike[str] | None = None,
+    challenger: bool = False,
+    worst_case: bool = False,
+    opening_moves: int = 0,
+    score_range: tuple[float, float] | None = None,
+    limits: Limits | None = None,
+    workers: int = 1,
+) -> dict[str, Any]:
+    """Score and rank players, and return what `covey evaluate --json` prints.
+
+    Args:
+        env: an id, a subclass of Game, or an ordinary environment.
+        players: a list of them, or a dict of them by name. Each is a built-in name, a path, a
+            function `act(observations, infos)`, a subclass of Bot, or a PlayerSpec.
+        games: for each player. The default is 200, 20 with a submission, and 1 on a level file.
+        seed: chooses the episodes, which all players share.
+        options: the game's.
+        wrappers: around the game, innermost first. A shaped reward changes no score.
+        out: a new folder for the games and the report.
+        resume: play only what `out` still lacks.
+        levels: a folder of level files, of which each is played.
+        challenger: the first player is in every game.
+        worst_case: also score each player against the opponent that is worst for it.
+        opening_moves: random moves that start each game, alike on each seed.
+        score_range: the lowest and highest score there can be, if the game does not say.
+        limits: on the time, memory and reach of submissions.
+        workers: games at once. More than 1 needs a running Ray, from `start_ray()`.
+    """
+    if isinstance(players, Mapping):
+        players = [replace(PlayerSpec.of(own), name=str(name)) for name, own in players.items()]
+    elif not isinstance(players, list | tuple):
+        raise ValueError(f"players must be a list, or a dict by name, not {brief(players)}")
+    if wrappers and "wrappers" in (options or {}):
+        raise ValueError("wrappers are given twice; leave them out of the options")
+    return scoring.evaluate(
+        env,
+        {**(options or {}), **({"wrappers": wrappers} if wrappers else {})},
+        players,
+        games,
+        seed,
+        None if out is None else Path(out).expanduser(),
+        worst_case,
+        levels=None if levels is None else Path(levels).expanduser(),
+        resume=resume,
+        challenger=challenger,
+        opening_moves=opening_moves,
+        score_range=score_range,
+        limits=limits,
+        workers=_workers(workers),
+    )
+
+
+def _workers(count: int) -> Workers:
+    if not isinstance(count, int) or count < 1:
+        raise ValueError(f"workers must be 1 or more, not {brief(count)}")
+    if count == 1:
+        return Workers()
+    import ray
+
+    if not ray.is_initialized():
+        raise ValueError(f"workers={count} needs Ray; call covey.training.start_ray() first")
+    return Workers(lambda: None, count, always=True)
+
+
+def leaderboard(results: Mapping[str, Any]) -> str:
+    """The `results` of `evaluate` as a table of text, best first, with any notes below it."""
+    rows = tables.leaderboard(results).rows
+    cells = [list(rows[0]), *([_plain(tables.shown(v)) for v in row.values()] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return "\n".join([_plain(tables.heading(results)), *lines, *map(_plain, tables.notes(results))])
+
+
+def _plain(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,1 @@
+"""Showing and verifying Flatland episodes."""

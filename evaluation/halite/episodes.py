@@ -1,0 +1,121 @@
+"""A Halite episode as the report shows it: fleets on the board, and why ships were lost."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from covey.envs.halite import Replay, kaggle, replays
+from covey.envs.halite.state import State, id_text
+from covey.evaluation.halite.ship_losses import CAUSES, analyse
+from covey.evaluation.report.episodes import Episode
+from covey.evaluation.report.scenes import Scene
+from covey.evaluation.report.tables import ReportTable
+
+
+class HaliteEpisode(Episode):
+    @cached_property
+    def replay(self) -> Replay:
+        game, named = self.game, dict(zip(self.teams, self.names, strict=True))
+        actions = self.record.actions
+        if game is not game.full:  # built-in players hold some seats
+            actions = np.concatenate(
+                [moves[0] for moves in map(game.seated_moves, self.states[1:]) if moves]
+            )
+        names = tuple(named.get(agent, agent) for agent in game.full.agents)
+        states = State(*map(np.concatenate, zip(*self.bare_states, strict=True)))
+        return Replay(kaggle.halite_of(game.unwrapped), names, states, actions, None)
+
+    @cached_property
+    def accounts(self) -> list[dict[str, Any]]:
+        return analyse(self.replay)
+
+    def scene(self) -> Scene:
+        return halite_scene(self.replay, self.accounts)
+
+    def losses(self) -> list[dict[str, Any]]:
+        return [self.accounts[self.game.full.teams.index(team)] for team in self.teams]
+
+    @staticmethod
+    def loss_table(scope: str, accounts: Sequence[Mapping[str, Any]]) -> ReportTable:
+        fleet = ("started", "spawned", "converted", "lost", "left")
+        rows = [
+            {"player": account["name"]}
+            | {key: account[key] for key in fleet}
+            | {cause: account["causes"][cause] for cause in CAUSES}
+            | {
+                key.replace("_", " "): account[key]
+                for key in ("shipyards_lost", "cargo_lost", "spent")
+            }
+            for account in accounts
+        ]
+        return ReportTable(f"Ships{scope}", rows)
+
+    def save(self, stem: Path) -> None:
+        game, names, states, actions = (
+            getattr(self.replay, part) for part in ("game", "names", "states", "actions")
+        )
+        if game.options.safe_moves:  # Kaggle's engine would not cancel the same orders
+            return
+        frames = [replays.frame(states)]
+        for row, orders in enumerate(actions):
+            frames.append(replays.frame(states, row + 1, kaggle.actions_to(states, row, orders)))
+        settings = kaggle.configuration(game, states)
+        replays.write_replay(stem.with_suffix(".json.gz"), settings, frames, names)
+
+
+EPISODE = HaliteEpisode
+
+
+def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
+    states, size = replay.states, replay.game.rules.size
+    units: dict[tuple[str, int], dict[str, Any]] = {}
+    before: dict[tuple[str, int], list[Any]] = {}
+    for row, (_, ships, yards, _) in enumerate(states.counts.tolist()):
+        now: dict[tuple[str, int], list[Any]] = {
+            ("shipyard", id): [owner, cell % size, cell // size, None]
+            for id, cell, owner in states.yards[row, :yards].tolist()
+        } | {
+            ("ship", id): [owner, cell % size, cell // size, None, round(cargo, 3)]
+            for cargo, id, cell, owner, _ in states.ships[row, :ships].tolist()
+        }
+        for (kind, id), seen in now.items():
+            if (kind, id) not in units:
+                facts = {"player": replay.names[seen[0]]}
+                unit = {"name": f"{kind} {id_text(id)}", "shape": kind, "colour": seen[0]}
+                units[kind, id] = unit | {"facts": facts, "track": []}
+            if seen != before.get((kind, id)):
+                units[kind, id]["track"].append([row, *seen[1:]])
+        for gone in before.keys() - now.keys():
+            units[gone]["track"].append([row, None])
+        before = now
+    steps = states.counts["step"].tolist()
+    marks = [
+        {
+            "step": loss["step"] - steps[0],
+            "unit": f"{loss['unit']} {loss['id']}",
+            "at": [loss["cell"] % size, loss["cell"] // size],
+            "text": f"{account['name']} loses {loss['unit']} {loss['id']}: {loss['cause']}",
+        }
+        for account in accounts
+        for loss in account["losses"]
+    ]
+    amounts = states.halite.round().clip(0, 2**16 - 1).astype("<u2")
+    return {
+        "steps": steps,
+        "width": size,
+        "height": size,
+        "heat": base64.b64encode(amounts.tobytes()).decode(),
+        "heat_name": "halite here",
+        "fields": ["cargo"],
+        "units": sorted(units.values(), key=lambda unit: unit["shape"] == "ship"),
+        "marks": sorted(marks, key=lambda mark: mark["step"]),
+        "names": list(replay.names),
+        "curves": {
+            name: [account["curves"][name] for account in accounts]
+            for name in accounts[0]["curves"]
+        },
+    }
