@@ -5,7 +5,7 @@ INSTALL := -m pip install --quiet --constraint
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all test-install faults bench lint
+.PHONY: setup demo test test-all test-install faults neighbours bench lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -33,10 +33,10 @@ demo: setup
 		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
 
 test: setup
-	$(PYTEST) -m "not (slow or faults or install)"
+	$(PYTEST) -m "not (slow or faults or install or neighbours)"
 
 test-all: setup
-	$(PYTEST) -m "not (faults or install)"
+	$(PYTEST) -m "not (faults or install or neighbours)"
 
 test-install: setup
 	$(BIN)/pytest -m install
@@ -46,6 +46,13 @@ faults: setup
 	mkdir -p build/small-disk
 	bwrap --dev-bind / / --unshare-net --size 32000000 --tmpfs "$(CURDIR)/build/small-disk" \
 		--setenv COVEY_SMALL_DISK "$(CURDIR)/build/small-disk" $(BIN)/pytest -m faults tests/faults
+
+neighbours: setup build/neighbours
+	PYTHONPATH=build/neighbours $(BIN)/pytest tests/neighbours
+
+build/neighbours: constraints-neighbours.txt
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
 bench: setup build/mctx
 	$(BIN)/python benchmarks/table.py

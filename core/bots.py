@@ -24,7 +24,7 @@ class Experience(ABC):
     def set_state(self, state: dict[str, Any]) -> None: ...
 
     @abstractmethod
-    def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         """What was last set here, and what is new in each of the runners' `states`."""
 
 

@@ -112,8 +112,11 @@ class Playing(Rules[S]):
 
     #: The options that a trained policy takes with it: what it observes, and how it acts.
     view_options: ClassVar[tuple[str, ...]] = ()
-    #: What seated players carry from one episode to the next, if anything.
-    experience: Experience | None = None
+
+    @property
+    def experience(self) -> Experience | None:
+        """What seated players carry from one episode to the next, if anything."""
+        return None
 
     @cached_property
     def players(self) -> Mapping[str, tuple[str, ...]]:

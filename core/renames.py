@@ -69,7 +69,6 @@ MODULES = {
     "training.ppo_loss": "training.ppo.loss",
     "training.same_start": "training.ppo.paired_seed_runner",
     "training.mcts.table": "training.mcts.self_play",
-    "training.imitation.examples": "training.imitation.halite",
     "training.run_folder": "training.runs.folder",
     "training.checkpoints": "training.runs.checkpoints",
     "training.placement": "training.runs.placement",
@@ -85,7 +84,7 @@ NAMES = {
     "envs.seated:Seated": "envs.wrappers.fixed_opponents:FixedOpponents",
     "envs.seated:SeatedState": "envs.wrappers.fixed_opponents:FixedOpponentsState",
     "envs.tasks:Tasks": "envs.wrappers.task_sampling:TaskSampling",
-    "envs.tasks:TasksState": "envs.wrappers.task_sampling:TaskSamplingState",
+    "envs.tasks:TasksState": "callbacks.upgrade:UnpackedTasks",
     "policies.export:Trained": "policies.policy_set:PolicySet",
     "training.same_start:SameStartRunner": "training.ppo.paired_seed_runner:PairedSeedRunner",
 }

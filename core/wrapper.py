@@ -206,10 +206,6 @@ class GameWrapper(Game[S]):
     def experience(self) -> Any:
         return self.game.experience
 
-    @experience.setter
-    def experience(self, shared: Any) -> None:
-        self.game.experience = shared
-
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         bot = self.game.make_bot(name, agents)
         if type(bot) is RandomBot:  # it must obey this wrapper's masks
@@ -314,20 +310,12 @@ class _InnerBot(Bot):
 
     def __init__(self, wrapper: GameWrapper[Any], bot: Bot) -> None:
         super().__init__(wrapper, bot.agents.tolist())
-        self.bot = bot
+        self.bot, self.experience = bot, bot.experience
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "bot":
             raise AttributeError(name)
         return getattr(self.bot, name)
-
-    @property
-    def experience(self) -> Any:
-        return self.bot.experience
-
-    @experience.setter
-    def experience(self, shared: Any) -> None:
-        self.bot.experience = shared
 
     def with_settings(self, settings: Mapping[str, Any]) -> Bot:
         return _InnerBot(self.game, self.bot.with_settings(settings))
@@ -349,9 +337,3 @@ class _InnerBot(Bot):
 
     def valid(self, memory: Any) -> bool:
         return self.bot.valid(memory)
-
-
-class Wrapped(GameWrapper[S]):  # until opponent and task sampling derive from GameWrapper
-    internal = True
-    legal, full, full_state = Game.legal, Game.full, Game.full_state  # type: ignore
-    scores, infos, finish = Game.scores, Game.infos, Game.finish

@@ -253,7 +253,3 @@ def _build(source: Source, options: dict[str, Any]) -> Game[Any]:
         game.source = source.game if source.id is None else Source(source.game, source.id)
         return game
     return ExternalGame(source.game, validate(ExternalOptions, options, "option"))
-
-
-def register_envs() -> None:  # until ray_start imports it from covey.envs
-    pkgutil.resolve_name("covey.envs:register_envs")()

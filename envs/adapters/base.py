@@ -111,10 +111,6 @@ class Adapter:
         self._last_live: tuple[list[int], list[int]] = [], []
         self._seeds = np.random.default_rng()
 
-    def swap_game(self, game: Game[Any]) -> None:
-        """From the next reset on, play `game`, which has the same agents and spaces."""
-        self.game, self._state, self._last_roster = game, None, AgentView(game, [])
-
     def _observation_space(self, group: Group) -> spaces.Space[Any]:
         raise NotImplementedError
 

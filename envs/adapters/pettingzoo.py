@@ -43,8 +43,12 @@ class _PettingZooAdapter(Adapter):
 class GameParallelEnv(_PettingZooAdapter, ParallelEnv):
     """Every live agent observes each step. The action of one that is waiting is ignored."""
 
+    # SuperSuit's black_death, which takes any Box, sees the end only in one more, empty step.
+    _closing_step_due = False
+
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         self._start(seed, options)
+        self._closing_step_due = not (self._masks and self.game.masked)
         live = self._live()
         self.agents = self._names(live)
         return self._look(live)
@@ -53,6 +57,9 @@ class GameParallelEnv(_PettingZooAdapter, ParallelEnv):
         self, actions: Mapping[str, Any]
     ) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         before = self._live()
+        if not before and self._closing_step_due and isinstance(actions, dict) and not actions:
+            self._closing_step_due = False
+            return {}, {}, {}, {}, {}
         rewards = self._advance(actions)
         live = self._live()
         told = live if live == before else sorted({*before, *live})

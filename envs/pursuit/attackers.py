@@ -114,7 +114,7 @@ class ExitRecord(Experience):
         self._new_episodes = 0
         self._old_picks = self.picks.copy()
 
-    def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         # Interleaved, so that the window does not fill with the last runner's episodes alone.
         news = zip_longest(*(s["recent"][len(s["recent"]) - s["new_episodes"] :] for s in states))
         past = self.recent[: len(self.recent) - self._new_episodes].tolist()

@@ -41,7 +41,8 @@ class WeakSpots(Experience):
 
     def study(self, defenders: Sequence[Bot]) -> dict[str, float]:
         """Find the worst walks. A plan stops a walk only if it does so in each of a few tries."""
-        game, lineup, plans = self._game, Lineup(defenders), len(self.weights)
+        # On the defenders' own game, which may be a wrapper that changes what they see.
+        game, lineup, plans = defenders[0].game, Lineup(defenders), len(self.weights)
         signals = np.arange(plans * TRIES)
         found = self._search(lineup, signals, _ROWS)
         if (
@@ -61,9 +62,10 @@ class WeakSpots(Experience):
         return {"worst_case": float(rates.min(initial=1))}
 
     def _search(self, lineup: Lineup, signals: Array, rows: int) -> Escapes:
-        episodes = start(self._game, lineup, self._seeds(len(signals)), signals)
+        game = lineup.bots[0].game
+        episodes = start(game, lineup, self._seeds(len(signals)), signals)
         width = max(rows // len(signals), 100)
-        return find_escapes(self._game, lineup, *episodes, width, self._rng)
+        return find_escapes(game, lineup, *episodes, width, self._rng)
 
     def _turns(self, caught: Array) -> Array:
         """The plan that is to learn each walk, should none stop it."""
@@ -80,7 +82,8 @@ class WeakSpots(Experience):
         return self._rng.integers(2**63, size=count).astype(np.uint64)
 
     def get_state(self) -> dict[str, Any]:
-        return {"version": 1, "walks": self.walks, "weights": self.weights}
+        progress = {"rng": self._rng.bit_generator.state, "open_for": [*self._open_for.items()]}
+        return {"version": 2, "walks": self.walks, "weights": self.weights} | progress
 
     def set_state(self, state: dict[str, Any]) -> None:
         walks, weights = np.array(state["walks"]), np.array(state["weights"])
@@ -88,8 +91,10 @@ class WeakSpots(Experience):
         if not fits or walks.max(initial=0) >= len(self._game.board.moves):
             raise ValueError("the attacker's walks are for another scenario or number of signals")
         self.walks, self.weights = walks, weights
+        if state["version"] > 1:
+            self._rng.bit_generator.state, self._open_for = state["rng"], dict(state["open_for"])
 
-    def merge(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return self.get_state()  # runners add nothing
 
 

@@ -46,7 +46,7 @@ def play_walks(
     actions = np.zeros((len(walks), len(game.agents), 1), np.int64)
     while not game.over(state).all():
         lineup.act(memories, state, actions)
-        follow_walks(game.board.moves, state, walks, actions)
+        follow_walks(game.board.moves, game.unwrapped_state(state), walks, actions)
         game.step(state, actions)
     return state.outcome == ESCAPED
 
@@ -107,7 +107,9 @@ def find_escapes(
         if markov or len(kept) > width:
             exhaustive &= markov
             tags = particle[rows] + (particles * memories[0][parent[rows]] if markov else 0)
-            keys, promise = _size_up(board, state, rows, tags, number, len(labels))
+            keys, promise = _size_up(
+                board, game.unwrapped_state(state), rows, tags, number, len(labels)
+            )
             shuffled = rng.permutation(kept)
             kept = shuffled[np.unique(keys[shuffled], return_index=True)[1]]
             if len(kept) > width:

@@ -71,10 +71,6 @@ class FixedOpponents(GameWrapper[FixedOpponentsState]):
     def experience(self) -> Experience | None:
         return next((bot.experience for bot in self.lineup.bots if bot.experience), None)
 
-    @experience.setter
-    def experience(self, shared: Experience | None) -> None:
-        next(bot for bot in self.lineup.bots if bot.experience).experience = shared
-
     def allocate(self, worlds: int) -> FixedOpponentsState:
         moves, memories = self.game.blank_actions(worlds), self.lineup.allocate(worlds)
         return FixedOpponentsState(self.game.allocate(worlds), moves, memories)
