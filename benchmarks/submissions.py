@@ -1,8 +1,11 @@
-"""Four trivial Kaggle bots: a game here against Kaggle's `env.run`, and memory over 1,000 games."""
+"""Four trivial Kaggle bots: a game's CPU time at each level of confinement, and memory."""
 
 import common  # noqa: F401  # isort: skip
 
+import contextlib
+import ctypes
 import itertools
+import os
 import resource
 import statistics
 import subprocess
@@ -10,9 +13,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation.scoring import evaluate
+from covey.evaluation.submissions.process import Limits
+from covey.policies import PlayerSpec
 
+LEVELS = {"default": None, "--no-sandbox": False, "--sandbox": True}
+PR_SET_CHILD_SUBREAPER = 36
 REFERENCE = Path(__file__).parents[1] / ".venv-reference" / "bin" / "python"
 BOT = """
 def agent(obs):
@@ -32,28 +40,52 @@ def megabytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
 
 
+def cpu_seconds() -> float:
+    """Of this process and of all that it started, which must be ending."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def play(
+    bot: PlayerSpec,
+    games: int,
+    progress: Callable[[int, int], None],
+    limits: Limits,
+    **options: Any,
+) -> None:
+    results = evaluate("Halite-v0", options, [bot] * 4, games, progress=progress, limits=limits)
+    assert not any(player["failures"] for player in results["players"])
+
+
+def seconds_a_game(bot: PlayerSpec, limits: Limits) -> float:
+    marks: list[float] = []
+    play(bot, 12, lambda *_: marks.append(cpu_seconds()), limits)
+    return statistics.median(b - a for a, b in itertools.pairwise(marks))
+
+
 def main() -> None:
+    # A warden outlives its parent. Only as this process's child is its time counted.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
         (bot := Path(folder, "bot.py")).write_text(BOT)
-
-        def play(games: int, progress: Callable[[int, int], None], **options: int) -> None:
-            players = [Entrant("bot", str(bot), {})] * 4
-            results = evaluate("Halite-v0", options, players, games, progress=progress)
-            assert not any(player["failures"] for player in results["players"])
-
-        marks: list[float] = []
-        play(12, lambda *_: marks.append(time.perf_counter()))
-        ours = statistics.median(b - a for a, b in itertools.pairwise(marks))
+        for level, sandbox in LEVELS.items():
+            ours, named = (
+                seconds_a_game(PlayerSpec(bot, {"python": python}), Limits(sandbox=sandbox))
+                for python in (None, str(REFERENCE))
+            )
+            print(f"{level}: {ours:.3f} s of CPU a game, {named:.3f} s with --python")
         run = subprocess.run([REFERENCE, "-c", KAGGLE, bot], capture_output=True, check=True)
         steps, theirs = map(float, run.stdout.split()[-2:])
-        print(f"A game of {steps:.0f} steps: {ours:.3f} s here, {theirs:.2f} s in env.run")
-        print(f"That is {theirs / ours:.1f}x")
+        print(f"Kaggle's env.run: {theirs:.2f} s for the same {steps:.0f} steps")
 
         def watch(done: int, total: int) -> None:
+            cpu_seconds()  # reaps the wardens
             if done in (100, 500, 1000):
                 print(f"{megabytes():.1f} MB after {done:,} games")
 
-        play(1000, watch, episode_steps=20)
+        play(PlayerSpec(bot), 1000, watch, Limits(), episode_steps=20)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from covey.core.files import as_seen
 from covey.core.options import brief
 
 MAX_NODES = 200_000
@@ -34,6 +35,11 @@ def node_id(value: Any, nested: bool = False) -> Node:
     if isinstance(value, list | tuple) and not nested and len(value) <= 8:
         return tuple(node_id(part, nested=True) for part in value)
     raise ValueError(f"{brief(value)} cannot be a node id; use a number, a string or a tuple")
+
+
+def appearance(node: Node) -> Any:
+    """Equal for ids that look the same, such as "east" and "east ", or 1.5 and "1.5"."""
+    return tuple(map(as_seen, node)) if isinstance(node, tuple) else as_seen(node)
 
 
 def _order(node: Node) -> tuple[int, Any]:
@@ -83,9 +89,15 @@ class Streets:
     def _numbers(self) -> dict[Node, int]:
         return {node: index for index, node in enumerate(self.ids)}
 
+    @cached_property
+    def _numbers_by_appearance(self) -> dict[Any, int]:
+        return {appearance(node): index for index, node in enumerate(self.ids)}
+
     def number(self, node: Any, role: str) -> int:
         """The number of the node with this id. `role` says in a message what it was for."""
         if (found := self._numbers.get(node_id(node))) is None:
+            found = self._numbers_by_appearance.get(appearance(node_id(node)))
+        if found is None:
             raise ValueError(
                 f"{role} {brief(node)} is not in the graph; "
                 f"use one of its node ids, such as {brief(self.ids[0])}"

@@ -4,24 +4,28 @@ import functools
 import io
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
-from xml.etree.ElementTree import ParseError
+from xml.etree import ElementTree
 
 from pydantic import Field
 
-from covey.core.files import MEGABYTE, read_bytes, read_mapping
+from covey.core.files import MEGABYTE, read_bytes, read_mapping, refuse_twins
 from covey.core.options import Options, brief, unknown, validate
 from covey.envs.pursuit.generator import place, random_grid
 from covey.envs.pursuit.options import DefenderStarts, Exits, Horizon, PursuitOptions
-from covey.envs.pursuit.scenario import MAX_EDGES, Scenario, Streets, node_id
+from covey.envs.pursuit.scenario import MAX_EDGES, Scenario, Streets, appearance, node_id
 
 MAX_FILE_BYTES = 256 * MEGABYTE
 BUILT_IN = ("grid7", "grid7_three", "grid7_open", "grid15")
 PLACES = ("attacker_start", "defender_starts", "exits", "horizon")
 _SUFFIXES = (".json", ".yaml", ".yml", ".graphml")
+_NAMES = ("edges", "nodes", "attacker_start", "defender_starts", "exits")
+#: The keys of `Scenario.to_json`.
+_STORED = {"version", *PLACES, "directed", "nodes", "positions", "edges"}
 _PLACING = {"map_seed", "num_defenders", "num_exits"}
 _GRID = {"grid_size", "side_probability", "diagonal_probability"}
 
@@ -68,7 +72,7 @@ def load_scenario(options: PursuitOptions) -> Scenario:
     if is_path and source in BUILT_IN:
         return _from_mapping(_built_in(source).to_json(), given) if given else _built_in(source)
     if is_path:
-        content = read_mapping(Path(source).expanduser(), MAX_FILE_BYTES)
+        content = read_mapping(Path(source).expanduser(), MAX_FILE_BYTES, _NAMES)
         with naming_file(source):
             return _from_mapping(content, given)
     if isinstance(source, Mapping):
@@ -115,6 +119,10 @@ def _from_mapping(content: Mapping[Any, Any], given: dict[str, Any]) -> Scenario
             raise ValueError("'positions' must have one [x, y] for each entry of 'nodes'")
         positions = dict(zip(map(node_id, file.nodes), file.positions, strict=True))
     streets = Streets.from_edges(file.edges, file.directed, file.nodes, positions)
+    # An export must keep the graph that its policy was trained on, even one with such a mistake.
+    if not (content.keys() == _STORED and file.directed and len(file.nodes) == len(streets.ids)):
+        _refuse_repeats(map(node_id, file.nodes), "'nodes' lists")
+        refuse_twins(streets.ids, "nodes", appearance)
     if file.grid_width is not None:
         numbers = [node - 1 for node in streets.ids if isinstance(node, int)]
         if len(numbers) != len(streets.ids):
@@ -124,16 +132,39 @@ def _from_mapping(content: Mapping[Any, Any], given: dict[str, Any]) -> Scenario
     return place(streets, PursuitOptions(), places)
 
 
+def _refuse_repeats(names: Iterable[Any], where: str) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise ValueError(f"{where} {brief(name)} twice; rename or remove one")
+
+
+def _check_graphml(data: bytes) -> None:
+    """networkx would merge nodes that share an id, and keep the last of two equal keys."""
+    root = ElementTree.fromstring(data)
+    for graph in root.iterfind("{*}graph"):
+        _refuse_repeats((node.get("id") for node in graph.iterfind("{*}node")), "it has the node")
+        for item in graph:
+            keys = (value.get("key") for value in item.iterfind("{*}data"))
+            _refuse_repeats(keys, f"{brief(item.get('id', item.get('source')))} has the key")
+
+
 def _read_graphml(path: Path) -> Any:
     import networkx
 
-    data = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
+    data = read_bytes(path, MAX_FILE_BYTES)
     try:
-        return networkx.read_graphml(data)
+        _check_graphml(data)
+        return networkx.read_graphml(io.BytesIO(data))
     # networkx lets whatever a damaged attribute causes escape.
-    except (ParseError, networkx.NetworkXError, ValueError, LookupError, TypeError) as error:
+    except (
+        ElementTree.ParseError,
+        networkx.NetworkXError,
+        ValueError,
+        LookupError,
+        TypeError,
+    ) as error:
         cause = " ".join(str(error).split())[:300]
-        raise ValueError(f"{path}: not valid GraphML ({cause}); export it again") from None
+        raise ValueError(f"{path}: not valid GraphML ({cause}); correct the file") from None
     except RecursionError:
         raise ValueError(f"{path}: nested too deeply to be read") from None
 
@@ -142,6 +173,7 @@ def _streets_of(graph: Any) -> Streets:
     ids = {node: node_id(node) for node in graph}
     if len(set(ids.values())) != len(ids):
         raise ValueError("two node ids differ only in type, like 7 and '7'; rename one")
+    refuse_twins(ids.values(), "nodes", appearance)
     positions = {}
     for node, data in graph.nodes(data=True):
         try:

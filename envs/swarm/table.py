@@ -9,15 +9,16 @@ import numpy as np
 import pydantic
 from pydantic import Field, model_validator
 
-from covey.core.files import MEGABYTE, read_mapping
+from covey.core.files import MEGABYTE, read_mapping, refuse_twins
 from covey.core.jit import Array
 from covey.core.options import Options, brief, unknown
 
 MAX_MAP, MAX_UNITS, MAX_GROUPS, MAX_RULES, MAX_RANGE = 1000, 200_000, 16, 256, 15
 _MAX_FILE = 16 * MEGABYTE
+_NAMES = ("name", "team", "by", "against")
 
 Amount = Annotated[float, Field(ge=-1e6, le=1e6)]
-Name = Annotated[str, Field(pattern=r"^\w{1,40}$")]
+Name = Annotated[str, Field(pattern=r"^\w{1,40}$", coerce_numbers_to_str=True)]
 Radius = Annotated[float, Field(ge=0, le=MAX_RANGE)]
 Cells = Annotated[list[tuple[int, int]], Field(max_length=MAX_MAP**2)]
 
@@ -108,6 +109,7 @@ def offsets(radius: float, width: int, beyond: float = 0) -> Array:
 
 def _check_groups(groups: list[Squad]) -> None:
     names = [group.name for group in groups]
+    refuse_twins([*names, *(group.team for group in groups if group.team)], "names")
     for group in groups:
         if names.count(group.name) > 1:
             raise ValueError(f"two groups are named {group.name!r}; rename one")
@@ -163,7 +165,7 @@ def read_scenario(source: Any) -> Scenario:
         return source
     where = "scenario"
     if isinstance(source, str | os.PathLike):
-        where, source = str(source), read_mapping(Path(source).expanduser(), _MAX_FILE)
+        where, source = str(source), read_mapping(Path(source).expanduser(), _MAX_FILE, _NAMES)
     try:
         return Scenario.model_validate(source)
     except pydantic.ValidationError as error:

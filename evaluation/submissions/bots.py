@@ -3,7 +3,7 @@
 import base64
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic_core import to_json
@@ -13,16 +13,19 @@ from covey.core.game import ACTING, Game
 from covey.core.jit import Array
 from covey.core.options import brief
 from covey.envs.adapters.pettingzoo import GameParallelEnv
-from covey.envs.halite import kaggle
 from covey.evaluation.matches import Forfeit
+from covey.evaluation.submissions.bundle import Bundle
 from covey.evaluation.submissions.process import Limits, Process, Submission
 from covey.evaluation.timing import Timing
 
-TURN_SECONDS, OVERAGE_SECONDS = 3.0, 60.0  # Kaggle's for Halite
+TURN_SECONDS, OVERAGE_SECONDS = 3.0, 60.0
 
 
 class SubmissionBot(Bot):
     """Plays one episode, in a process that starts at once. Always `close` it."""
+
+    #: The other end of its protocol, a module of bot_runtime.
+    runtime: ClassVar[str]
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class SubmissionBot(Bot):
         self.turn = getattr(game.options, "act_timeout", TURN_SECONDS) if turn is None else turn
         self.overage = OVERAGE_SECONDS if overage is None else overage
         self.timing = Timing()
-        self.process = Process(submission, limits, seed)
+        self.process = Process(submission, self.runtime, limits, seed)
 
     def act(self, memory: Any, state: Any, actions: Array) -> None:
         acting = self.agents[self.game.status(state)[0, self.agents] == ACTING].tolist()
@@ -45,7 +48,7 @@ class SubmissionBot(Bot):
             return
         arguments = to_json(self.arguments(state, acting), fallback=_encode_array)
         try:
-            answer, took = self.process.ask(arguments, self.turn + self.overage)
+            answer, took = self.process.ask(arguments, self.turn, self.turn + self.overage)
             self.timing.add(took)
             if took > self.turn + self.overage:
                 raise Forfeit(f"ran out of time: answered after {took:.3g} s", "TIMEOUT")
@@ -54,6 +57,11 @@ class SubmissionBot(Bot):
         except Forfeit:
             self.close()
             raise
+
+    @staticmethod
+    def suits(bundle: Bundle, game: Game[Any]) -> bool:
+        """Whether `bundle` follows this protocol. A ValueError says that it cannot play `game`."""
+        return True
 
     @abstractmethod
     def arguments(self, state: Any, acting: list[int]) -> Sequence[Any]: ...
@@ -68,6 +76,8 @@ class SubmissionBot(Bot):
 
 class ActBot(SubmissionBot):
     """Calls `act(observations, infos)` with what PettingZoo's parallel API would give."""
+
+    runtime = "act"
 
     def __init__(self, game: Game[Any], *rest: Any) -> None:
         self.face = GameParallelEnv(game)
@@ -85,29 +95,6 @@ class ActBot(SubmissionBot):
             return self.face.joint_actions(answer, acting)[0]
         except ValueError as error:
             raise Forfeit(f"gave a bad action: {error}", "INVALID") from None
-
-
-class KaggleBot(SubmissionBot):
-    """Calls `agent(observation, configuration)` as Kaggle does."""
-
-    _briefed = False  # the settings are sent once, with the first observation
-
-    def arguments(self, state: Any, acting: list[int]) -> Sequence[Any]:
-        seen = kaggle.observation(state, 0, acting[0], self.overage)
-        if self._briefed:
-            # Writing and parsing the board as decimals would take most of a quick bot's turn.
-            return [seen | {"halite": state.halite[0].tobytes().hex()}]
-        self._briefed = True
-        settings = kaggle.configuration(kaggle.halite_of(self.game), state)
-        return seen, settings | {"actTimeout": self.turn}
-
-    def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
-        if answer and not isinstance(answer, dict):
-            raise Forfeit(f"returned {brief(answer)}, not a dict of orders by unit", "INVALID")
-        if fault := kaggle.action_fault(answer):
-            raise Forfeit(f"gave a bad order: {fault}", "INVALID")
-        answers = [answer if seat in acting else None for seat in range(len(self.game.agents))]
-        return kaggle.actions_from(kaggle.halite_of(self.game), state, 0, answers)
 
 
 def _encode_array(value: Any) -> Any:

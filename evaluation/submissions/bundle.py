@@ -1,26 +1,33 @@
 """A submission's files, read once, so that every game and every machine gets the same copy."""
 
-import ast
+import functools
 import hashlib
+import lzma
 import os
 import re
+import stat
 import tarfile
-import warnings
+import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from covey.core.files import MEGABYTE
+from covey.core.files import MEGABYTE, is_litter
 from covey.core.options import brief
 
-MAIN = "main.py"
-ARCHIVES = (".tar.gz", ".tgz", ".tar")
+MAIN, MANIFEST = "main.py", "manifest.json"
+#: What a folder or archive is played by, in order of preference. A manifest is an export's.
+MAINS = (MAIN, "agent.py", "submission.py", MANIFEST)
+ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_BYTES, MAX_FILES, MAX_PATH = 512 * MEGABYTE, 10_000, 240
-_MAX_PARSED = 8 * MEGABYTE
-_LITTER = re.compile(r"__pycache__|__MACOSX|\._.*|\.git|\.venv|\.DS_Store")
-_IMPORT = re.compile(rb"(?:\bimport|\bfrom)[ \t]+([\w., \t]+)")
-_QUOTED_NAME = re.compile(rb"""["'](?:\./)?([^"'/\r\n]{1,200})(?:/[^"'\r\n]{0,200})?["']""")
+_DEPTH = 3  # of folders that are searched for the main file
+_PLAYS = re.compile(rb"^(def +)?(act|agent) *[(=:]|^def +\w+\(\s*obs", re.MULTILINE)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+class NoPlayerError(ValueError):
+    """A folder or archive has nothing in it to play."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Bundle:
     main: str
     files: dict[str, bytes]
     executables: frozenset[str] = frozenset()
+    alone: bool = False  # whether it was submitted as one file
 
     def digest(self) -> str:
         summed = hashlib.sha256(self.main.encode(errors="replace"))
@@ -37,18 +45,6 @@ class Bundle:
 
     def mentions(self, word: str) -> bool:
         return any(word.encode() in data for name, data in self.files.items() if is_code(name))
-
-    def functions(self) -> dict[str, list[str]]:
-        """The main file's top-level functions and their parameters, as far as can be told."""
-        if len(source := self.files[self.main]) > _MAX_PARSED:
-            return {}
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                body = ast.parse(source).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return {}
-        defined = [node for node in body if isinstance(node, ast.FunctionDef)]
-        return {node.name: [argument.arg for argument in node.args.args] for node in defined}
 
     def unpack(self, folder: Path) -> None:
         for name, data in self.files.items():
@@ -62,10 +58,40 @@ def is_code(name: str) -> bool:
     return name.lower().endswith(".py")
 
 
-def is_submission(path: Path) -> bool:
-    if path.is_dir():
-        return (path / MAIN).is_file()
-    return is_code(path.name) or path.name.lower().endswith(ARCHIVES)
+def is_archive(name: str) -> bool:
+    return name.lower().endswith(ARCHIVES)
+
+
+def seems_to_play(path: Path) -> bool:
+    """Whether a Python file looks like a player, and not like a module that one imports."""
+    with path.open("rb") as file:
+        return bool(_PLAYS.search(file.read(MAX_BYTES)))
+
+
+def main_in(folder: Path) -> Path | None:
+    """The file that plays for a folder."""
+    found = (path for depth in range(_DEPTH) for path in folder.glob("*/" * depth + "*"))
+    names = [path.relative_to(folder).as_posix() for path in found if path.is_file()]
+    main = _choose_main(names, lambda name: seems_to_play(folder / name))
+    return folder / main if main else None
+
+
+def _choose_main(names: Collection[str], plays: Callable[[str], bool]) -> str | None:
+    """The one nearest to the top, since people pack a folder as often as its contents."""
+    paths = [path for path in map(PurePosixPath, names) if not is_litter(path)]
+    for depth in sorted({len(path.parts) for path in paths}):
+        level = [path for path in paths if len(path.parts) == depth]
+        for wanted in MAINS:
+            if found := [str(path) for path in level if path.name == wanted]:
+                return found[0] if len(found) == 1 else None
+        found = [str(path) for path in level if is_code(path.name) and plays(str(path))]
+        if len(found) == 1 and not any(path.name == MAIN for path in paths):
+            return found[0]
+    return None
+
+
+def no_player(path: Path) -> NoPlayerError:
+    return NoPlayerError(f"{path}: has no single {MAIN}, agent.py or export; put one at its top")
 
 
 class _Collector:
@@ -76,104 +102,111 @@ class _Collector:
         self.files: dict[str, bytes] = {}
         self.executables: set[str] = set()
 
-    def admit(self, name: str, size: int, mode: int) -> None:
+    def add(self, name: str, size: int, mode: int, read: Callable[[], bytes]) -> None:
+        """`mode` is as in `os.stat`, with the kind of file."""
+        inner = PurePosixPath(name)
+        if inner.is_absolute() or ".." in inner.parts:
+            raise ValueError(
+                f"{self.source}: {brief(name)} escapes its folder; pack it from inside"
+            )
         self.size, self.count = self.size + size, self.count + 1
         if self.size > MAX_BYTES or self.count > MAX_FILES or len(os.fsencode(name)) > MAX_PATH:
             raise ValueError(
                 f"{self.source}: unpacks past the limit of {MAX_BYTES // MEGABYTE} MB, "
                 f"{MAX_FILES:,} files and {MAX_PATH} bytes a path; leave out what it does not need"
             )
-        if mode & 0o100:
-            self.executables.add(name)
+        if stat.S_ISDIR(mode) or is_litter(inner):
+            return
+        if not stat.S_ISREG(mode):
+            raise ValueError(f"{self.source}: {brief(name)} is a link or device; pack plain files")
+        self.files[str(inner)] = read()
+        if mode & stat.S_IXUSR:
+            self.executables.add(str(inner))
 
-    def add(self, folder: Path, paths: Iterable[Path]) -> list[str]:
-        names = []
-        for path in paths:
-            names.append(name := path.relative_to(folder).as_posix())
-            self.admit(name, path.stat().st_size, path.stat().st_mode)
-            self.files[name] = path.read_bytes()
-        return names
+    def add_file(self, path: Path, folder: Path) -> None:
+        facts = path.stat()
+        self.add(path.relative_to(folder).as_posix(), facts.st_size, facts.st_mode, path.read_bytes)
+
+    def add_tar(self) -> None:
+        with tarfile.open(self.source) as archive:
+            for member in archive:
+                kind = stat.S_IFREG if member.isfile() else stat.S_IFDIR * member.isdir()
+                read = functools.partial(_untar, archive, member)
+                self.add(member.name, member.size, kind | member.mode & 0o777, read)
+            archive.fileobj.read(MEGABYTE)  # the padding, after which gzip tests its checksum
+
+    def add_zip(self) -> None:
+        with zipfile.ZipFile(self.source) as archive:
+            for member in archive.infolist():
+                name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+                if not stat.S_IFMT(mode):  # packed on Windows
+                    mode |= stat.S_IFDIR if name.endswith("/") else stat.S_IFREG
+                self.add(name, member.file_size, mode, functools.partial(_unzip, archive, member))
 
     def bundle(self, main: str) -> Bundle:
-        return Bundle(main, self.files, frozenset(self.executables))
+        """Of the folder that holds `main`."""
+        top = main.removesuffix(PurePosixPath(main).name)
+        inside = {name: name.removeprefix(top) for name in self.files if name.startswith(top)}
+        files = {inside[name]: self.files[name] for name in inside}
+        executables = frozenset(inside[name] for name in self.executables & inside.keys())
+        return Bundle(inside[main], files, executables)
+
+
+def _untar(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    stream = archive.extractfile(member)
+    assert stream
+    return stream.read()
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    with archive.open(member) as stream:
+        return stream.read(member.file_size + 1)  # with no size, all is inflated at once
 
 
 def read_bundle(path: Path, private: Collection[Path] = ()) -> Bundle:
-    """A `.py` file, a folder or an archive. Nothing at or under a `private` path is taken."""
-    path = path.resolve()
+    """A `.py` file alone, a folder or an archive. Nothing at or under a `private` path is taken."""
     collector = _Collector(path)
-    others = {other for other in private if not path.is_relative_to(other)}
     if path.is_dir():
-        collector.add(path, _files_under(path, path, others))
-        return collector.bundle(MAIN)
-    if is_code(path.name):
-        return _with_neighbours(path, collector, others)
-    try:
-        return _from_archive(path, collector)
-    except (tarfile.TarError, EOFError, zlib.error, OSError, RecursionError):
-        raise ValueError(f"{path}: not a whole .tar.gz archive; pack it again") from None
-
-
-def _files_under(path: Path, root: Path, private: Collection[Path]) -> Iterator[Path]:
-    """Links are followed only to files within `root`."""
-    if path in private or _LITTER.fullmatch(path.name):
-        return
-    if path.is_file():
+        root = path.resolve()
+        others = {other for other in private if not root.is_relative_to(other)}
+        main = main_in(root)
+        for file in _files_under(main.parent, root, others) if main else ():
+            collector.add_file(file, root)
+        name = main and main.relative_to(root).as_posix()
+    elif is_code(path.name):
         real = path.resolve()
-        if not real.is_relative_to(root) or any(map(real.is_relative_to, private)):
-            raise ValueError(f"{path}: links to a file outside the submission; copy the file in")
-        yield path
-    elif path.is_dir() and not path.is_symlink():
-        for inner in sorted(path.iterdir()):
-            yield from _files_under(inner, root, private)
+        collector.add_file(real, real.parent)
+        return replace(collector.bundle(real.name), alone=True)
+    else:
+        _read_archive(path, collector)
+        name = _choose_main(collector.files, lambda n: bool(_PLAYS.search(collector.files[n])))
+    if not name or name not in collector.files:
+        raise no_player(path)
+    return collector.bundle(name)
 
 
-def _with_neighbours(main: Path, collector: _Collector, private: Collection[Path]) -> Bundle:
-    """A file brings the modules beside it that it imports, and the files that it names."""
-    folder = main.parent
-    beside = {p.name: p for p in folder.iterdir() if not any(q.is_relative_to(p) for q in private)}
-    beside.pop(main.name, None)
-    unread = collector.add(folder, [main])
-    for name in unread:
-        source = collector.files[name] if is_code(name) else b""
-        modules = {word for line in _IMPORT.findall(source) for word in re.findall(rb"\w+", line)}
-        named = {os.fsdecode(word) for word in _QUOTED_NAME.findall(source)}
-        wanted = {os.fsdecode(word) + suffix for word in modules for suffix in ("", ".py")}
-        # A bare word in quotes is too often a key that happens to be a folder's name.
-        wanted |= {n for n in named if "." in n or os.fsencode(n) + b"/" in source}
-        for neighbour in sorted(wanted & set(beside)):
-            unread += collector.add(folder, _files_under(beside.pop(neighbour), folder, private))
-    return collector.bundle(main.name)
-
-
-def _from_archive(path: Path, collector: _Collector) -> Bundle:
-    with tarfile.open(path) as archive:
-        for member in archive:
-            inner = PurePosixPath(member.name)
-            if inner.is_absolute() or ".." in inner.parts:
+def _files_under(folder: Path, root: Path, private: Collection[Path]) -> Iterator[Path]:
+    """Links are followed only to files within `root`."""
+    for path in sorted(folder.iterdir()):
+        if path in private or is_litter(path.name):
+            continue
+        if path.is_file():
+            real = path.resolve()
+            if not real.is_relative_to(root) or any(map(real.is_relative_to, private)):
                 raise ValueError(
-                    f"{path}: {brief(member.name)} escapes its folder; pack it from inside"
+                    f"{path}: links to a file outside the submission; copy the file in"
                 )
-            if not (member.isfile() or member.isdir()):
-                raise ValueError(
-                    f"{path}: {brief(member.name)} is a link or device; pack plain files (tar -h)"
-                )
-            collector.admit(str(inner), member.size, member.mode)
-            stream = archive.extractfile(member)
-            if stream and not any(map(_LITTER.fullmatch, inner.parts)):
-                collector.files[str(inner)] = stream.read()
-        archive.fileobj.read(MEGABYTE)  # the padding, after which gzip tests its checksum
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _files_under(path, root, private)
+
+
+def _read_archive(path: Path, collector: _Collector) -> None:
+    try:
+        collector.add_zip() if path.suffix.lower() == ".zip" else collector.add_tar()
+    # zipfile has RuntimeErrors for a password and for an unknown method.
+    except (*_DAMAGE, RuntimeError, UnicodeError):
+        raise ValueError(f"{path}: not a whole archive, or a locked one; pack it again") from None
     names = collector.files
     if clash := {str(p) for name in names for p in PurePosixPath(name).parents} & set(names):
         raise ValueError(f"{path}: {brief(min(clash))} is both a file and a folder; pack it again")
-    # People pack the folder as often as its contents.
-    mains = [name for name in names if PurePosixPath(name).name == MAIN]
-    nearest = [name for name in mains if name.count("/") == min(m.count("/") for m in mains)]
-    if len(nearest) != 1:
-        raise ValueError(f"{path}: has no single {MAIN} at its top; put one there")
-    top = nearest[0].removesuffix(MAIN)
-    return Bundle(
-        MAIN,
-        {name.removeprefix(top): data for name, data in names.items() if name.startswith(top)},
-        frozenset(name.removeprefix(top) for name in collector.executables),
-    )

@@ -6,20 +6,26 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 from platformdirs import user_cache_path
+
+from covey.evaluation.submissions import confinement
 
 KAGGLE = "kaggle"
 BUILD_COMMAND = "covey kaggle-python"
 OLDEST = (3, 8)
 #: The last numpy with `np.int` and its like, which the bots of 2020 use throughout.
 PACKAGES = ("numpy==1.23.5", "scipy==1.10.1", "pandas==1.5.3", "jsonschema<5", "requests<3")
-#: The last release whose import loads no game heavier than Halite's.
+#: The last release whose import loads no game that needs a large package.
 ENGINE = "kaggle-environments==1.3.14"
 _NEWEST_FOR_OLD_NUMPY = (3, 11)
+#: Not the whole prefix, which may be a project or a home folder.
+_PARTS = ("bin", "lib", "lib64", "pyvenv.cfg")
+_PACKAGE = Path(__file__).parents[2]
 _PROBE = (
     "import json, site, sys; "
     "print(json.dumps([sys.version_info[:2], sys.executable, sys.prefix, sys.base_prefix]))"
@@ -39,7 +45,8 @@ def kaggle_folder() -> Path:
 def find_interpreter(name: str | None) -> Interpreter:
     """`name` is a program, a virtual environment, "kaggle", or None for covey's own."""
     if name is None:
-        return Interpreter(sys.executable, (sys.prefix, sys.base_prefix))
+        own = (str(_PACKAGE / part) for part in ("core", "envs", "policies"))  # if it is editable
+        return Interpreter(sys.executable, (*_parts_of(sys.prefix, sys.base_prefix), *own))
     if name == KAGGLE:
         if not (kaggle_folder() / "ready").is_file():
             raise FileNotFoundError(f"python {KAGGLE!r} is not built here; run `{BUILD_COMMAND}`")
@@ -50,14 +57,22 @@ def find_interpreter(name: str | None) -> Interpreter:
     version, executable, *folders = _probe(program)
     if tuple(version) < OLDEST:
         raise ValueError(f"python {name}: is older than {OLDEST[0]}.{OLDEST[1]}; use a newer one")
-    return Interpreter(executable, tuple(folders))
+    return Interpreter(executable, _parts_of(*folders))
 
 
-def _probe(program: str | Path) -> list:
+def _parts_of(*prefixes: str) -> tuple[str, ...]:
+    parts = (Path(prefix, part) for prefix in prefixes for part in _PARTS)
+    return tuple(str(p) for p in parts if p.resolve().is_relative_to(p.parent.resolve()))
+
+
+def _probe(program: str) -> list:
+    """Confined where that can be, since a list of players may name any program."""
+    start: Callable[..., Any] = (
+        subprocess.run if confinement.obstacle() else confinement.run_confined
+    )
     try:
-        run = subprocess.run(
-            [program, "-c", _PROBE], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-        )
+        command = [program, "-I", "-c", _PROBE]
+        run = start(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
         version, executable, prefix, base = json.loads(run.stdout)
     except (OSError, TypeError, ValueError, subprocess.TimeoutExpired):
         raise ValueError(f"python {program}: does not run as Python; give another") from None
@@ -87,7 +102,7 @@ def build_kaggle_python(base: str | None = None) -> Path:
             [program, "-m", "venv", "--clear", str(folder)],
             [*install, *PACKAGES],
             [*install, "--no-deps", ENGINE],
-            [str(python), "-c", "import scipy.optimize, kaggle_environments.envs.halite.helpers"],
+            [str(python), "-c", "import scipy.optimize, kaggle_environments"],
         ):
             run = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if run.returncode:

@@ -6,31 +6,36 @@ import math
 import os
 import re
 import selectors
+import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from covey.core.files import MEGABYTE
 from covey.evaluation.matches import Forfeit
-from covey.evaluation.submissions import sandbox
-from covey.evaluation.submissions.bundle import Bundle
+from covey.evaluation.submissions import bubblewrap, confinement
+from covey.evaluation.submissions.bundle import MAIN, Bundle
+from covey.evaluation.submissions.clock import LOOK_SECONDS, Clock
 from covey.evaluation.submissions.interpreters import BUILD_COMMAND, KAGGLE, find_interpreter
 
 MAX_OUTPUT, MAX_REPLY, MAX_FILE = 16 * MEGABYTE, 16 * MEGABYTE, 1024 * MEGABYTE
 KEPT_OUTPUT = 32 * 1024  # of the start, and again of the end
 _START_SECONDS, _STOP_SECONDS = 60, 10
+#: Past its time before a submission is cut off in mid-turn, when the clock may be a little ahead.
+_GRACE_SECONDS = 0.25
 _CHUNK = 1 << 16
-_HOST = Path(__file__).with_name("host.py")
 _NEEDS_OLD_PYTHON = re.compile(
     r"No module named '(kaggle_environments|pandas|scipy)|module 'numpy' has no attribute"
     r"|removed in the NumPy|inhomogeneous shape|from 'collections'|numpy\.core"
 )
+_MISSES_A_FILE = re.compile("FileNotFoundError|ModuleNotFoundError")
 
 
 @dataclass(frozen=True)
@@ -41,26 +46,49 @@ class Limits:
     turn_seconds: float | None = None
     overage_seconds: float | None = None
     memory_mb: int = 4096
-    sandbox: bool = False
-    #: Paths that a sandbox must hide even if they lie among the system's files.
+    #: None confines with Landlock and seccomp, True with bubblewrap, and False not at all.
+    sandbox: bool | None = None
+    #: Paths to hide even if they lie among the system's or the interpreter's files.
     private: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if any(math.isnan(seconds or 0) for seconds in (self.turn_seconds, self.overage_seconds)):
             raise ValueError("a time limit is not a number; give it in seconds")
 
+    def require_support(self) -> None:
+        """Refuse if this machine cannot confine code as asked."""
+        if self.sandbox is None:
+            confinement.require_confinement()
+        elif self.sandbox:
+            bubblewrap.require_bubblewrap()
+
 
 @dataclass(frozen=True)
 class Submission:
+    """Somebody's code, as the source of a `PlayerSpec`."""
+
     bundle: Bundle
     python: str | None
-    kaggle: bool  # whether it is loaded and called as Kaggle does, and not by its `act`
+    kind: str  # the protocol by which it is called
+
+    def identity(self) -> list[Any]:
+        return [self.bundle.digest(), self.python]
+
+    def searches(self, settings: Mapping[str, Any]) -> bool:
+        return False
+
+    def bots(self, game: Any, settings: Mapping[str, Any]) -> NoReturn:
+        raise ValueError("submitted code plays only in a process of its own; use `covey evaluate`")
 
 
 class Process:
-    """Raises `Forfeit` when the submission breaks a rule. Always `close` it."""
+    """Raises `Forfeit` when the submission breaks a rule. Always `close` it.
 
-    def __init__(self, submission: Submission, limits: Limits, seed: int) -> None:
+    `protocol` is the module of bot_runtime that calls the submission.
+    """
+
+    def __init__(self, submission: Submission, protocol: str, limits: Limits, seed: int) -> None:
+        limits.require_support()  # on a cluster, this may be another machine
         self.submission, self.limits = submission, limits
         #: The name of the function that plays, once it is loaded.
         self.callable: str | None = None
@@ -68,40 +96,33 @@ class Process:
         self._received, self._verdict = bytearray(), bytearray()
         self._ready = False
         with contextlib.ExitStack() as stack:
-            self._start(stack, seed)
+            self._clock = stack.enter_context(contextlib.closing(Clock()))
+            self._start(stack, protocol, seed)
             self._cleanup = stack.pop_all()
 
-    def _start(self, stack: contextlib.ExitStack, seed: int) -> None:
-        bundle, limits = self.submission.bundle, self.limits
-        python = find_interpreter(self.submission.python)
-        scratch = tempfile.TemporaryDirectory(prefix="covey-bot-", ignore_cleanup_errors=True)
-        folder = Path(stack.enter_context(scratch))
+    def _start(self, stack: contextlib.ExitStack, protocol: str, seed: int) -> None:
+        bundle = self.submission.bundle
+        folder = stack.enter_context(_own_folder())
         bundle.unpack(folder)
         self._talk, their_talk = map(stack.enter_context, socket.socketpair())
         self._lifeline, their_lifeline = map(stack.enter_context, socket.socketpair())
-        setup = {
+        host = {
             "main": bundle.main,
-            "kaggle": self.submission.kaggle,
+            "protocol": protocol,
             "seed": seed,
             "numpy": bundle.mentions("numpy"),
-            "memory": limits.memory_mb * MEGABYTE,
-            "file_bytes": MAX_FILE,
+            "multiprocessing": bundle.mentions("multiprocessing"),
+            "confined": self.limits.sandbox is None,
             "talk": their_talk.fileno(),
-            "lifeline": their_lifeline.fileno(),
-            "copy_from": sandbox.SUBMISSION if limits.sandbox else None,
         }
-        prefix, host, home = [], str(_HOST), str(folder)
-        if limits.sandbox:
-            files = {sandbox.SUBMISSION: folder, sandbox.HOST: _HOST}
-            prefix = sandbox.sandbox_command(python.folders, limits.private, files, MAX_FILE)
-            host, home = sandbox.HOST, sandbox.HOME
+        command, environment = self._command(folder, host, their_lifeline.fileno())
         self._process = subprocess.Popen(
-            [*prefix, python.program, "-s", "-u", host, json.dumps(setup)],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=folder,
-            env=_environment(python.program, home, "/tmp" if limits.sandbox else home),
+            env=environment,
             pass_fds=(their_talk.fileno(), their_lifeline.fileno()),
             start_new_session=True,
         )
@@ -116,14 +137,49 @@ class Process:
         assert self._process.stdout
         self._selector.register(self._process.stdout, selectors.EVENT_READ, self._keep_output)
 
-    def ask(self, arguments: bytes, seconds: float) -> tuple[Any, float]:
-        """What the submission returns for a JSON list of `arguments`, and how long it took."""
+    def _command(
+        self, folder: Path, host: dict[str, Any], lifeline: int
+    ) -> tuple[list[str], dict[str, str]]:
+        """What starts the warden, and in which environment."""
+        limits, ours = self.limits, find_interpreter(None)
+        python = find_interpreter(self.submission.python)
+        private = (*limits.private, str(folder.parent))
+        setup = {
+            "host": host,
+            "talk": host["talk"],
+            "lifeline": lifeline,
+            "memory": limits.memory_mb * MEGABYTE,
+            "file_bytes": MAX_FILE,
+        } | dict.fromkeys(("command", "confinement", "copy_from"))
+        prefix, runtime, home, scratch = [], confinement.RUNTIME, str(folder), str(folder)
+        if limits.sandbox is None:
+            setup["confinement"] = confinement.confinement_rules(python.folders, private, folder)
+        elif limits.sandbox:
+            runtime, home, scratch = bubblewrap.RUNTIME, bubblewrap.HOME, "/tmp"
+            setup["copy_from"] = bubblewrap.SUBMISSION
+            files = {bubblewrap.SUBMISSION: folder, str(runtime): confinement.RUNTIME}
+            prefix = bubblewrap.command(ours.folders + python.folders, private, files, MAX_FILE)
+        flags = ["-P", "-s", "-u"]
+        if python.program != ours.program:
+            code = confinement.runtime_code("host", f"main({host!a})", runtime.parent)
+            setup["command"], flags = [python.program, "-s", "-u", "-c", code], ["-I", "-S"]
+        code = confinement.runtime_code("warden", "main()", runtime.parent)
+        command = [*prefix, sys.executable, *flags, "-c", code, confinement.encode(setup)]
+        return command, _environment(python.program, home, scratch)
+
+    def ask(self, arguments: bytes, free: float, seconds: float) -> tuple[Any, float]:
+        """What the submission returns for a JSON list of `arguments`, and the time that it used.
+
+        It has `seconds`, of which the first `free` cost it nothing.
+        """
         if not self._ready:
+            self._clock.start_turn()
             self._reply(b"", _START_SECONDS)
+            self._clock.attach(self._process.pid)
             self._ready = True
-        began = time.perf_counter()
+        self._clock.start_turn()
         reply = self._reply(arguments + b"\n", seconds)
-        took = time.perf_counter() - began
+        took = self._clock.end_turn(free)
         self.callable = self.callable or str(reply.get("callable", ""))[:100] or None
         if "error" in reply:
             raise Forfeit(self._explain(reply))
@@ -134,15 +190,18 @@ class Process:
         return reply["action"], took
 
     def _reply(self, request: bytes, seconds: float) -> dict[str, Any]:
-        deadline, unsent, searched = time.monotonic() + seconds, memoryview(request), 0
+        unsent, searched, next_look = memoryview(request), 0, LOOK_SECONDS
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             if unsent:
                 with contextlib.suppress(BlockingIOError, ConnectionError):
                     unsent = unsent[self._talk.send(unsent) :]
-            if (left := deadline - time.monotonic()) <= 0:
-                raise Forfeit(f"ran out of time: no answer within {seconds:.3g} s", "TIMEOUT")
-            self._listen(min(left, 0.001) if unsent else left)
+            if self._clock.elapsed() >= next_look:
+                if self._clock.used() > seconds + _GRACE_SECONDS and not self._clock.is_starved():
+                    raise Forfeit(f"ran out of time: no answer within {seconds:.3g} s", "TIMEOUT")
+                next_look = self._clock.elapsed() + LOOK_SECONDS
+            self._clock.listening()
+            self._listen(0.001 if unsent else LOOK_SECONDS)
             if self._printed > MAX_OUTPUT:
                 raise Forfeit(f"printed more than {MAX_OUTPUT // MEGABYTE} MB")
             if len(self._received) > MAX_REPLY:
@@ -189,6 +248,8 @@ class Process:
         reason = f"{'failed to load:' if reply.get('loading') else 'raised'} {first_line}"
         if _NEEDS_OLD_PYTHON.search(cause) and self.submission.python != KAGGLE:
             reason += f" (it needs Kaggle's Python: run `{BUILD_COMMAND}`, add `--python {KAGGLE}`)"
+        elif _MISSES_A_FILE.match(cause) and self.submission.bundle.alone:
+            reason += f" (a lone file gets nothing beside it; submit a folder with {MAIN})"
         return reason
 
     def _keep_output(self, data: bytes) -> None:
@@ -206,6 +267,7 @@ class Process:
 
     def finish(self) -> None:
         """Let it end by itself after a whole game. It must leave nothing running."""
+        self._clock.resume()
         with contextlib.suppress(OSError):
             self._lifeline.send(b"!")
         self._wait(lambda: bool(self._verdict))
@@ -237,6 +299,20 @@ class Process:
             self._wait(lambda: False)
             for _ in range(4):  # its last words
                 self._listen(0)
+
+
+@contextlib.contextmanager
+def _own_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="covey-bot-")).resolve()
+    try:
+        yield folder
+    finally:
+        try:
+            shutil.rmtree(folder)
+        except (OSError, RecursionError):
+            # TemporaryDirectory would follow the submission's links when it resets permissions.
+            for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+                subprocess.run([*command, folder], capture_output=True)
 
 
 def _environment(python: str, home: str, scratch: str) -> dict[str, str]:

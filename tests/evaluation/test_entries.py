@@ -1,7 +1,10 @@
 import gzip
 import json
-import sys
+import os
+import pickle
+import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 from halite_games import REFERENCE, ask_kaggle
@@ -9,13 +12,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from submissions import SHORT, WANDERER, entrants, halite, pack, wanderers, write
 
-from covey.evaluation.participants import expand
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.envs import make_game
+from covey.evaluation.participants import load_players
+from covey.evaluation.scoring import evaluate
 from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.bundle import read_bundle
+from covey.evaluation.submissions.process import Limits
+from covey.policies import PlayerSpec
 
 pytestmark = pytest.mark.xdist_group("halite")
 IDLE = "def agent(obs): return {}"
+SAMPLES = Path(__file__).parents[1] / "formats" / "1"
+
+
+def load(*players, id="Halite-v0", **options):
+    return load_players(players, make_game(id, **options), Limits())
 
 
 def test_a_game_of_kaggle_bots_equals_kaggles(tmp_path):
@@ -96,20 +107,107 @@ def test_act_gets_what_pettingzoo_gives_in_every_game(id, options, tmp_path):
     assert (first["kind"], first["forfeits"]) == ("act", []) and first["score"] == again["score"]
 
 
-def test_a_folder_stands_for_the_players_in_it(tmp_path):
-    for name in ("a.py", "b/main.py", "b/util.py", "notes.txt", "_shared.py", "data/x.py"):
+ACTS = {
+    "decorated": "@passing\ndef act(observations): return play(observations)",
+    "wrapped": "act = functools.wraps(play)(passing(play))",
+    "given more by a decorator": "act = functools.wraps(play)(lambda seen, infos: play(infos))",
+    "star": "def act(*args): return args[1] and play(args[0])",
+    "method": "act = Player().act",
+    "object": "agent = act = Player()",
+    "partial": "act = functools.partial(lambda a, observations, b: play(observations), 1, b=2)",
+}
+
+
+def test_act_may_be_any_callable(tmp_path):
+    start = """
+import functools
+def passing(function): return lambda *args, **more: function(*args, **more)
+def play(observations): raise SystemExit(min(observations))
+class Player:
+    def act(self, observations): return play(observations)
+    def __call__(self, observations, infos): return play(observations)
+"""
+    for name, act in ACTS.items():
+        write(tmp_path / f"{name}.py", start + act)
+    rows = evaluate("Pursuit-v0", {}, entrants(tmp_path), 1)["players"]
+    assert [row["forfeits"][0]["log"] for row in rows] == ["defender_0\n"] * len(ACTS)
+    write(tmp_path / "z.py", "act = {}\ndef play(obs): return act")
+    assert [player.kind for player in load(tmp_path).players] == ["act"] * len(ACTS) + ["kaggle"]
+
+
+def test_a_folder_stands_for_the_players_in_it_and_the_rest_are_named(tmp_path):
+    players = ["a.py", "agent.py", "b/main.py", "c/agent.py", "d/d/submission.py", "e/mine.py"]
+    for name in [*players, "b/util.py", "notes.txt", "_shared.py", "._a.py", ".DS_Store"]:
         write(tmp_path / name, IDLE)
-    pack(tmp_path / "c.tgz", {"main.py": IDLE})
-    assert [e.name for e in expand(entrants(tmp_path), ())] == ["a.py", "b", "c.tgz"]
+    write(tmp_path / "data" / "x.py", "TABLE = []")
+    pack(tmp_path / "f.tgz", {"main.py": IDLE})
+    pack(tmp_path / "g.zip", {"g\\agent.py": IDLE, "__MACOSX/g/._agent.py": ""})
+    pack(tmp_path / "logs.zip", {"log.txt": ""})
+    found, skipped, _ = load(tmp_path)
+    assert [p.name for p in found] == [p.partition("/")[0] for p in players] + ["f.tgz", "g.zip"]
+    names = [Path(line.partition(": skipped")[0]).name for line in skipped]
+    assert names == ["_shared.py", "data", "logs.zip", "notes.txt"]
+
+    write(tmp_path / "c" / "util.py", "")
+    (alone,) = load(tmp_path / "c").players
+    assert set(alone.source.bundle.files) == {"agent.py", "util.py"}
 
 
-def test_a_file_brings_only_what_it_imports_or_names(tmp_path):
-    write(tmp_path / "bot.py", "import os, util as u\nfrom deep.x import y\nopen('data/w.npy')")
-    write(tmp_path / "util.py", "open('table.csv')\nkey = 'other'")
-    for name in ("deep/x.py", "data/w.npy", "table.csv", "other/big", "rival.py"):
+def test_a_lone_file_gets_nothing_that_lies_beside_it(tmp_path):
+    bot = write(tmp_path / "bot.py", "import rival\nopen('marks.csv'), open('data/w.npy')")
+    for name in ("marks.csv", "rival.py", "data/w.npy"):
         write(tmp_path / name, "")
-    wanted = {"bot.py", "util.py", "deep/x.py", "data/w.npy", "table.csv"}
-    assert set(read_bundle(tmp_path / "bot.py").files) == wanted
+    assert set(read_bundle(bot).files) == {"bot.py"}
+    assert "submit a folder" in halite(bot)["players"][0]["forfeits"][0]["reason"]
+
+
+def test_a_list_may_be_bare_and_its_names_are_text(tmp_path):
+    names = ["0123456", "1.10", "1.1", "NO"]
+    write(tmp_path / "007" / "main.py", IDLE)
+    text = "".join(f"- {{player: idle, name: {name}}}\n" for name in names)
+    listed = write(tmp_path / "list.yaml", f"{text}- 007\n- miner")
+    assert [player.name for player in load(listed).players] == [*names, "007", "miner"]
+    for text, message in {
+        "- player: idle\n  player: miner": "line 2 repeats the key 'player'",
+        "- {player: idle, name: 'a '}\n- {player: miner, name: a}": "differ only in",
+        "idle\nminer": "is not a list of players",
+        "[]": "no players",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            load(write(listed, text))
+
+
+def test_no_checkpoint_in_a_folder_list_or_archive_is_unpickled(tmp_path):
+    class Marks:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "unpickled"),)
+
+    def checkpoint(folder):
+        (folder / "learner_group" / "learner" / "rl_module").mkdir(parents=True)
+        (folder / "class_and_ctor_args.pkl").write_bytes(pickle.dumps(Marks()))
+
+    players = tmp_path / "players"
+    for folder in ("", "plain", "run/checkpoint_000000", "nested/deeper", "with code"):
+        checkpoint(players / folder)
+    write(players / "run" / "run.json", '{"checkpoint": "checkpoint_000000"}')
+    write(players / "with code" / "agent.py", IDLE)
+    shutil.make_archive(players / "packed", "zip", players / "plain")
+    found, skipped, _ = load(players)
+    assert [player.name for player in found] == ["with code"]
+    assert sum("opening a checkpoint runs code" in line for line in skipped) == 3
+    for name in ("plain", "run", "nested", "nested/deeper", "packed.zip"):
+        with pytest.raises((ValueError, FileNotFoundError), match="players"):
+            load(write(tmp_path / "list.yaml", f"- players/{name}"))
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_an_export_plays_from_a_folder_a_list_and_a_zip(tmp_path):
+    shutil.copytree(SAMPLES / "ppo", tmp_path / "players" / "plain")
+    shutil.make_archive(tmp_path / "players" / "packed", "zip", SAMPLES, "ppo")
+    listed = write(tmp_path / "list.yaml", "- players/packed.zip\n- players/plain")
+    given = SAMPLES / "ppo", tmp_path / "players", listed
+    found = load(*given, id="Pursuit-v0", scenario=SAMPLES / "scenario.json").players
+    assert [player.source.identity() for player in found] == [found[0].source.identity()] * 5
 
 
 def test_an_archive_of_the_folder_equals_one_of_its_contents(tmp_path):
@@ -138,7 +236,7 @@ def link(name):
         ({"main.py": IDLE, "x": "0" * 2**21}, "unpacks past the limit"),
         ({"main.py": IDLE, "x/" * 200 + "y": ""}, "unpacks past the limit"),
         ({"main.py": IDLE, "main.py/x": ""}, "both a file and a folder"),
-        ({"bot.py": IDLE}, "has no single main.py"),
+        ({"a/main.py": IDLE, "b/main.py": IDLE}, "has no single main.py"),
     ],
 )
 def test_a_bad_archive_is_refused_before_any_game(files, message, tmp_path, monkeypatch):
@@ -148,10 +246,13 @@ def test_a_bad_archive_is_refused_before_any_game(files, message, tmp_path, monk
     assert [path.name for path in tmp_path.iterdir()] == ["bad.tar.gz"]
 
 
+NAMES = st.sampled_from(["bot.tar.gz", "bot.zip"])
+
+
 @given(st.data())
 def test_a_damaged_archive_is_refused_or_read_whole(tmp_path_factory, data):
     files = {"main.py": WANDERER, "util.py": IDLE}
-    path = pack(tmp_path_factory.mktemp("archive") / "bot.tar.gz", files)
+    path = pack(tmp_path_factory.mktemp("archive") / data.draw(NAMES), files)
     whole, packed = read_bundle(path), bytearray(path.read_bytes())
     at = data.draw(st.integers(0, len(packed) - 1))
     packed[at] ^= data.draw(st.integers(1, 255))
@@ -166,17 +267,13 @@ def test_mistakes_are_refused_before_any_game(tmp_path):
     bot = write(tmp_path / "bot.py", IDLE)
     misspelt = write(tmp_path / "list.yaml", "players: [{player: idle, pyton: x}]")
     for message, id, entrant in [
-        ("no such file", "Halite-v0", Entrant("", "gone.py", {})),
-        ("made for Halite-v0", "Pursuit-v0", Entrant("", str(bot), {})),
-        ("no such program", "Halite-v0", Entrant("", str(bot), {}, "python1")),
-        ("does not run as Python", "Halite-v0", Entrant("", str(bot), {}, "true")),
-        ("did you mean 'python'", "Halite-v0", Entrant("", str(misspelt), {})),
-        (
-            "is for Flatland",
-            "Halite-v0",
-            Entrant("", str(bot), {"guard": "reserved"}, sys.executable),
-        ),
-        ("takes no setting", "Halite-v0", Entrant("", str(bot), {"temperature": 0})),
+        ("no such file", "Halite-v0", "gone.py"),
+        ("made for Halite-v0", "Pursuit-v0", bot),
+        ("no such program", "Halite-v0", PlayerSpec(bot, {"python": "python1"})),
+        ("does not run as Python", "Halite-v0", PlayerSpec(bot, {"python": "true"})),
+        ("did you mean 'python'", "Halite-v0", misspelt),
+        ("takes no setting 'guard'", "Halite-v0", PlayerSpec(bot, {"guard": "reserved"})),
+        ("takes no setting", "Halite-v0", PlayerSpec(bot, {"temperature": 0})),
     ]:
         with pytest.raises((ValueError, FileNotFoundError), match=message):
             evaluate(id, {}, [entrant], out=tmp_path / "out")

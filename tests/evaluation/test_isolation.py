@@ -1,5 +1,6 @@
-import json
-import socket
+import contextlib
+import os
+import subprocess
 import tempfile
 
 import pytest
@@ -61,7 +62,7 @@ def faulty(folder, deed):
 def test_a_faulty_bot_forfeits_alone_and_leaves_nothing(fault, tmp_path, scratch):
     deed, reason = FAULTS[fault]
     good = write(tmp_path / "good.py", "def agent(obs, config): return {}")
-    clocks = {"turn_seconds": 0.5, "overage_seconds": 2} if "time" in reason else {}
+    clocks = {"turn_seconds": 0.5, "overage_seconds": 0.2} if "time" in reason else {}
     results = halite(faulty(tmp_path, deed), good, memory_mb=200, **clocks)
     bad, good = results["players"]
     assert (bad["failures"], good["failures"], good["score"]) == (1, 0, 5000)
@@ -87,14 +88,14 @@ def test_slow_turns_draw_on_the_reserve(tmp_path):
     import time
     def agent(obs, config):
         print(config.actTimeout, obs.remainingOverageTime)
-        time.sleep(0.8)
+        time.sleep(0.6)
     """
-    (row,) = halite(write(tmp_path / "bot.py", source), turn_seconds=0.2, overage_seconds=2)[
+    (row,) = halite(write(tmp_path / "bot.py", source), turn_seconds=0.2, overage_seconds=1)[
         "players"
     ]
     turn, first, _, second, *_ = map(float, row["forfeits"][0]["log"].split())
-    assert (turn, first) == (0.2, 2) and second <= 1.4
-    assert row["seconds_per_move"]["median"] >= 0.79
+    assert (turn, first) == (0.2, 1) and second < 0.9
+    assert row["seconds_per_move"]["median"] > 0.3
 
 
 @pytest.mark.parametrize(
@@ -125,41 +126,56 @@ def agent(obs):
     write(tmp_path / "a" / "util.py", "NAME = 'a'")
     write(tmp_path / "a" / "main.py", main.format("a"))
     pack(tmp_path / "b.tar.gz", {"main.py": main.format("b"), "util.py": "NAME = 'b'"})
-    write(tmp_path / "c" / "util.py", "NAME = 'c'")
-    lone = write(tmp_path / "c" / "lone.py", main.format("c"))
-    players = halite(tmp_path / "a", tmp_path / "b.tar.gz", lone, games=2)["players"]
+    zipped = pack(tmp_path / "c.zip", {"agent.py": main.format("c"), "util.py": "NAME = 'c'"})
+    players = halite(tmp_path / "a", tmp_path / "b.tar.gz", zipped, games=2)["players"]
     assert [player["forfeits"] for player in players] == [[], [], []]
     assert not list(tmp_path.rglob("notes"))
 
 
-@pytest.mark.parametrize("sandbox", [False, True])
-def test_only_the_sandbox_hides_the_network_and_rivals(sandbox, tmp_path):
-    if sandbox:
-        needs("bwrap")
-    rival = write(tmp_path / "rival.py", "def agent(obs): return {}")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        source = f"""
-        import json, socket
-        def works(deed):
-            try:
-                deed()
-                return True
-            except (OSError, ImportError):
-                return False
-        def agent(obs):
-            import getpass, numpy  # its interpreter's packages are there
-            getpass.getuser()
-            raise SystemExit(json.dumps([
-                works(lambda: socket.create_connection({server.getsockname()}, 5)),
-                works(lambda: open({str(rival)!r}).read()),
-                works(lambda: open("rival.py").read()),
-                works(lambda: open({str(tmp_path / "written")!r}, "w")),
-                works(lambda: open("own notes", "w")),
-            ]))
-        """
-        spy, other = halite(write(tmp_path / "spy.py", source), rival, sandbox=sandbox)["players"]
-    assert json.loads(spy["forfeits"][0]["log"]) == [not sandbox] * 4 + [True]
-    assert other["failures"] == 0
+def test_waiting_for_a_cpu_is_not_on_the_clock(tmp_path):
+    """Eight sessions share one core with the bot, so its turn lasts nine times its work."""
+    core = max(os.sched_getaffinity(0))
+    source = f"""
+    import os, time
+    def agent(obs):
+        os.sched_setaffinity(0, [{core} if obs.step == 1 else {min(os.sched_getaffinity(0))}])
+        began = time.process_time()
+        while obs.step == 1 and time.process_time() < began + 0.15: pass
+    """
+    bot = write(tmp_path / "honest.py", source)
+    halite("idle")  # so that nothing compiles beside the load
+    with contextlib.ExitStack() as stack:
+        for _ in range(8):
+            hog = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
+            stack.callback(stack.enter_context(hog).kill)
+            os.sched_setaffinity(hog.pid, [core])
+        (row,) = halite(bot, turn_seconds=0.6, overage_seconds=0)["players"]
+    assert row["forfeits"] == [] and row["seconds_per_move"]["worst"] >= 0.14
+
+
+def test_a_bots_threads_and_processes_rest_during_a_rivals_turn(tmp_path):
+    burner = """
+    import os, threading, time
+    def note():
+        with open("times", "a", buffering=1) as times:
+            while True: print(time.monotonic(), file=times), time.sleep(0.002)
+    threading.Thread(target=note, daemon=True).start()
+    os.fork() or (os.setsid(), note())
+    def agent(obs):
+        time.sleep(0.05)
+        if obs.step == 3: raise SystemExit(" ".join(open("times").read().split()[-1500:]))
+    """
+    slow = """
+    import time
+    def agent(obs):
+        if obs.step == 1: print(time.monotonic()), time.sleep(0.5), print(time.monotonic())
+        assert obs.step < 2
+    """
+    bots = write(tmp_path / "burner.py", burner), write(tmp_path / "slow.py", slow)
+    noted, turn = (row["forfeits"][0]["log"].split() for row in halite(*bots)["players"])
+    began, ended = map(float, turn[:2])
+    times = list(map(float, noted))
+    assert max(times) > ended and not [at for at in times if began + 0.25 < at < ended]
 
 
 @pytest.mark.parametrize("fault", ["hangs", "leaves a daemon", "exits"])
@@ -167,7 +183,7 @@ def test_the_sandbox_keeps_the_same_rules(fault, tmp_path):
     needs("bwrap")
     deed, reason = FAULTS[fault]
     bot = faulty(tmp_path, deed.replace("999", "998.765"))
-    (row,) = halite(bot, sandbox=True, turn_seconds=0.5, overage_seconds=2)["players"]
+    (row,) = halite(bot, sandbox=True, turn_seconds=0.5, overage_seconds=0.2)["players"]
     assert reason in row["forfeits"][0]["reason"] and not running_with("998.765")
 
 

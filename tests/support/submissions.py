@@ -5,12 +5,14 @@ import os
 import shutil
 import tarfile
 import textwrap
+import zipfile
 from pathlib import Path
 
 import pytest
 
-from covey.evaluation.scoring import Entrant, evaluate
+from covey.evaluation.scoring import evaluate
 from covey.evaluation.submissions.process import Limits
+from covey.policies import PlayerSpec
 
 SHORT = {"episode_steps": 12, "size": 7, "starting_halite": 3000}
 
@@ -39,6 +41,11 @@ def wanderers(folder, count):
 
 
 def pack(path, files):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        return path
     with tarfile.open(path, "w:gz") as archive:
         for name, text in files.items():
             member = name if isinstance(name, tarfile.TarInfo) else tarfile.TarInfo(name)
@@ -48,7 +55,7 @@ def pack(path, files):
 
 
 def entrants(*sources):
-    return [Entrant(Path(source).name, str(source), {}) for source in sources]
+    return [PlayerSpec(str(source), name=Path(source).name) for source in sources]
 
 
 def halite(*sources, games=1, out=None, options=SHORT, **limits):

@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import networkx as nx
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.envs import make_game, parallel_env
+from covey.envs.pursuit.scenario import Scenario, Streets
 
 PLACES = {"attacker_start": 2, "defender_starts": [10], "exits": [1, 11], "horizon": 3}
 GAME = {"edges": [[1, 2], [2, 10], [10, 11]], **PLACES}
@@ -44,6 +46,49 @@ def test_graphs_give_the_same_game(tmp_path):
     assert scenario_of(graph, **PLACES) == scenario_of(GAME)
     assert scenario_of(str(tmp_path / "map.graphml"), **PLACES) == scenario_of(GAME)
     assert scenario_of(nx.Graph(GAME["edges"], **PLACES)) == scenario_of(GAME)
+
+
+def test_typed_names_are_text(tmp_path):
+    names = [1.1, "1.10", "0123456", 42798, "NO", "null", "1:30", "2020-01-01", "1_0", 10, "true"]
+    edges = "".join(f"  - [{a}, {b}]\n" for a, b in itertools.pairwise(names))
+    text = f"edges:\n{edges}attacker_start: 1.10\ndefender_starts: [NO]\nexits: ['1.1']\n"
+    (tmp_path / "map.yaml").write_text(f"{text}horizon: 010\ndirected: no")
+    scenario = scenario_of(tmp_path / "map.yaml")
+    stored = scenario.to_json()
+    assert set(stored["nodes"]) == set(names) and len(stored["edges"]) == 20
+    assert [stored[key] for key in PLACES] == ["1.10", ["NO"], [1.1], 10]
+    (tmp_path / "stored.json").write_text(json.dumps(stored))
+    assert scenario_of(tmp_path / "stored.json") == scenario
+
+    typed = json.dumps(GAME).replace("[1, 2]", "[1, 2], [1.1, 2.00], [1.10, 2]")
+    (tmp_path / "map.json").write_text(typed)
+    assert scenario_of(tmp_path / "map.json").streets.ids == (1, 1.1, 2, 10, 11, "1.10")
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("east", "east "),
+        ("caf\u00e9", "cafe\u0301"),
+        ("a b", "a\u00a0b"),
+        ("east", "\u200beast"),
+        (7, " 7"),
+    ],
+)
+def test_names_that_look_the_same_are_never_two_nodes(name, twin, tmp_path):
+    game = GAME | {"edges": [*GAME["edges"], [2, name], [twin, 11]]}
+    files = {"json": json.dumps(game), "yaml": yaml.dump(game)}
+    files["graphml"] = graphml(nx.Graph(game["edges"]))
+    for suffix, text in files.items():
+        (tmp_path / f"map.{suffix}").write_text(text)
+    for source in (game, nx.Graph(game["edges"]), *tmp_path.iterdir()):
+        with pytest.raises(ValueError, match="differ only in type, spacing or Unicode form"):
+            scenario_of(source, **PLACES)
+    one = GAME | {"edges": [*GAME["edges"], [2, name]]}
+    assert scenario_of(one, exits=[twin]) == scenario_of(one, exits=[name])
+    # An older export may hold such a graph, and its policy knows no other.
+    stored = Scenario(Streets.from_edges(game["edges"], False), 1, (3,), (0,), 3)
+    assert scenario_of(json.loads(json.dumps(stored.to_json()))) == stored
 
 
 def test_one_way_streets_with_names(tmp_path):
@@ -95,6 +140,7 @@ MISTAKES = {
     "applies only to 'random_grid'": {"grid_size": 9},
     "has no 'horizon'": {"scenario": {k: v for k, v in GAME.items() if k != "horizon"}},
     "did you mean 'exits'": {"scenario": GAME | {"exit": [1]}},
+    "'nodes' lists 2 twice": {"scenario": GAME | {"nodes": [2, "2"]}},
     "must be a pair": {"scenario": GAME | {"edges": [[1, 2, 3]]}},
     "more than the limit of 255": {"scenario": nx.star_graph(300)},
     "differ only in type": {"scenario": nx.Graph([(7, "7")])},
@@ -130,6 +176,9 @@ BROKEN = {
     + "]\n"
     + yaml.dump(PLACES),
     "cut.graphml": graphml(nx.path_graph(3))[:-30],
+    "key twice.json": json.dumps(GAME).replace("{", '{"exits": [1], '),
+    "key twice.yaml": yaml.dump(GAME) + "exits: [1]",
+    "node twice.graphml": graphml(nx.path_graph(9)).replace('<node id="2"', '<node id="1"'),
     "other.graphml": "<html></html>",
 }
 
