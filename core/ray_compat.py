@@ -3,9 +3,9 @@
 Importing this module loads Ray, so `covey.envs` must not.
 """
 
-import dataclasses
+import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +56,6 @@ def give(config: Any, setting: str, value: Any) -> None:
     setattr(config, f"_{setting}", value)
 
 
-def given_model_config(config: Any) -> dict[str, Any]:
-    """The keys that the user chose. Of a dataclass, those that are not at their defaults."""
-    model = config._model_config
-    if isinstance(model, Mapping):
-        return dict(model)
-    usual = dataclasses.asdict(type(model)())
-    return {key: value for key, value in dataclasses.asdict(model).items() if value != usual[key]}
-
-
 def is_frozen(config: Any) -> bool:
     return config._is_frozen
 
@@ -95,6 +86,11 @@ def env_to_module_of(runner: Any) -> Any:
     return runner._env_to_module
 
 
+def weights_version(runner: Any) -> int:
+    """How many updates a runner's weights have had. A checkpoint keeps the count."""
+    return runner._weights_seq_no
+
+
 def device_of(runner_or_learner: Any) -> Any:
     return runner_or_learner._device
 
@@ -118,6 +114,27 @@ class SampleHook:
 
     def _sample(self, **request: Any) -> list[Any]:
         return self.collect(**request)
+
+
+class EpisodeHooks:
+    """Before MultiAgentEnvRunner among a class's bases: it is told of each episode's course."""
+
+    def episode_event(self, hook: str, env_index: int) -> None:
+        """Just before the callbacks' `hook`, such as "on_episode_end"."""
+        raise NotImplementedError
+
+    def episode_measured(self, report: Callable[[], None]) -> None:
+        """In `get_metrics`, for each episode in the order of their ends. `report` logs it."""
+        raise NotImplementedError
+
+    def _make_on_episode_callback(self, which: str, idx: int, episodes: Any) -> None:
+        stock: Any = super()
+        self.episode_event(which, idx)
+        stock._make_on_episode_callback(which, idx, episodes)
+
+    def _log_episode_metrics(self, *figures: Any) -> None:
+        stock: Any = super()
+        self.episode_measured(functools.partial(stock._log_episode_metrics, *figures))
 
 
 class MinibatchHook:

@@ -6,8 +6,7 @@ covey train flatland_meta
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
-from covey.training import Run, configure, run_as_script
-from covey.training.ppo.paired_seed_runner import PairedSeedRunner
+from covey.training import PairedSeedRunner, Run, configure, run_as_script
 
 
 def train(run: Run) -> None:

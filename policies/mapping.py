@@ -2,34 +2,34 @@
 
 from typing import Any
 
-from ray.tune.registry import ENV_CREATOR, _global_registry
-
+from covey.core import ray_compat
 from covey.core.game import Game
 from covey.envs.adapters.rllib import GameMultiAgentEnv, game_of
-from covey.envs.registry import is_own
+from covey.envs.registry import is_registered
+from covey.policies.trained_bots import needs_state
 
-_TRIALS = 20  # enough calls to notice a mapping that draws at random
+TRIALS = 20  # enough calls to notice a mapping that draws at random
 
 
 def registered_maker(env: Any) -> Any:
     """What a user gave to Tune's `register_env` under this name, or else `env` itself."""
-    named = isinstance(env, str) and not is_own(env) and _global_registry.contains(ENV_CREATOR, env)
-    return _global_registry.get(ENV_CREATOR, env) if named else env
+    named = isinstance(env, str) and not is_registered(env)
+    return (ray_compat.registered_env(env) if named else None) or env
 
 
 def searches(config: Any) -> bool:
-    """Whether it is an MCTSConfig, which lies in a later folder."""
-    return hasattr(config, "search_settings")
+    """Whether the algorithm's own module plans in the game, as MCTS's does."""
+    return needs_state(getattr(config.get_default_rl_module_spec(), "module_class", None))
 
 
 def env_config_of(config: Any) -> dict[str, Any]:
     """For a GameMultiAgentEnv of the config's environment."""
+    if config.env is GameMultiAgentEnv:
+        return dict(config.env_config)
     # Only search sees an ordinary environment through covey's eyes unless `configure` says so.
-    adapts = config.env is not None and searches(config)
-    if not (adapts or config.env is GameMultiAgentEnv or is_own(config.env)):
+    if config.env is None or not (is_registered(config.env) or searches(config)):
         raise ValueError(f"{config.env!r} is not a covey environment; choose one with configure")
-    named = {} if config.env is GameMultiAgentEnv else {"game": registered_maker(config.env)}
-    return {**config.env_config, **named}
+    return {**config.env_config, "game": registered_maker(config.env)}
 
 
 def game_of_config(config: Any) -> Game[Any]:
@@ -51,7 +51,7 @@ def fixed_mapping(config: Any, game: Game[Any]) -> list[str]:
     """The policy of each agent. A mapping that can vary is refused."""
     mapping = []
     for agent in game.agents:
-        chosen = {config.policy_mapping_fn(agent, _NoEpisode()) for _ in range(_TRIALS)}
+        chosen = {config.policy_mapping_fn(agent, _NoEpisode()) for _ in range(TRIALS)}
         if len(chosen) > 1:
             raise ValueError(
                 f"policy_mapping_fn gives {agent} different policies at different times, but "

@@ -6,6 +6,8 @@ import torch
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
+from covey.core import ray_compat
+
 
 class LeanLearner(TorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
@@ -20,11 +22,11 @@ class LeanLearner(TorchLearner):
     def apply_gradients(self, gradients_dict: dict[Any, Tensor]) -> None:
         # RLlib tests each gradient twice for values that are not finite. One norm will do here.
         gradients = {name: grad for name, grad in gradients_dict.items() if grad is not None}
-        plain = self._lr_scheduler_classes is None and self._grad_scalers is None
-        if not (plain and torch.nn.utils.get_total_norm(gradients.values()).isfinite()):
+        optimizers, parameters = ray_compat.plain_optimizers(self), ray_compat.parameters_of(self)
+        if optimizers is None or not torch.nn.utils.get_total_norm(gradients.values()).isfinite():
             super().apply_gradients(gradients)
             return
         for name, gradient in gradients.items():
-            self._params[name].grad = gradient
-        for optimizer in self._named_optimizers.values():
+            parameters[name].grad = gradient
+        for optimizer in optimizers:
             optimizer.step()

@@ -13,10 +13,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
-from ray._private.utils import get_num_cpus
 
-from covey.envs.registry import register_envs
+from covey.core import ray_compat
+from covey.envs import register_envs
 
 _CONNECT_SECONDS = 5
 
@@ -40,7 +39,7 @@ def start_ray(num_cpus: int | None = None, address: str | None = None, **init_op
 
 def local_cpus() -> int:
     """The CPUs that this process may use, given its container's limit and its affinity."""
-    limit = max(1, int(get_num_cpus()))
+    limit = max(1, ray_compat.container_cpus())
     return min(limit, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else limit
 
 
@@ -65,9 +64,7 @@ def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:
     if num_cpus is not None and not 1 <= num_cpus <= available:
         raise ValueError(f"num_cpus={num_cpus}, but this machine has {available} CPUs; lower it")
 
-    # The variable is for Ray's processes. This one read it when it imported Ray.
-    os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    ray_compat.keep_to_loopback()
     # Tune waits for ever for CPUs that do not exist, and by default says so after a minute.
     os.environ.setdefault("TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S", "3")
     home = _private_home()

@@ -1,5 +1,6 @@
 """A convolutional actor and critic for boards that wrap around and have an action for each cell."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -8,7 +9,8 @@ from ray.rllib.core.columns import Columns
 from torch import Tensor, nn
 
 from covey.core.options import Options, validate
-from covey.policies.networks.encoders import check_widths, mask_logits, mlp, quiet_linear
+from covey.policies.networks.encoders import mask_logits
+from covey.policies.networks.layers import Layers, check_widths
 from covey.policies.networks.modules import GameModule, MaskedModule, load_given_weights
 
 
@@ -20,6 +22,13 @@ class BoardSettings(Options):
     dilations: list[int] = Field([1, 2, 4], max_length=32)
     #: The head reads the convolutions' output within this many moves of its cell.
     reach: int = Field(3, ge=0, le=8)
+
+
+def board_settings(model_config: Mapping[str, Any]) -> BoardSettings:
+    shape = validate(BoardSettings, model_config.get("board", {}), "board setting")
+    if not all(0 < dilation <= 64 for dilation in shape.dilations):
+        raise ValueError("board setting 'dilations': each must be from 1 to 64")
+    return shape
 
 
 def offsets_within(reach: int) -> list[tuple[int, int]]:
@@ -38,13 +47,14 @@ class BoardNetwork(nn.Module):
 
     def __init__(self, planes: int, size: int, choices: int, settings: dict[str, Any]) -> None:
         super().__init__()
-        self.shape = shape = validate(BoardSettings, settings["board"], "board setting")
-        if not all(0 < dilation <= 64 for dilation in shape.dilations):
-            raise ValueError("board setting 'dilations': each must be from 1 to 64")
+        self.shape = shape = board_settings(settings)
+        self.layers = layers = Layers.of(settings, always=())
         width, widths = shape.channels, check_widths(settings.get("fcnet_hiddens", [128, 64]))
-        self.stem = nn.Linear(planes, width)
+        self.stem = layers.convolutions.initialized(nn.Linear(planes, width))
+        self.activation = layers.convolutions.activation()
         self.convolutions = nn.ModuleList(
-            nn.Conv2d(width, width, 3, dilation=dilation) for dilation in shape.dilations
+            layers.convolutions.initialized(nn.Conv2d(width, width, 3, dilation=dilation))
+            for dilation in shape.dilations
         )
         grid = torch.arange(size * size).view(size, size)
         around = [
@@ -52,22 +62,24 @@ class BoardNetwork(nn.Module):
         ]
         self.around: Tensor
         self.register_buffer("around", torch.stack(around, -1).flatten(0, 1), persistent=False)
-        self.head = mlp(len(around) * width + planes, widths)
-        self.choose = quiet_linear(widths[-1], choices)
-        self.critic = nn.Sequential(mlp(width + planes, widths), nn.Linear(widths[-1], 1))
+        self.head = layers.hidden.mlp(len(around) * width + planes, widths)
+        self.choices, self.choose = choices, layers.head(widths[-1], choices)
+        self.critic = nn.Sequential(
+            layers.hidden.mlp(width + planes, widths), layers.head(widths[-1], 1, nn.Linear)
+        )
 
     def trunk(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The inputs, centred, and the features of every cell."""
         inputs = (planes.permute(0, 2, 3, 1).float().contiguous() - 0.25) * 4
-        hidden = self.stem(inputs).relu()
+        hidden = self.activation(self.stem(inputs))
         for convolution, dilation in zip(self.convolutions, self.shape.dilations, strict=True):
             wrapped = _wrap(hidden, dilation).permute(0, 3, 1, 2)
-            hidden = hidden + convolution(wrapped).permute(0, 2, 3, 1).relu()
+            hidden = hidden + self.activation(convolution(wrapped).permute(0, 2, 3, 1))
         return inputs, hidden
 
     def logits(self, inputs: Tensor, hidden: Tensor, legal: Tensor) -> Tensor:
         """(batch, cells * choices), as `legal` is."""
-        cells, by_cell = len(self.around), legal.reshape(-1, self.choose.out_features)
+        cells, by_cell = len(self.around), legal.reshape(-1, self.choices)
         deciding = torch.nonzero(by_cell.sum(1, dtype=torch.int8) > 1)[:, 0]
         cell = deciding % cells
         near = self.around[cell] + (deciding - cell)[:, None]
@@ -92,7 +104,7 @@ def _wrap(board: Tensor, margin: int) -> Tensor:
 
 
 class BoardModule(GameModule):
-    """Reads `board` (see `BoardSettings`) and the head's `fcnet_hiddens` from `model_config`."""
+    """In `model_config`, `board` shapes the convolutions, and the `fcnet_` keys the head."""
 
     def setup(self) -> None:
         MaskedModule.setup(self)

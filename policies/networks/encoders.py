@@ -8,53 +8,26 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from covey.core.options import brief, unknown
+from covey.core.options import brief
+from covey.policies.networks.layers import MAX_DEPTH, Layers, LayerStyle, check_widths, quiet_linear  # noqa: F401
+
+mlp = LayerStyle().mlp
 
 #: Added to the logit of an illegal action. Finite, so that entropies and gradients stay so.
 ILLEGAL = -1e9
-MAX_WIDTH, MAX_DEPTH = 8192, 32
 
-_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.SiLU, "swish": nn.SiLU}
 _NODE_WIDTH = 16
 _VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
-
-
-def check_widths(widths: Any) -> list[int]:
-    fits = isinstance(widths, list | tuple) and 0 < len(widths) <= MAX_DEPTH
-    if not fits or not all(isinstance(w, int) and 0 < w <= MAX_WIDTH for w in widths):
-        raise ValueError(
-            f"fcnet_hiddens {brief(widths)} must list 1 to {MAX_DEPTH} widths up to {MAX_WIDTH}"
-        )
-    return list(widths)
-
-
-def mlp(inputs: int, widths: Sequence[int], activation: str = "relu") -> nn.Sequential:
-    if activation not in _ACTIVATIONS:
-        raise unknown("fcnet_activation", activation, _ACTIVATIONS)
-    layers: list[nn.Module] = []
-    for width in widths:
-        layers += [nn.Linear(inputs, width), _ACTIVATIONS[activation]()]
-        inputs = width
-    return nn.Sequential(*layers)
-
-
-def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
-    """An output layer that starts near zero, so that a new policy is nearly uniform."""
-    layer = nn.Linear(inputs, outputs)
-    with torch.no_grad():
-        layer.weight.mul_(0.05)
-        layer.bias.zero_()
-    return layer
 
 
 class FlatNetwork(nn.Module):
     """An MLP over the whole observation, with a logit for each action."""
 
-    def __init__(self, size: int, actions: int, widths: list[int], activation: str) -> None:
+    def __init__(self, size: int, actions: int, widths: list[int], layers: Layers) -> None:
         super().__init__()
         self.width = widths[-1]
-        self.trunk = mlp(size, widths, activation)
-        self.head = quiet_linear(self.width, actions) if actions else None
+        self.trunk = layers.hidden.mlp(size, widths)
+        self.head = layers.head(self.width, actions) if actions else None
 
     def features(self, observations: Tensor) -> Tensor:
         return self.trunk(observations.flatten(1).float())
@@ -73,7 +46,7 @@ class GraphNetwork(nn.Module):
     """
 
     def __init__(
-        self, size: int, actions: int, widths: list[int], activation: str, layout: Mapping[str, Any]
+        self, size: int, actions: int, widths: list[int], layers: Layers, layout: Mapping[str, Any]
     ) -> None:
         super().__init__()
         self.width = widths[-1]
@@ -84,13 +57,13 @@ class GraphNetwork(nn.Module):
         self.embedding = nn.Embedding(self.nodes + 1, _NODE_WIDTH)
         nn.init.normal_(self.embedding.weight, std=0.3)
         inputs = self.context.stop - self.context.start + len(self.embedded) * _NODE_WIDTH
-        self.trunk = mlp(inputs, widths, activation)
+        self.trunk = layers.hidden.mlp(inputs, widths)
         # As one input among many, a signal would barely tell its plans apart.
         self.signal = slice(*layout["signal_columns"])
         signals = self.signal.stop - self.signal.start
         self.gates = nn.Parameter(torch.rand(signals, widths[0]) * 2) if signals else None
         wishes = _NODE_WIDTH + layout["move_features"]
-        self.head = quiet_linear(self.width, wishes) if actions else None
+        self.head = layers.head(self.width, wishes) if actions else None
 
     def _embed(self, codes: Tensor) -> Tensor:
         numbers = (codes * self.nodes + 0.5).long().clamp_(0, self.nodes)
@@ -128,18 +101,20 @@ class ViewNetwork(FlatNetwork):
         shape: Sequence[int],
         actions: int,
         widths: list[int],
-        activation: str,
+        layers: Layers,
         channels: int,
         filters: list[list[int]],
     ) -> None:
-        sides, depth, layers = list(shape[:2]), channels, list[nn.Module]()
+        sides, depth, stack = list(shape[:2]), channels, list[nn.Module]()
+        style = layers.convolutions
         for planes, kernel, stride in filters:
             padding = kernel // 2
-            layers += [nn.Conv2d(depth, planes, kernel, stride, padding), nn.ReLU()]
+            convolution = nn.Conv2d(depth, planes, kernel, stride, padding)
+            stack += [style.initialized(convolution), style.activation()]
             sides, depth = [(side + 2 * padding - kernel) // stride + 1 for side in sides], planes
         size = math.prod(sides) * depth + shape[2] - channels
-        super().__init__(size, actions, widths, activation)
-        self.channels, self.convolutions = channels, nn.Sequential(*layers)
+        super().__init__(size, actions, widths, layers)
+        self.channels, self.convolutions = channels, nn.Sequential(*stack)
 
     def features(self, observations: Tensor) -> Tensor:
         # These stay channels-last in memory, which is the faster layout on a CPU.
@@ -176,15 +151,15 @@ def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) 
     """With `actions=0` the network gives features only."""
     size = math.prod(space.shape)
     widths = check_widths(settings.get("fcnet_hiddens", [128, 128]))
-    activation = settings.get("fcnet_activation", "relu")
+    layers = Layers.of(settings)
     if "graph" in settings:
-        return GraphNetwork(size, actions, widths, activation, settings["graph"])
+        return GraphNetwork(size, actions, widths, layers, settings["graph"])
     if "view_channels" in settings:
         given, usual = settings.get("conv_filters"), settings.get("usual_filters", _VIEW_FILTERS)
         filters = check_filters(usual if given is None else given)
         channels = settings["view_channels"]
-        return ViewNetwork(space.shape, actions, widths, activation, channels, filters)
-    return FlatNetwork(size, actions, widths, activation)
+        return ViewNetwork(space.shape, actions, widths, layers, channels, filters)
+    return FlatNetwork(size, actions, widths, layers)
 
 
 def mask_logits(logits: Tensor, legal: Tensor) -> Tensor:

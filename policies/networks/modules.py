@@ -1,5 +1,6 @@
 """The RLModule that `configure` gives to PPO."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.networks.encoders import build_network, mask_logits
+from covey.policies.networks.layers import Layers
 
 
 def count_logits(action_space: spaces.Space[Any]) -> int:
@@ -35,7 +37,17 @@ class Weights:
 def load_given_weights(module: TorchRLModule) -> None:
     """Weights in the config reach every runner, wherever it is, with no file."""
     if weights := module.model_config.get("weights"):
+        require_same_layers(module, weights.arrays)
         module.set_state(weights.arrays)
+
+
+def require_same_layers(module: TorchRLModule, weights: Mapping[str, Any]) -> None:
+    """RLlib would load the layers that match, and leave the others as they are."""
+    if odd := module.state_dict().keys() ^ weights.keys():
+        raise ValueError(
+            f"the weights are of another network (they differ in {min(odd)!r}); use the "
+            "model_config that really shaped them"
+        )
 
 
 class MaskedModule(TorchRLModule):
@@ -50,12 +62,16 @@ class MaskedModule(TorchRLModule):
             choices = int(self.action_space.nvec[0])
             self.action_dist_cls = UnitCategorical.get_partial_dist_cls(choices=choices)
 
+    def set_state(self, state: dict[str, Any]) -> None:
+        require_same_layers(self, state)
+        super().set_state(state)
+
 
 class GameModule(MaskedModule, ValueFunctionAPI):
     """An actor and a critic that never choose an illegal action.
 
-    Reads `fcnet_hiddens`, `fcnet_activation` and `vf_share_layers` from its `model_config`. A
-    `temperature` there is the default with which its export plays.
+    docs/training.md lists the keys of its `model_config`. A `temperature` there is the default
+    with which its export plays.
     """
 
     def setup(self) -> None:
@@ -63,7 +79,7 @@ class GameModule(MaskedModule, ValueFunctionAPI):
         space, settings = self.observation_space["observation"], self.model_config
         self.actor = build_network(space, count_logits(self.action_space), settings)
         self.critic = None if settings.get("vf_share_layers") else build_network(space, 0, settings)
-        self.value = nn.Linear(self.actor.width, 1)
+        self.value = Layers.of(settings).head(self.actor.width, 1, nn.Linear)
         load_given_weights(self)
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:

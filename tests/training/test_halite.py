@@ -18,11 +18,12 @@ from covey.envs.adapters.rllib import masked_space
 from covey.envs.halite import kaggle, read_replay, write_replay
 from covey.envs.halite.state import NORTH
 from covey.envs.halite.symmetry import symmetries
-from covey.policies.export import Trained, write_export
+from covey.policies.export import write_export
 from covey.policies.halite.submission import write_submission
 from covey.policies.networks.board import BoardModule
 from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.players import load_bots
+from covey.policies.policy_set import PolicySet
 from covey.training import ImitationConfig, configure
 from covey.training.imitation.halite import Library, read_lesson
 from covey.training.ppo.loss import unit_terms
@@ -172,7 +173,7 @@ def submission(folder, tmp_path):
     parts = network.trunk(torch.from_numpy(seen.planes))
     logits = network.logits(*parts, torch.ones(seen.legal.shape)).detach()
     network.choose.bias.data -= logits[seen.legal[..., NORTH]].mean(0)
-    write_export(Trained(game, {"p": module}, {"p": list(game.agents)}), tmp_path / "policy")
+    write_export(PolicySet(game, {"p": module}, {"p": list(game.agents)}), tmp_path / "policy")
     export(tmp_path / "policy", tmp_path / "submission.py", kaggle=True)
     return tmp_path / "submission.py"
 
@@ -203,4 +204,4 @@ def test_a_submission_is_only_for_halite_and_replaces_no_file(submission):
     with pytest.raises(ValueError, match="already exists"):
         export(submission.parent, submission, kaggle=True)
     with pytest.raises(ValueError, match="not Pursuit-v0"):
-        write_submission(Trained(make_game("Pursuit-v0"), {}, {}), submission.with_stem("new"))
+        write_submission(PolicySet(make_game("Pursuit-v0"), {}, {}), submission.with_stem("new"))

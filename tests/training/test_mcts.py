@@ -10,8 +10,8 @@ from toy_game import ID as TOY
 
 from covey.envs import make_game, parallel_env
 from covey.envs.registry import GAMES
-from covey.evaluation.scoring import Entrant, evaluate
-from covey.policies import load_player
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_checkpoint, write_export
 from covey.training import MCTSConfig, configure
 
@@ -164,7 +164,7 @@ def test_a_players_settings_reach_its_search(trained):
     with pytest.raises(ValueError, match="is for a player that searches"):
         load_player(trained[0], env, search=False, simulations=5)
     with pytest.raises(ValueError, match="was trained on"):
-        evaluate("Pursuit-v0", {"scenario": "grid15"}, [Entrant("", str(trained[0]), {})], 1, 0)
+        evaluate("Pursuit-v0", {"scenario": "grid15"}, [PlayerSpec(str(trained[0]))], 1, 0)
 
 
 @pytest.mark.parametrize("arrays", [False, pytest.param(True, marks=pytest.mark.slow)])

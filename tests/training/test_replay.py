@@ -4,7 +4,7 @@ import pytest
 from covey.core.game import TERMINATED, TRUNCATED
 from covey.core.state_ops import take_rows
 from covey.envs import make_game
-from covey.training.mcts.replay import Recorder, Replay
+from covey.training.mcts.replay import Recorder, ReplayBuffer
 
 GAMMA = 0.5
 
@@ -37,7 +37,7 @@ def value_of(state):
 @pytest.mark.parametrize("offset", [0, 5])
 def test_muzero_targets_match_values_worked_out_here(toy, offset):
     game = make_game(toy)
-    replay = Replay(game, capacity=8)
+    replay = ReplayBuffer(game, capacity=8)
     replay.next = offset  # with 5, the first episode wraps around the ring
     replay.add(episodes(game))
     rows = (offset + np.array([0, 2, 4])) % 8
@@ -59,7 +59,7 @@ def test_muzero_targets_match_values_worked_out_here(toy, offset):
 
 def test_alphazero_learns_the_outcome(toy):
     game = make_game(toy)
-    replay = Replay(game, capacity=8)
+    replay = ReplayBuffer(game, capacity=8)
     replay.add(episodes(game))
     batch = replay.batch(np.array([0, 4]), 0, None, GAMMA, value_of, np.random.default_rng(0))
     assert batch["value"][:, 0, 0].tolist() == [1 + 2 / 2 + 4 / 4, 8 + 16 / 2 + 200 / 4]
@@ -67,7 +67,7 @@ def test_alphazero_learns_the_outcome(toy):
 
 def test_the_buffer_is_bounded_and_restores_into_another_size(toy):
     game = make_game(toy)
-    replay, smaller = Replay(game, capacity=10), Replay(game, capacity=5)
+    replay, smaller = ReplayBuffer(game, capacity=10), ReplayBuffer(game, capacity=5)
     for _ in range(3):
         replay.add(episodes(game))
     smaller.set_state(replay.get_state())

@@ -1,1 +1,1 @@
-"""Imitation of a Halite player, scripted or recorded, as an RLlib algorithm."""
+"""Imitation of a player, scripted or recorded, as an RLlib algorithm."""

@@ -1,37 +1,73 @@
 """Examples to imitate, a whole game at a time: from a built-in teacher, or from replays."""
 
-from collections.abc import Sequence
+import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from covey.core.bots import Lineup
-from covey.core.game import ACTING
+from covey.core.game import ACTING, Game
 from covey.core.jit import Array
+from covey.core.options import unknown
 from covey.core.state_ops import take_rows
 from covey.core.worlds import Worlds
 from covey.envs.halite.game import Halite
+from covey.envs.halite.kaggle import halite_of
 from covey.envs.halite.options import HaliteOptions
 from covey.envs.halite.replays import read_replay, replay_files
 from covey.envs.halite.state import CONVERT, SPAWN, State
+from covey.envs.halite.symmetry import symmetries
 from covey.policies.network_bot import NetworkBot
+from covey.training.imitation.examples import Examples, ImitationSettings, Lesson
+
+_GAMES_A_LESSON = 4
+
+_logger = logging.getLogger(__name__)
 
 
-class Examples(NamedTuple):
-    """One row for each turn of one player."""
+class HaliteTeacher:
+    """The `Teacher` for Halite."""
 
-    planes: Array  # (N, planes, size, size) of float16
-    legal: Array  # (N, C, CHOICES)
-    actions: Array  # (N, C)
-    returns: Array  # (N,) discounted, to start the critic with
+    def __init__(self, game: Game[Any], settings: ImitationSettings, gamma: float) -> None:
+        for name in (settings.teacher, *settings.rivals):
+            if name not in game.players:
+                raise unknown("teacher or rival", name, game.players)
+        self._game, self._settings, self._gamma = halite_of(game), settings, gamma
+        self._symmetries = symmetries(self._game.options.size)
+        self._library = None
+        if settings.replays is not None:
+            self._library = Library(settings.replays, self._game, settings.best_seats, gamma)
 
+    def check(self) -> None:
+        if self._library:
+            self._library.lesson(np.random.default_rng(0))  # fails unless one replay can be used
 
-class Lesson(NamedTuple):
-    examples: Examples
-    steps: int
-    #: The student's mean score, if it played.
-    score: float | None = None
+    def lesson(self, student: Any, rng: np.random.Generator) -> tuple[Lesson, dict[str, float]]:
+        settings = self._settings
+        if self._library:
+            known, lesson = len(self._library.skipped), self._library.lesson(rng)
+            for cause in self._library.skipped[known:]:
+                _logger.warning("skipping %s", cause)
+            return lesson, {"replays_skipped": len(self._library.skipped)}
+        plays = student is not None and rng.random() < settings.student_share
+        rivals = settings.rivals[rng.integers(len(settings.rivals))]
+        lesson = play_lesson(
+            self._game,
+            settings.teacher,
+            rivals,
+            student if plays else None,
+            _GAMES_A_LESSON,
+            settings.kept_share,
+            self._gamma,
+            rng,
+        )
+        return lesson, {} if lesson.score is None else {f"score_against_{rivals}": lesson.score}
+
+    def varied(self, examples: Examples, rng: np.random.Generator) -> Examples:
+        turn = self._symmetries[rng.integers(len(self._symmetries))]
+        planes, legal, actions, returns = examples
+        return Examples(turn.planes(planes), turn.legal(legal), turn.actions(actions), returns)
 
 
 def play_lesson(
@@ -146,25 +182,3 @@ def _discounted(rewards: Array, gamma: float) -> Array:
     for step in range(len(returns) - 2, -1, -1):
         returns[step] += gamma * returns[step + 1]
     return returns
-
-
-class Pool:
-    """Up to `capacity` examples. Once it is full, new ones replace others at random."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.size = capacity, 0
-        self._columns: Sequence[Array] = ()
-
-    def add(self, examples: Examples, rng: np.random.Generator) -> None:
-        if not self._columns:
-            self._columns = [np.empty((self.capacity, *c.shape[1:]), c.dtype) for c in examples]
-        count = len(examples.returns)
-        free = np.arange(self.size, min(self.size + count, self.capacity))
-        self.size += len(free)
-        places = np.concatenate([free, rng.integers(self.size, size=count - len(free))])
-        for column, values in zip(self._columns, examples, strict=True):
-            column[places] = values
-
-    def draw(self, count: int, rng: np.random.Generator) -> Examples:
-        rows = rng.integers(self.size, size=count)
-        return Examples(*(column[rows] for column in self._columns))

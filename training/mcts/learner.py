@@ -12,7 +12,7 @@ from covey.training.lean_learner import LeanLearner
 
 
 class MCTSLearner(LeanLearner):
-    """Columns are (batch, unrolled steps, ...), as `Replay.batch` makes them."""
+    """Columns are (batch, unrolled steps, ...), as `ReplayBuffer.batch` makes them."""
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Tensor]

@@ -24,7 +24,7 @@ class Steps(NamedTuple):
     left: Array  # (n,) moves to the end of the episode
 
 
-class Replay:
+class ReplayBuffer:
     """A ring of the latest `capacity` rows. Old rows go first, so none outlives its future."""
 
     def __init__(self, game: Game[Any], capacity: int, by_mover: bool = False) -> None:

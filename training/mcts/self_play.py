@@ -1,10 +1,8 @@
 """Self-play: running worlds, the bots that play them, and how their episodes begin and end."""
 
-import time
-from collections import defaultdict, deque
-
 import numpy as np
 from pydantic import Field
+from ray.rllib.utils import metrics as keys
 
 from covey.core.bots import Lineup, RandomBot
 from covey.core.game import ACTING, TERMINATED
@@ -16,10 +14,9 @@ from covey.core.worlds import Worlds
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.models import team_rewards
 from covey.training.mcts.replay import Recorder
-from covey.training.rollouts.runner import EpisodeStats, Quota
+from covey.training.rollouts.episodes import Figures, RunningEpisodes, SampleStats
 
 _NOBODY = -1
-_EVENTS = 200
 
 
 class SelfPlay(Options):
@@ -32,7 +29,7 @@ class SelfPlay(Options):
     played_out_share: float = Field(0.1, ge=0, le=1)
 
 
-class Table:
+class SelfPlayEpisodes(RunningEpisodes):
     def __init__(
         self,
         worlds: Worlds,
@@ -42,9 +39,9 @@ class Table:
         gamma: float,
         rules: SelfPlay,
     ) -> None:
-        self.worlds, self.bots, self.quota, self.rules = worlds, bots, Quota(worlds, count), rules
+        super().__init__(worlds, count)
+        self.bots, self.rules = bots, rules
         self.recorder = Recorder(worlds.count, gamma)
-        self.seconds = 0.0
         self._lineup = Lineup(bots)
         self._memories = self._lineup.allocate(worlds.count)
         self._rng = np.random.SeedSequence(seed).generate_state(worlds.count, np.uint64)
@@ -53,8 +50,6 @@ class Table:
         self._opening = np.zeros(worlds.count, np.int64)  # random moves in each world's episode
         self._played_out = np.zeros(worlds.count, np.bool_)
         self._resigner = np.full(worlds.count, _NOBODY)  # the first team to give up hope
-        #: For each thing that can happen to an episode, whether it did to the latest ones.
-        self.events: dict[str, deque[bool]] = defaultdict(lambda: deque(maxlen=_EVENTS))
         self._seat(np.arange(worlds.count))
 
     def _seat(self, rows: Array) -> None:
@@ -64,19 +59,21 @@ class Table:
         self._played_out[rows] = self._luck.random(len(rows)) < self.rules.played_out_share
         self._resigner[rows] = _NOBODY
 
-    def step(self, tally: EpisodeStats, sharpness: float) -> None:
+    def step(self, stats: SampleStats, sharpness: float) -> None:
         worlds, game, full = self.worlds, self.worlds.game, self.worlds.game.full
         state, running = game.full_state(worlds.state), ~worlds.over
         acting, asked = full.status(state) == ACTING, np.zeros(full.status(state).shape, np.bool_)
         asked[:, game.seats] = (game.status(worlds.state) == ACTING) & running[:, None]
         opening = worlds.lengths < self._opening
         learned = running & ~opening & game.instructive(worlds.state)
-        actions, policy = self._decide(asked, opening, learned)
+        with stats.timed(keys.RLMODULE_INFERENCE_TIMER):
+            actions, policy = self._decide(asked, opening, learned)
         policy = sharpened(policy, sharpness) * asked[..., None, None]
 
         rows = np.flatnonzero(learned)
         before = take_rows(state, rows)
-        own_rewards, ended = worlds.step(actions[:, game.seats, : game.units])
+        with stats.timed(keys.ENV_STEP_TIMER):
+            own_rewards, ended = worlds.step(actions[:, game.seats, : game.units])
         rewards = np.zeros(actions.shape[:2])
         if seated := game.seated_moves(worlds.state):
             others = acting & ~asked
@@ -90,16 +87,13 @@ class Table:
         reward = team_rewards(full, rewards[rows])
         self.recorder.move(rows, before, actions[rows], policy[rows], reward)
 
-        tally.env_steps += int(running.sum())
-        tally.agent_steps += asked[:, game.seats].sum(axis=0)
+        self.count_step(stats, running, asked[:, game.seats])
         if len(ended := np.concatenate([ended, resigned, capped])):
             final = take_rows(state, ended)
             # Nothing follows a resignation. After a cap the value is bootstrapped.
             full.status(final)[np.isin(ended, resigned)] = TERMINATED
             self.recorder.end(ended, final, game.instructive(worlds.state)[ended])
-            self._note(ended, resigned, capped)
-            tally.add_episodes(worlds, ended)
-            self._seat(self.quota.restart(ended))
+            self._seat(self.end(stats, ended, self._events(ended, resigned, capped)))
 
     def _decide(self, asked: Array, opening: Array, learned: Array) -> tuple[Array, Array]:
         """Actions (W, A, U), and what the search would teach the prior (W, A, U, K)."""
@@ -109,7 +103,7 @@ class Table:
         if opening.any():
             self._opener.act(self._rng, state, actions)
         cut_off = np.inf if rules.temperature_moves is None else rules.temperature_moves
-        warmth, began = learned & (worlds.lengths < cut_off), time.perf_counter()
+        warmth = learned & (worlds.lengths < cut_off)
         for bot, memory in zip(self.bots, self._memories, strict=True):
             rows, found = bot.decide(memory, state, actions, asked & ~opening[:, None], warmth)
             if found is None:
@@ -120,7 +114,6 @@ class Table:
                 self._resigner[rows[hopeless & (self._resigner[rows] == _NOBODY)]] = (
                     bot.planner.team
                 )
-        self.seconds += time.perf_counter() - began
         return actions, policy
 
     def _cut_short(self, rewards: Array) -> tuple[Array, Array]:
@@ -133,17 +126,23 @@ class Table:
         worlds.over[resigned] = True
         capped = np.flatnonzero((worlds.lengths >= (self.rules.max_moves or np.inf)) & ~worlds.over)
         worlds.over[capped] = True
+        if len(capped):  # or a pool's record would leave out exactly the long games
+            game.finish(worlds.state, capped)
         return resigned, capped
 
-    def _note(self, ended: Array, resigned: Array, capped: Array) -> None:
+    def _events(self, ended: Array, resigned: Array, capped: Array) -> Figures:
+        """For each thing that can happen to an episode, whether it did to those that `ended`."""
+        events: Figures = {}
         if self.rules.max_moves is not None:
-            self.events["capped"] += np.isin(ended, capped).tolist()
+            events["self_play", "capped"] = np.isin(ended, capped)
         if self.rules.resign_below is not None:
-            self.events["resigned"] += np.isin(ended, resigned).tolist()
-            game, tested = self.worlds.game, np.setdiff1d(ended, capped)
-            for row in tested[self._played_out[tested] & (self._resigner[tested] != _NOBODY)]:
-                own = game.full.team_of[game.seats] == self._resigner[row]
-                self.events["wrong_to_resign"].append(self.worlds.returns[row, own].mean() >= 0)
+            events["self_play", "resigned"] = np.isin(ended, resigned)
+            game, resigner = self.worlds.game, self._resigner[ended]
+            tested = self._played_out[ended] & (resigner != _NOBODY) & ~np.isin(ended, capped)
+            own = game.full.team_of[game.seats] == resigner[:, None]
+            survived = (self.worlds.returns[ended] * own).sum(axis=1) >= 0
+            events["self_play", "wrong_to_resign"] = np.where(tested, survived, np.nan)
+        return events
 
 
 def sharpened(policy: Array, sharpness: float) -> Array:

@@ -11,9 +11,11 @@ import tree
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.utils.metrics import ALL_MODULES, CONNECTOR_PIPELINE_TIMER, LEARNER_CONNECTOR
 from ray.rllib.utils.torch_utils import explained_variance
 from torch import Tensor
 
+from covey.core import ray_compat
 from covey.policies.networks.inputs import to_tensors
 from covey.training.lean_learner import LeanLearner
 from covey.training.ppo.loss import has_units, is_categorical, policy_terms, unit_terms
@@ -28,7 +30,7 @@ _LOSS_COLUMNS = (
 )
 
 
-class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
+class ArrayPPOLearner(ray_compat.MinibatchHook, PPOTorchLearner, LeanLearner):
     """RLlib's loss, schedules and state, with less overhead for each minibatch."""
 
     def build(self) -> None:
@@ -36,11 +38,13 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
         self._last_reports: dict[str, dict[str, Tensor]] = {}
         self._last_values: dict[str, tuple[Tensor, Tensor]] = {}
 
-    def _create_iterator_if_necessary(self, *, training_data: Any, **settings: Any) -> Any:
+    def minibatches(self, training_data: Any, **settings: Any) -> Any:
         rollouts = training_data.episodes
         if not rollouts or not isinstance(rollouts[0], Rollout):
-            return super()._create_iterator_if_necessary(training_data=training_data, **settings)
-        if not (batches := self.make_batches(rollouts)):
+            return super().minibatches(training_data, **settings)
+        with self.metrics.log_time((ALL_MODULES, LEARNER_CONNECTOR, CONNECTOR_PIPELINE_TIMER)):
+            batches = self.make_batches(rollouts)
+        if not batches:
             return None
         return _minibatches(
             batches,
@@ -56,7 +60,7 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
         for rollout in rollouts:
             for policy, table in rollout.tables:
                 if self.should_module_be_updated(policy) and (table["successors"] != OPEN).any():
-                    steps[policy].append(self._steps(self.module[policy].unwrapped(), table))
+                    steps[policy].append(self._steps(policy, table))
         batches = {}
         for policy, parts in steps.items():
             batch = parts[0]
@@ -67,9 +71,10 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
             batches[policy] = batch | {Columns.ADVANTAGES: (raw - raw.mean()) / spread}
         return batches
 
-    def _steps(self, module: Any, table: dict[str, Any]) -> dict[str, Any]:
+    def _steps(self, policy: str, table: dict[str, Any]) -> dict[str, Any]:
         """The rows of `table` to learn from, with their advantages and value targets."""
-        columns = to_tensors(table, self._device)
+        module, device = self.module[policy].unwrapped(), ray_compat.device_of(self)
+        columns = to_tensors(table, device)
         successors = table["successors"]
         width = sum(column[0].size for column in tree.flatten(table[Columns.OBS]))
         chunk = min(_VALUE_ROWS, _VALUE_NUMBERS // width + 1)
@@ -79,10 +84,11 @@ class ArrayPPOLearner(PPOTorchLearner, LeanLearner):
                 for start in range(0, len(successors), chunk)
             ]
         )
-        gamma, lambda_ = float(self.config.gamma), float(self.config.lambda_)
+        config = self.config.get_config_for_module(policy)
+        gamma, lambda_ = float(config.gamma), float(config.lambda_)
         estimates = advantages(values, table[Columns.REWARDS], successors, gamma, lambda_)
         targets = {Columns.ADVANTAGES: estimates, Columns.VALUE_TARGETS: estimates + values}
-        columns |= to_tensors(targets, self._device)
+        columns |= to_tensors(targets, device)
         rows = torch.nonzero(columns.pop("successors") != OPEN)[:, 0]
         return _select(columns, rows)
 
@@ -154,7 +160,8 @@ def _minibatches(
             policy: SampleBatch(_select(batch, orders[policy][number]))
             for policy, batch in batches.items()
         }
-        yield MultiAgentBatch(minibatch, env_steps // count)
+        # RLlib counts all env steps of the batch as trained on in each minibatch.
+        yield MultiAgentBatch(minibatch, env_steps)
 
 
 def _select(columns: Any, rows: Tensor) -> Any:

@@ -10,6 +10,7 @@ from covey.core.jit import Array
 from covey.core.rng import next_seeds
 from covey.core.worlds import Worlds
 from covey.training.ppo.runner import ArrayEnvRunner, Lane
+from covey.training.rollouts.episodes import SampleStats
 
 REPEATS = 8
 _TINY = 1e-4
@@ -56,6 +57,9 @@ class PairedSeedRunner(ArrayEnvRunner):
         if config.num_envs_per_env_runner % REPEATS:
             raise ValueError(f"num_envs_per_env_runner must be a multiple of {REPEATS}")
 
+    def completes_episodes(self) -> bool:
+        return False  # each step does
+
     def new_worlds(self, episodes: int | None = None) -> Worlds:
         if episodes is not None:  # an evaluation
             return super().new_worlds(episodes)
@@ -65,14 +69,14 @@ class PairedSeedRunner(ArrayEnvRunner):
         self._rows = rows  # for `_decide`, which comes next
         return super()._observe(worlds, lane, legal, rows, agents)
 
-    def _decide(self, module: Any, seen: Any, explore: bool) -> dict[str, Any]:
-        columns = super()._decide(module, seen, explore)
+    def _decide(self, module: Any, seen: Any, explore: bool, stats: SampleStats) -> dict[str, Any]:
+        columns = super()._decide(module, seen, explore, stats)
         if not explore or not self.game.continuous:
             return columns
         inputs = columns[Columns.ACTION_DIST_INPUTS]
         means, log_deviations = np.split(inputs, 2, axis=1)
         views = seen["observation"] if isinstance(seen, dict) else seen
-        noise = shared_noise(views, self._rows, self._seeds)
+        noise = shared_noise(views, self._rows, self.rng)
         chosen = means + np.exp(log_deviations) * noise[:, None]
         distribution = module.get_exploration_action_dist_cls().from_logits(torch.tensor(inputs))
         logp = distribution.logp(torch.tensor(chosen)).numpy()

@@ -1,52 +1,57 @@
 """What covey's EnvRunners share: a batch of worlds in place of RLlib's list of environments."""
 
-import time
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+import copy
+import functools
+import math
+import operator
+from typing import Any, ClassVar
 
 import numpy as np
-from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.utils import metrics as keys
 
-from covey.callbacks.metrics import GameMetrics, smoothing_window
+from covey.callbacks.metrics import GAME_RESULTS, GameMetrics, smoothing_window
+from covey.callbacks.runner import GameEnvRunner
+from covey.core import ray_compat
 from covey.core.game import Game
-from covey.core.jit import Array
-from covey.core.state_ops import take_rows
 from covey.core.worlds import Worlds
-from covey.envs.adapters.rllib import GameMultiAgentEnv
-from covey.policies.mapping import env_config_of, fixed_mapping
+from covey.policies.mapping import fixed_mapping
+from covey.training.rollouts import results
+from covey.training.rollouts.episodes import (
+    Figures,
+    Key,
+    RunningEpisodes,
+    SampleStats,
+    count_of,
+    joined,
+    latest,
+)
 from covey.training.rollouts.settings import check_runner_settings
 
-
-class EpisodeStats:
-    """The steps and the finished episodes of one call of `sample`."""
-
-    def __init__(self, game: Game[Any]) -> None:
-        self.env_steps = 0
-        self.agent_steps = np.zeros(len(game.agents), np.int64)
-        self.returns: list[Array] = []
-        self.lengths: list[Array] = []
-        self.metrics: dict[str, list[Array]] = defaultdict(list)
-
-    def add_episodes(self, worlds: Worlds, rows: Array) -> None:
-        self.returns.append(worlds.returns[rows])
-        self.lengths.append(worlds.lengths[rows])
-        for name, values in worlds.game.metrics(take_rows(worlds.state, rows)).items():
-            self.metrics[name].append(values)
+_GROWTH = 3  # a round of whole episodes has at most this many for each whose length is known
+_PREVIEW_TICKS = 2000  # a preview is given up at an episode this long, which may never end
 
 
-class WorldsRunner(MultiAgentEnvRunner):
-    """Keeps RLlib's modules, state and checkpoints. A subclass implements `_play`.
+class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
+    """Keeps RLlib's modules and checkpoints. A subclass has `begin`, `advance` and `take`."""
 
-    It makes one ordinary environment, for its spaces and its game.
-    """
-
-    config: Any
+    one_env = True
+    game: Game[Any]
+    #: Whether the first sample has means even if none of its episodes has ended.
+    previews_at_once: ClassVar[bool] = True
 
     @classmethod
     def check_settings(cls, config: Any) -> None:
         check_runner_settings(config)
+
+    @classmethod
+    def check_config(cls, config: Any, game: Game[Any]) -> None:
+        """Find, before any runner is made, all that one would refuse."""
+        cls.check_settings(config)
+        fixed_mapping(config, game)
+        if game.continuous and not config.normalize_actions:
+            raise ValueError(
+                f"covey reads {game.id}'s actions as normalised; set normalize_actions"
+            )
 
     def __init__(self, config: Any, **kwargs: Any) -> None:
         self.check_settings(config)
@@ -55,47 +60,149 @@ class WorldsRunner(MultiAgentEnvRunner):
             if module.is_stateful():
                 raise ValueError(f"policy {name!r} has memory, which needs arrays=False")
         runner = (self.worker_index or 0, int(config.in_evaluation))
-        self._seeds = np.random.default_rng(np.random.SeedSequence(config.seed, spawn_key=runner))
+        self.rng = np.random.default_rng(np.random.SeedSequence(config.seed, spawn_key=runner))
+        self.device = ray_compat.device_of(self)
         self._mapped_by: Any = None
         self.policy_of: list[str] = []
         #: The episodes under way, which go on from one sample to the next.
-        self._running: Any = None
+        self.running: Any = None
+        self._recent: Figures = {}  # the smoothing window
+        self._previewed = False
+        self._known = (0, 0)  # the episodes and steps of the last sample of whole episodes
+        self._is_batch = False  # whether the sample under way is of the size that the config gives
+        self._weights: dict[Key, int] = {}
 
-    def _sample(
+    def begin(self, worlds: Worlds, count: int | None, explore: bool) -> Any:
+        """RunningEpisodes in `worlds`, `count` of them or with no end."""
+        raise NotImplementedError
+
+    def advance(self, episodes: Any, explore: bool, stats: SampleStats) -> None:
+        """Take one step in all worlds."""
+        raise NotImplementedError
+
+    def take(self, episodes: Any, env_steps: int, agent_steps: int) -> Any:
+        """The steps since the last call, in place of a list of RLlib's episodes."""
+        raise NotImplementedError
+
+    def new_seed(self) -> int:
+        # With the weights' version, so that a resumed or restarted runner repeats no episode.
+        entropy = (int(self.rng.integers(2**63)), int(ray_compat.weights_version(self)))
+        return int(np.random.default_rng(entropy).integers(2**63))
+
+    def new_worlds(self, episodes: int | None = None) -> Worlds:
+        return Worlds(self.game, min(episodes or self.num_envs, self.num_envs), self.new_seed())
+
+    def sample(self, *, num_timesteps: Any = None, num_episodes: Any = None, **more: Any) -> Any:
+        self._is_batch = num_timesteps is None and num_episodes is None
+        return super().sample(num_timesteps=num_timesteps, num_episodes=num_episodes, **more)
+
+    def collect(
         self,
         *,
-        num_timesteps: int | None = None,
-        num_episodes: int | None = None,
         explore: bool,
+        num_timesteps: float | None = None,
+        num_episodes: int | None = None,
         random_actions: bool = False,
         force_reset: bool = False,
     ) -> list[Any]:
         if random_actions:
             raise ValueError(f"{type(self).__name__} does not take random_actions")
         if self._mapping_changed() or force_reset:
-            self._running = None
+            self.running = None
         if num_episodes == 0 or num_timesteps == 0:
             return []
-        return [self._play(num_timesteps, num_episodes, explore)]
+        config, stats = self.config, SampleStats(len(self.game.agents))
+        if self._is_batch and not config.in_evaluation:
+            pieces, figures = self._batch(num_timesteps, explore, stats)
+        elif num_timesteps is None:
+            pieces, figures = self.play_whole(num_episodes or 1, explore, stats)
+        elif config.in_evaluation or self._is_evaluation(num_timesteps):
+            steps = config.rollout_fragment_length if self._is_batch else num_timesteps
+            pieces, figures = self._whole_episodes(steps, explore, stats)
+        else:
+            pieces, figures = self._fragment(num_timesteps, explore, stats)
+        self.log(stats, figures)
+        return pieces
 
-    def _play(self, timesteps: int | None, episodes: int | None, explore: bool) -> Any:
-        """What stands in for RLlib's list of episodes. It has `env_steps` and `agent_steps`."""
-        raise NotImplementedError
-
-    def make_env(self) -> None:
+    def _is_evaluation(self, steps: float) -> bool:
+        """With no runner for evaluation, `Algorithm.evaluate` asks this of a training runner."""
         config = self.config
-        self.config = config.copy(copy_frozen=False)
-        self.config.env, self.config.env_config = GameMultiAgentEnv, env_config_of(config)
-        self.config.num_envs_per_env_runner = 1
-        super().make_env()
-        self.config, self.num_envs = config, config.num_envs_per_env_runner
-        self.game = self.env.envs[0].unwrapped.game
+        return (steps, "timesteps") == (config.evaluation_duration, config.evaluation_duration_unit)
 
-    def new_seed(self) -> int:
-        return int(self._seeds.integers(2**63))
+    def _batch(self, steps: float | None, explore: bool, stats: SampleStats) -> tuple[Any, Figures]:
+        """What the algorithm learns from. `steps` is None under "complete_episodes"."""
+        config, window = self.config, smoothing_window(self.config)
+        if steps is None:
+            share = math.ceil(config.total_train_batch_size / (config.num_env_runners or 1))
+            fragment = config.rollout_fragment_length
+            steps = share if fragment == "auto" else fragment * self.num_envs
+        if self.completes_episodes():
+            pieces, figures = self._whole_episodes(steps, explore, stats)
+            self._recent = latest([self._recent, figures], window)
+            return pieces, self._recent
+        pieces, _ = self._fragment(steps, explore, stats)
+        if not (self._recent or self._previewed) and (self.previews_at_once or stats.episodes):
+            self._previewed, self._recent = True, self._preview(steps, explore)
+        return pieces, self._recent
 
-    def new_worlds(self, episodes: int | None = None) -> Worlds:
-        return Worlds(self.game, min(episodes or self.num_envs, self.num_envs), self.new_seed())
+    def completes_episodes(self) -> bool:
+        return self.config.batch_mode == "complete_episodes"
+
+    def _fragment(self, steps: float, explore: bool, stats: SampleStats) -> tuple[Any, Figures]:
+        if self.running is None:
+            with stats.timed(keys.ENV_RESET_TIMER):
+                self.running = self.begin(self.new_worlds(), None, explore)
+        while self._steps_in(stats) < steps:
+            self.advance(self.running, explore, stats)
+        settled = self.running.take_settled(self._recent)
+        self._recent = latest([self._recent, settled], smoothing_window(self.config))
+        return [
+            self.take(self.running, stats.env_steps, int(stats.agent_steps.sum()))
+        ], self._recent
+
+    def play_whole(self, count: int, explore: bool, stats: SampleStats) -> tuple[Any, Figures]:
+        """`count` episodes, each to its end."""
+        before = stats.env_steps, int(stats.agent_steps.sum())
+        episodes = self.begin(self.new_worlds(count), count, explore)
+        while episodes.running:
+            self.advance(episodes, explore, stats)
+        steps = stats.env_steps - before[0], int(stats.agent_steps.sum()) - before[1]
+        return [self.take(episodes, *steps)], episodes.take_settled()
+
+    def _whole_episodes(self, steps: float, explore: bool, stats: SampleStats) -> tuple[Any, Any]:
+        """Rounds of whole episodes, each sized by the lengths so far, until they have `steps`."""
+        pieces, rounds = [], []
+        while self._steps_in(stats) < steps:
+            more, figures = self.play_whole(self._round_size(steps, stats), explore, stats)
+            pieces, rounds = pieces + more, [*rounds, figures]
+        self._known = stats.episodes, self._steps_in(stats)
+        return pieces, joined(rounds)
+
+    def _round_size(self, steps: float, stats: SampleStats) -> int:
+        done = self._steps_in(stats)
+        episodes, their_steps = self._known[0] + stats.episodes, self._known[1] + done
+        fitting = round((steps - done) * episodes / max(their_steps, 1))
+        return max(1, min(fitting, _GROWTH * episodes))
+
+    def _preview(self, steps: float, explore: bool) -> Figures:
+        """A batch's worth of whole episodes, for the means until the first long ones end.
+
+        Nothing learns from them or counts them.
+        """
+        stats, rounds = SampleStats(len(self.game.agents)), []
+        window = smoothing_window(self.config)
+        while self._steps_in(stats) < steps and stats.episodes < window:
+            count = min(self._round_size(steps, stats), window - stats.episodes)
+            worlds = self.new_worlds(count)
+            worlds.game = copy.copy(worlds.game)
+            vars(worlds.game)["finish"] = lambda state, rows: None
+            episodes: RunningEpisodes = self.begin(worlds, count, explore)
+            while episodes.running:
+                self.advance(episodes, explore, stats)
+                if worlds.lengths.max() > _PREVIEW_TICKS:
+                    return {}
+            rounds.append(episodes.take_settled())
+        return joined(rounds)
 
     def _mapping_changed(self) -> bool:
         """Bring `policy_of` up to date, for `Algorithm.add_module` can replace the mapping."""
@@ -105,70 +212,37 @@ class WorldsRunner(MultiAgentEnvRunner):
         before, self.policy_of = self.policy_of, fixed_mapping(self.config, self.game)
         return self.policy_of != before
 
-    def steps_in(self, tally: EpisodeStats) -> int:
+    def _steps_in(self, stats: SampleStats) -> int:
         by_agents = self.config.count_steps_by == "agent_steps"
-        return int(tally.agent_steps.sum()) if by_agents else tally.env_steps
+        return int(stats.agent_steps.sum()) if by_agents else stats.env_steps
 
-    def log(self, tally: EpisodeStats, started: float) -> None:
-        """Report under the keys that RLlib's own runner uses."""
-        self._count((keys.NUM_ENV_STEPS_SAMPLED,), tally.env_steps, with_throughput=True)
-        for agent, steps in zip(self.game.agents, tally.agent_steps.tolist(), strict=True):
-            self._count((keys.NUM_AGENT_STEPS_SAMPLED, agent), steps)
-        for policy, total in self._by_policy(tally.agent_steps).items():
-            self._count((keys.NUM_MODULE_STEPS_SAMPLED, policy), int(total))
-        if not tally.returns:
+    def log(self, stats: SampleStats, figures: Figures) -> None:
+        """Report a sample, with the means of the episodes in `figures`."""
+        results.log_steps(self.metrics, stats, self.game.agents, self.policy_of)
+        if not count_of(figures):
             return
-        window = smoothing_window(self.config)
-        self._count((keys.NUM_EPISODES,), sum(map(len, tally.lengths)))
-        returns, lengths = (np.concatenate(x)[-window:] for x in (tally.returns, tally.lengths))
-        totals, by_agent = returns.sum(axis=1), returns.mean(axis=0)
-        step_seconds = (time.perf_counter() - started) * self.num_envs / tally.env_steps
-        means = {
-            keys.EPISODE_RETURN_MEAN: totals.mean(),
-            keys.EPISODE_LEN_MEAN: lengths.mean(),
-            keys.EPISODE_DURATION_SEC_MEAN: lengths.mean() * step_seconds,
-            keys.EPISODE_AGENT_RETURN_MEAN: dict(zip(self.game.agents, by_agent, strict=True)),
-            keys.EPISODE_MODULE_RETURN_MEAN: self._by_policy(by_agent),
-        }
-        lows = {keys.EPISODE_RETURN_MIN: totals.min(), keys.EPISODE_LEN_MIN: lengths.min()}
-        highs = {keys.EPISODE_RETURN_MAX: totals.max(), keys.EPISODE_LEN_MAX: lengths.max()}
-        for reduce, values in (("mean", means), ("min", lows), ("max", highs)):
-            self.metrics.log_dict(values, reduce=reduce, window=window)
-        metrics = {name: np.concatenate(parts) for name, parts in tally.metrics.items()}
-        for callback in self._callbacks:
+        columns = results.episode_columns(figures, stats, self.game.agents, self.policy_of)
+        results.log_extremes(self.metrics, columns)
+        self.log_means({key: column for key, column in columns.items() if key[0] != GAME_RESULTS})
+        of_game = {key: column for key, column in columns.items() if key[0] == GAME_RESULTS}
+        for callback in ray_compat.callbacks_of(self):
             if isinstance(callback, GameMetrics):
+                metrics = {key[1]: column for key, column in of_game.items()}
                 callback.on_episodes_end(
                     env_runner=self, metrics_logger=self.metrics, metrics=metrics
                 )
+        self._weights |= {key: len(of) for key, of in of_game.items() if key in self.metrics}
 
-    def _count(self, key: tuple[str, ...], amount: int, **lifetime_options: Any) -> None:
-        self.metrics.log_value(key, amount, reduce="sum")
-        lifetime = (f"{key[0]}_lifetime", *key[1:])
-        self.metrics.log_value(lifetime, amount, reduce="lifetime_sum", **lifetime_options)
+    def log_means(self, columns: Figures) -> None:
+        for key, column in columns.items():
+            self.metrics.log_value(key, float(column.mean()), reduce="mean")
+            self._weights[key] = len(column)
 
-    def _by_policy(self, by_agent: Array) -> Mapping[str, float]:
-        totals: dict[str, float] = {}
-        for policy, value in zip(self.policy_of, by_agent.tolist(), strict=True):
-            totals[policy] = totals.get(policy, 0) + value
-        return totals
-
-
-class Quota:
-    """Restarts finished worlds: for ever, or until a number of episodes has been started.
-
-    Taking the first episodes to finish instead would favour short ones.
-    """
-
-    def __init__(self, worlds: Worlds, episodes: int | None) -> None:
-        self.worlds = worlds
-        self.unstarted = None if episodes is None else episodes - worlds.count
-        self.running = worlds.count
-
-    def restart(self, ended: Array) -> Array:
-        """Returns the rows that did restart."""
-        again = ended[: self.unstarted]
-        if self.unstarted is not None:
-            self.unstarted -= len(again)
-        self.running -= len(ended) - len(again)
-        self.worlds.reset(again)
-        return again
+    def get_metrics(self) -> dict[str, Any]:
+        reduced = super().get_metrics()
+        # RLlib averages the means of runners and rounds. In an evaluation their sizes differ.
+        for key, episodes in self._weights.items() if self.config.in_evaluation else ():
+            mean = functools.reduce(operator.getitem, key, reduced)
+            mean.values = list(mean.values) * episodes
+        self._weights = {}
+        return reduced

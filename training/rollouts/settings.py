@@ -3,19 +3,74 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
+from covey.core import ray_compat
 
 _EPISODE_HOOKS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episode_end")
+_NO_OFFLINE = "covey's runners do not read offline data, so remove it"
+_WRAP = "change the game with wrappers=[...]"
+#: Settings that would be passed over in silence, each with what to do instead.
+IGNORED = {
+    "model": "give the network's settings to rl_module(model_config=...)",
+    "num_gpus": "use learners(num_gpus_per_learner=...)",
+    "optimizer": "choose one in a learner_class",
+    "observation_fn": _WRAP,
+    "observation_space": _WRAP,
+    "action_space": _WRAP,
+    "action_mask_key": "masks come from the game, so remove it",
+    "input_": _NO_OFFLINE,
+    "off_policy_estimation_methods": _NO_OFFLINE,
+    "offline_evaluation_interval": _NO_OFFLINE,
+    "num_offline_eval_runners": _NO_OFFLINE,
+    "checkpoint_trainable_policies_only": "remove it",
+    "export_native_model_files": "use covey export",
+    "compress_observations": "remove it",
+    "fake_sampler": "remove it",
+    "never_skip_update": "remove it",
+    "torch_compile_worker": "remove it",
+}
+
+
+def refuse_ignored_settings(config: Any) -> None:
+    """Unlike `check_runner_settings`, it refuses what a stored config may hold."""
+    for setting, remedy in _ignored(config):
+        raise ValueError(f"{setting} would have no effect; {remedy}")
+
+
+def forget_ignored_settings(config: Any) -> None:
+    """Put back to their defaults the settings that `refuse_ignored_settings` would name."""
+    usual = type(config)()
+    for setting, _ in list(_ignored(config)):
+        setattr(config, setting, getattr(usual, setting))
+
+
+def _ignored(config: Any) -> Iterator[tuple[str, str]]:
+    usual = type(config)()
+    for setting, remedy in IGNORED.items():
+        if getattr(config, setting) != getattr(usual, setting):
+            yield setting, remedy
+    mode = config.gym_env_vectorize_mode
+    if str(getattr(mode, "value", mode)).lower() != "sync":
+        yield "gym_env_vectorize_mode", "all worlds are stepped as one batch, so remove it"
+    each = ray_compat.given(config, "train_batch_size_per_learner")
+    if each is not None and config.train_batch_size not in (usual.train_batch_size, each):
+        yield "train_batch_size", "train_batch_size_per_learner is set too, so keep one of them"
+    if config.num_gpus_per_env_runner and not (config.num_env_runners or config.in_evaluation):
+        yield (
+            "num_gpus_per_env_runner",
+            "RLlib gives a GPU only to remote runners, so set num_env_runners",
+        )
 
 
 def check_runner_settings(config: Any) -> None:
     for setting in _unsupported(config):
+        other = ", or use RLlib's own runner (arrays=False)" * isinstance(config, PPOConfig)
         raise ValueError(
-            f"{setting} cannot be honoured when worlds are stepped as arrays; remove it, or use "
-            "RLlib's own runner (arrays=False)"
+            f"{setting} cannot be honoured when worlds are stepped as arrays; remove it{other}"
         )
 
 
@@ -23,7 +78,7 @@ def _unsupported(config: Any) -> Iterator[str]:
     if not (config.enable_rl_module_and_learner and config.enable_env_runner_and_connector_v2):
         yield "the old API stack"
     for pipeline in ("env_to_module", "module_to_env", "learner"):
-        builder = getattr(config, f"_{pipeline}_connector")
+        builder = ray_compat.given(config, f"{pipeline}_connector")
         if builder is not None and not getattr(builder, "leaves_data_alone", False):
             yield f"{pipeline}_connector"
         if not getattr(config, switch := f"add_default_connectors_to_{pipeline}_pipeline"):

@@ -12,7 +12,7 @@ from ray.tune.utils import flatten_dict
 from covey.core.files import MEGABYTE
 from covey.core.options import unknown
 from covey.policies.export import read_checkpoint, write_export
-from covey.training.runs.folder import Record, save_record
+from covey.training.runs.folder import RunRecord, save_record
 
 CHECKPOINT_SECONDS, BEST_CHECKPOINT_SECONDS = 60, 15
 
@@ -23,7 +23,7 @@ class CheckpointKeeper(tune.Callback):
     Of several trials it records the one with the highest return.
     """
 
-    def __init__(self, out: Path, record: Record) -> None:
+    def __init__(self, out: Path, record: RunRecord) -> None:
         self.out, self.record = out, record
         #: The figure in the results by which the export is chosen, if it is not simply the last.
         self.best: str | None = None

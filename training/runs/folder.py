@@ -9,7 +9,7 @@ from covey.core.options import Options, brief, validate
 RECORD = "run.json"
 
 
-class Record(Options):
+class RunRecord(Options):
     version: Literal[1]
     experiment: str
     options: dict[str, Any]
@@ -20,14 +20,14 @@ class Record(Options):
     best: float | None = None
 
 
-def open_run(out: Path, experiment: str, options: dict[str, Any], resume: bool) -> Record:
+def open_run(out: Path, experiment: str, options: dict[str, Any], resume: bool) -> RunRecord:
     """Check that the run may start or go on. Nothing is written."""
     if not resume:
         require_unused(out, "add --resume to go on with it, or choose another --out")
-        return Record(version=1, experiment=experiment, options=options)
+        return RunRecord(version=1, experiment=experiment, options=options)
     if not (out / RECORD).is_file():
         raise FileNotFoundError(f"{out}: no run to resume; leave out --resume to start one")
-    record = validate(Record, read_mapping(out / RECORD, 256 * MEGABYTE), f"{out / RECORD} key")
+    record = validate(RunRecord, read_mapping(out / RECORD, 256 * MEGABYTE), f"{out / RECORD} key")
     if record.experiment != experiment:
         raise ValueError(f"{out}: holds a run of {record.experiment!r}; resume it by that name")
     if record.trials > 1:
@@ -42,5 +42,5 @@ def open_run(out: Path, experiment: str, options: dict[str, Any], resume: bool) 
     return record
 
 
-def save_record(out: Path, record: Record) -> None:
+def save_record(out: Path, record: RunRecord) -> None:
     write_json(out / RECORD, record.model_dump(mode="json"))

@@ -16,19 +16,21 @@ import ray
 from ray import tune
 from ray.tune.search.variant_generator import generate_variants
 
-from covey.callbacks.base import check_callbacks
 from covey.callbacks.progress import ProgressDisplay
-from covey.envs.registry import is_own
-from covey.envs.adapters.rllib import GameMultiAgentEnv, game_of
+from covey.callbacks.sync import check_callbacks
+from covey.core import ray_compat
 from covey.core.worlds import Worlds
+from covey.envs.adapters.rllib import GameMultiAgentEnv
+from covey.envs.registry import is_own
 from covey.policies.export import read_trained
-from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mapping import game_of_config
 from covey.policies.networks.modules import Weights
-from covey.training.runs.checkpoints import CheckpointKeeper
-from covey.training.runs.placement import keep_beside
+from covey.training.env_options import example_game
 from covey.training.ray_start import cluster_address, local_cpus, start_ray
-from covey.training.runs.folder import RECORD, Record, open_run, save_record
 from covey.training.rollouts.runner import WorldsRunner
+from covey.training.runs.checkpoints import CheckpointKeeper
+from covey.training.runs.folder import RECORD, RunRecord, open_run, save_record
+from covey.training.runs.placement import keep_beside
 
 _VARIANTS_CHECKED = 50  # of a search space
 _STALL_SECONDS = 60
@@ -43,7 +45,7 @@ class Run:
     """`covey train` passes one to an experiment's `train(run)`."""
 
     def __init__(
-        self, out: Path, record: Record, minutes: float | None, address: str | None = None
+        self, out: Path, record: RunRecord, minutes: float | None, address: str | None = None
     ) -> None:
         for name in record.options.keys() & {"arrays", "frozen"}:
             raise ValueError(
@@ -130,8 +132,7 @@ class Run:
     def _check(self, config: Any) -> None:
         """Find here what would otherwise fail in a worker, or wait for ever."""
         if issubclass(config.env_runner_cls or object, WorldsRunner):
-            config.env_runner_cls.check_settings(config)
-            fixed_mapping(config, game_of_config(config))
+            config.env_runner_cls.check_config(config, game_of_config(config))
         check_callbacks(config)
         wanted = config.algo_class.default_resource_request(config.to_dict()).required_resources
         if wanted.get("CPU", 0) > self.cpus:
@@ -190,8 +191,7 @@ class Run:
 def _compile(config: Any) -> None:
     """Here it is done once, and where the user can see why it takes a while."""
     if config.env is GameMultiAgentEnv and is_own(config.env_config.get("game")):
-        _, variant = next(generate_variants({"env_config": config.env_config}))
-        worlds = Worlds(game_of(variant["env_config"]), 1, seed=0)
+        worlds = Worlds(example_game(config.env_config), 1, seed=0)
         worlds.observe()
         worlds.legal()
         worlds.step(worlds.game.blank_actions(1))
@@ -215,7 +215,7 @@ class _Deadline(tune.Stopper):
         elif now - self._stalled_since.setdefault(trial_id, now) > _STALL_SECONDS or (
             over and not steps
         ):
-            logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+            logs = ray_compat.logs_folder()
             raise TrainingFailed(f"the runners give no samples (their errors are in {logs})")
         return over
 

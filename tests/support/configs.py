@@ -1,0 +1,33 @@
+"""Configs that are small enough to train in a test."""
+
+from ray.rllib.algorithms.ppo import PPOConfig
+
+from covey.training import MCTSConfig
+
+
+def small_ppo(worlds=4, runners=0, **training):
+    defaults = {"train_batch_size_per_learner": 128, "minibatch_size": 64, "num_epochs": 2}
+    return (
+        PPOConfig()
+        .env_runners(num_env_runners=runners, num_envs_per_env_runner=worlds)
+        .training(**defaults | training)
+        .rl_module(model_config={"fcnet_hiddens": [32]})
+        .debugging(seed=0, log_sys_usage=False)
+    )
+
+
+def small_mcts(runners=0, **search):
+    return (
+        MCTSConfig()
+        .search(**{"simulations": 3} | search)
+        .training(train_batch_size_per_learner=16, replay_ratio=1, replay_capacity=2000)
+        .rl_module(model_config={"fcnet_hiddens": [16]})
+        .env_runners(num_env_runners=runners, num_envs_per_env_runner=8, rollout_fragment_length=8)
+        .debugging(seed=0, log_sys_usage=False)
+    )
+
+
+def runner_of(config):
+    """The config's EnvRunner, which is much quicker to make than its algorithm."""
+    config.validate()
+    return config.env_runner_cls(config, worker_index=0)
