@@ -64,4 +64,5 @@ build/mctx:
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PYTHONPATH=build/typing $(BIN)/lint-imports --no-cache
 	$(BIN)/mypy

@@ -21,7 +21,7 @@ from covey.envs.registry import make_game
 
 Faults = Iterator[str]
 
-_WORLDS, _CLOSE_STEPS, _MOST_STEPS = 4, 40, 20_000
+_WORLDS, _CLOSE_STEPS, _MOST_STEPS = 8, 40, 20_000
 _ROWS = np.arange(_WORLDS)
 _SEEDS = _ROWS + 100
 _GUESSED_WORLDS, _GUESSED_STEPS = 32, 4

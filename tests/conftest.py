@@ -66,6 +66,14 @@ def toy(monkeypatch):
 
 
 @pytest.fixture
+def registering(monkeypatch):
+    """Forgets the games that a test registers."""
+    from covey.envs import registry
+
+    monkeypatch.setattr(registry, "_registered", {})
+
+
+@pytest.fixture
 def call(monkeypatch, capsys, tmp_path):
     """Runs a command in this process, and returns its status, output and errors."""
     from covey.cli.main import main

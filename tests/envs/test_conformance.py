@@ -12,10 +12,9 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 from playing import acting_views, legal_actions, play_on, random_legal, row_bytes
 from toy_game import ID as TOY
 
-from covey.core.bots import Lineup, built_in_bots
 from covey.core.game import ACTING, is_live
 from covey.core.state_ops import take_rows
-from covey.envs import Worlds, aec_env, make_game, parallel_env, rllib_env
+from covey.envs import Worlds, aec_env, check_game, make_game, parallel_env, rllib_env
 from covey.envs.registry import GAMES
 
 CASES = {id: (id, entry.small) for id, entry in GAMES.items()} | {
@@ -45,6 +44,10 @@ def same(first, second):
 def episode(env, seed, action_seed=0):
     start = env.reset(seed=seed)
     return [start, *play_on(env, start[1], action_seed)]
+
+
+def test_check_game(make):
+    make(check_game)
 
 
 def test_pettingzoo_api(make):
@@ -180,48 +183,6 @@ def test_frames_are_not_blank_and_change(make):
     assert first.dtype == np.uint8 and first.ndim == 3 and first.shape[2] == 3
     assert len(np.unique(first.reshape(-1, 3), axis=0)) > 2
     assert (env.render() != first).any()
-
-
-def test_a_team_sees_and_decides_the_same_whatever_is_hidden_from_it(make):
-    game, rng = make(make_game), np.random.default_rng(0)
-    worlds, rows = Worlds(game, 16, seed=0), np.arange(16)
-    for _ in range(0 if game.id in ONE_STEP else 2):
-        worlds.step(random_legal(game, worlds.state, rng))
-    full, running = game.full, ~game.over(worlds.state)
-    assert running.any()
-    for number, team in enumerate(full.teams):
-        members = np.flatnonzero(full.team_of == number)
-        before = row_bytes(worlds.state)
-        redrawn = game.redraw(worlds.state, team, rows + 100)
-        assert row_bytes(worlds.state) == before
-        real, guess = game.full_state(worlds.state), game.full_state(redrawn)
-        for agent in members:
-            agents = np.full(16, agent)
-            assert same(full.observe(real, rows, agents), full.observe(guess, rows, agents))
-        assert same(full.legal(real)[:, members], full.legal(guess)[:, members])
-        for name in full.players:
-            lineup, choices = Lineup(built_in_bots(full, name)), []
-            for state in (real, guess):
-                memories = lineup.allocate(16)
-                lineup.reset(memories, state, rows, rows.astype(np.uint64))
-                choices.append(full.blank_actions(16))
-                lineup.act(memories, state, choices[-1])
-            assert same(choices[0][:, members], choices[1][:, members]), name
-
-
-def test_built_in_players_take_legal_actions_only(make):
-    full = make(make_game).full
-    for name in full.players:
-        worlds, lineup = Worlds(full, 8, seed=0), Lineup(built_in_bots(full, name))
-        rng, memories = np.random.default_rng(0), lineup.allocate(8)
-        lineup.reset(memories, worlds.state, np.arange(8), np.arange(8, dtype=np.uint64))
-        for _ in range(30):
-            actions = random_legal(full, worlds.state, rng)
-            lineup.act(memories, worlds.state, actions)
-            if not full.continuous:  # otherwise all that `step` accepts is legal
-                legal = np.take_along_axis(worlds.legal(), actions[..., None], axis=-1)
-                assert legal[worlds.status() == ACTING].all(), name
-            worlds.step(actions)
 
 
 def test_options_rebuild_the_game(make):
