@@ -1,24 +1,27 @@
 """What the callbacks that steer a training run share."""
 
 import copy
+import zlib
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
-from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.utils import force_list
-from ray.rllib.utils.checkpoints import Checkpointable
 
+from covey.callbacks.runner import Steering
+from covey.callbacks.sync import GameStateSync, sync_of
+from covey.core import ray_compat
+from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options, validate
-from covey.evaluation.matches import Bounds
+from covey.envs.wrappers.held_state import get_held, held_for, set_held
+from covey.evaluation.matches import Bounds, one_team, play
 from covey.policies.mapping import game_of_config, searches
-from covey.policies.snapshots import Networks
+from covey.policies.snapshots import PolicyWeights, Snapshots
 from covey.policies.trained_bots import PlayerSettings
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 class CallbackSettings(Options):
@@ -28,16 +31,13 @@ class CallbackSettings(Options):
     max_moves: int | None = Field(None, ge=1)
 
 
-class StatefulCallback(RLlibCallback):
+class StatefulCallback(Steering):
     """An instance goes into `config.callbacks`. RLlib calls it, and gets a copy to work with.
 
-    The algorithm's copy does the work, and what it knows is a folder of each checkpoint.
+    The algorithm's copy does the work, and its `get_state` is part of each checkpoint.
     """
 
-    #: Its key in the results, and its folder in a checkpoint.
-    name: ClassVar[str]
     Settings: ClassVar[type[CallbackSettings]]
-    _met = False  # on a runner: whether the algorithm's copy has been in touch
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = validate(self.Settings, settings, f"{type(self).__name__} setting")
@@ -51,17 +51,25 @@ class StatefulCallback(RLlibCallback):
     def __repr__(self) -> str:
         return type(self).__name__
 
+    # What a subclass fills in
+
     def check(self, config: Any, game: Game[Any]) -> None:
-        """Refuse what would fail later. `configure` calls it, and so does the algorithm."""
         given = validate(PlayerSettings, self.settings.player, "player setting").given()
         if given.keys() - {"temperature"} and not searches(config):
             raise ValueError(f"only a search takes the player settings {given}; use temperature")
+        for setting in ("env_to_module_connector", "module_to_env_connector"):
+            builder = ray_compat.given(config, setting)
+            if builder is not None and not getattr(builder, "leaves_data_alone", False):
+                raise ValueError(
+                    f"{self} would play the networks without their {setting}; change observations "
+                    "and actions in a GameWrapper"
+                )
 
     def start(self) -> None:
         """Set up a new run."""
 
     def share(self) -> None:
-        """Tell the runners all that they need."""
+        pass
 
     def after_iteration(self, result: dict[str, Any]) -> None:
         """Do what is due, and add figures to `result`."""
@@ -72,104 +80,71 @@ class StatefulCallback(RLlibCallback):
     def set_state(self, state: dict[str, Any]) -> None:
         """Take up what `get_state` gave."""
 
-    def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
-        self.algorithm, self.game = algorithm, game_of_config(algorithm.config)
-        self.check(algorithm.config, self.game)
-        self.networks = Networks(algorithm.env_runner, self.game)
-        self.rng = np.random.default_rng(algorithm.config.seed)
-        add_component(algorithm, self.name, _Memory(self))
-        self.start()
-        self._brief_new_runners()
+    # Its life in the algorithm
 
-    def on_env_runners_recreated(self, **kwargs: Any) -> None:
-        self._brief_new_runners()
+    def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
+        sync_of(algorithm)
+
+    def attach(self, sync: GameStateSync) -> None:
+        self._sync, self.algorithm = sync, sync.algorithm
+        self.game = game_of_config(self.algorithm.config)
+        self.learner = Snapshots(self.algorithm.env_runner, self.game)
+        # A stream of its own: the bare seed's also gives a runner's training episodes.
+        stream = (zlib.crc32(self.name.encode()),)
+        seeds = np.random.SeedSequence(self.algorithm.config.seed, spawn_key=stream)
+        self.rng = np.random.default_rng(seeds)
+        # One move now finds a network or a player setting that would fail at the first contest.
+        bots = one_team(self.game, self.bots(self.weights(), self.game))
+        play(self.game, bots, np.zeros(1, np.uint64), Bounds(max_moves=1))
+        self.start()
 
     def on_train_result(self, *, result: dict[str, Any], **kwargs: Any) -> None:
-        self._brief_new_runners()  # RLlib misses a restart that falls between two of its calls
+        self._sync.merge_once()
         self.after_iteration(result)
 
-    def _brief_new_runners(self) -> None:
-        if any(self.on_runners(StatefulCallback._is_new)):
-            self.share()
+    def save(self) -> dict[str, Any]:
+        return {"version": STATE_VERSION, "rng": self.rng.bit_generator.state} | self.get_state()
 
-    def _is_new(self) -> bool:
-        new, self._met = not self._met, True
-        return new
+    def restore(self, state: dict[str, Any] | None) -> None:
+        if state is None:
+            self.start()
+        else:
+            self.rng.bit_generator.state = state["rng"]
+            self.set_state(state)
 
-    def on_runners(self, call: Callable[[Any], Any]) -> list[Any]:
-        """Call each training runner's own copy of this callback."""
+    # For its work
+
+    def on_runners(self, call: Callable[[Any, Any], Any]) -> list[Any]:
+        """Call with each sampling runner's own copy of this callback, and that runner."""
         name = self.name
-
-        def on_runner(runner: Any) -> Any:
-            return call(next(c for c in runner._callbacks if getattr(c, "name", "") == name))
-
-        group = self.algorithm.env_runner_group
-        samples_here = group.local_env_runner.env is not None
-        return group.foreach_env_runner(on_runner, local_env_runner=samples_here)
+        return self._sync.on_runners(lambda runner: call(runner.steering[name], runner))
 
     def is_due(self, every: int) -> bool:
         return self.algorithm.iteration % every == 0
 
-    def weights(self) -> dict[str, Any]:
+    def weights(self) -> PolicyWeights:
         """A copy of the learner's, which nothing can write to."""
-        return self.networks.frozen(self.algorithm.learner_group.get_weights())
+        return self.learner.frozen(self.algorithm.learner_group.get_weights())
+
+    def bots(self, weights: PolicyWeights | None, game: Game[Any]) -> list[Bot]:
+        """The learner's networks with `weights`, or untrained, in every open seat of `game`."""
+        return self.learner.player(weights, self.settings.player).bots(game)
+
+    def up_to_date(self, game: Game[Any]) -> Game[Any]:
+        """`game` as it is scored, with all that training's wrappers and opponents now hold."""
+        game = game.for_evaluation()
+        set_held(game, held_for(game, get_held(self._sync.game), self._sync.game.fingerprint))
+        return game
 
     def new_seeds(self, count: int) -> Array:
         return self.rng.integers(2**63, size=count).astype(np.uint64)
 
     def bounds(self) -> Bounds:
-        """For its own games: as in self-play, unless its settings say otherwise."""
+        """For its own games: as in self-play, where it has such a setting and that is not given."""
         config, given = self.algorithm.config, self.settings.given()
-        usual = {name: getattr(config, name, value) for name, value in Bounds()._asdict().items()}
+        usual = {
+            name: getattr(config, name, value)
+            for name, value in Bounds()._asdict().items()
+            if name in self.Settings.model_fields
+        }
         return Bounds(**{name: given.get(name, value) for name, value in usual.items()})
-
-
-def check_callbacks(config: Any) -> None:
-    coaches = [c for c in force_list(config.callbacks_class) if isinstance(c, StatefulCallback)]
-    for coach in coaches:
-        if [other.name for other in coaches].count(coach.name) > 1:
-            raise ValueError(f"the config has {coach} twice; keep one")
-        coach.check(config, game_of_config(config))
-
-
-def swap_games(env: Any, change: Callable[[Game[Any]], Game[Any]]) -> None:
-    """Give all of a runner's environments one game with the same agents and spaces."""
-    game = change(env.envs[0].unwrapped.game)
-    for face in env.envs:
-        face.unwrapped.swap_game(game)
-
-
-def add_component(algorithm: Any, name: str, component: Checkpointable) -> None:
-    """Make `component` part of an algorithm's state. RLlib gives callbacks no hook for saving."""
-    components = algorithm.get_checkpointable_components
-    get_state, set_state = algorithm.get_state, algorithm.set_state
-
-    def get_more(components: Any = None, *, not_components: Any = None, **kwargs: Any) -> Any:
-        state = get_state(components, not_components=not_components, **kwargs)
-        wanted = algorithm._check_component(name, components, not_components)
-        return state | {name: component.get_state()} if wanted else state
-
-    def set_more(state: dict[str, Any]) -> None:
-        set_state(state)
-        if name in state:
-            component.set_state(state[name])
-
-    algorithm.get_checkpointable_components = lambda: [*components(), (name, component)]
-    algorithm.get_state, algorithm.set_state = get_more, set_more
-
-
-class _Memory(Checkpointable):
-    def __init__(self, coach: StatefulCallback) -> None:
-        self._coach = coach
-
-    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        coach = self._coach
-        return {"version": STATE_VERSION, "rng": coach.rng.bit_generator.state} | coach.get_state()
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._coach.rng.bit_generator.state = state["rng"]
-        self._coach.set_state(state)
-        self._coach.share()
-
-    def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return (None,), {}

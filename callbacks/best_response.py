@@ -4,13 +4,13 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from covey.policies.mapping import agents_by_policy, game_of_config
-from covey.policies.mcts_module import MCTSModule
-from covey.policies.network_bot import NetworkBot
+from covey.callbacks.sync import sync_of
+from covey.policies.mapping import agents_by_policy
+from covey.policies.trained_bots import module_bots
 
 STUDY_RESULTS = "study"
 #: A little chance shows up the places where the best action only just wins.
-TEMPERATURE = 0.15
+_STYLE = {"search": False, "temperature": 0.15}
 
 
 class BestResponseCallback(RLlibCallback):
@@ -20,16 +20,15 @@ class BestResponseCallback(RLlibCallback):
     """
 
     def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
-        game, modules = game_of_config(algorithm.config), algorithm.env_runner.module
-        self._bots: list[Any] = []
-        for policy, agents in agents_by_policy(algorithm.config, game).items():
-            seats = [game.full.agents.index(agent) for agent in agents]
-            if isinstance(modules[policy], MCTSModule):
-                self._bots += modules[policy].bots(seats, None, TEMPERATURE)
-            else:
-                self._bots.append(NetworkBot(game.full, seats, modules[policy], TEMPERATURE))
+        sync_of(algorithm)
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **kwargs: Any) -> None:
-        experience = algorithm.env_runner._env_to_module.connectors[0].experience
-        result[STUDY_RESULTS] = experience.study(self._bots)
-        algorithm.env_runner_group.sync_env_runner_states(config=algorithm.config)
+        sync: Any = sync_of(algorithm)
+        sync.merge_once()
+        runner, bots = algorithm.env_runner, []
+        full = runner.game.full
+        for policy, agents in agents_by_policy(algorithm.config, runner.game).items():
+            seats = [full.agents.index(agent) for agent in agents]
+            bots += module_bots(runner.module[policy], full, seats, _STYLE)
+        result[STUDY_RESULTS] = sync.game.experience.study(bots)
+        sync.send()

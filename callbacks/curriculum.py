@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from covey.callbacks.base import CallbackSettings, StatefulCallback, swap_games
+from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import brief, unknown
 from covey.core.worlds import Worlds
 from covey.envs.registry import make_game
-from covey.envs.wrappers.opponent_sampling import OpponentSampling
 from covey.envs.wrappers.task_sampling import TaskSampling, require_fit
 from covey.evaluation.matches import one_team, play
-from covey.policies.trained_bots import trained_bots
 
 SCORE = "score"
 _LEAST_WEIGHT = 0.1  # a task that is mastered still comes up, so that it is not forgotten
@@ -30,7 +28,10 @@ class CurriculumSettings(CallbackSettings):
 
 
 class Curriculum(StatefulCallback):
-    """docs/self-play.md describes the settings."""
+    """Opens the next of its `tasks` when all open ones reach their `goal`.
+
+    docs/self-play.md describes the settings.
+    """
 
     name, Settings = "curriculum", CurriculumSettings
 
@@ -49,34 +50,31 @@ class Curriculum(StatefulCallback):
         if getattr(config, "resign_below", None) is not None:
             raise ValueError("resigning does not go with a curriculum; leave out resign_below")
         super().check(config, game)
-        figures = [SCORE, *game.metrics(Worlds(self._games(game)[0], 1, seed=0).state)]
-        if self.settings.measure not in figures:
-            raise unknown("measure", self.settings.measure, figures)
+        tasks = self._games(game)
+        if (measure := self.settings.measure) != SCORE:
+            for number, task in enumerate(tasks):
+                if measure not in (figures := task.metrics(Worlds(task, 1, seed=0).state)):
+                    error = unknown("measure", measure, [SCORE, *figures])
+                    raise ValueError(f"task {number}: {error}")
 
     def _games(self, game: Game[Any]) -> list[Game[Any]]:
-        games, base = [], game.options.given()
+        games, read = [], []
         for number, options in enumerate(self._options or self.settings.tasks):
             try:
-                games.append(make_game(game.source, **(base | options)))
-                require_fit(games[-1], game)
+                games.append(task := make_game(game.source, **(game.options.given() | options)))
+                require_fit(task, game)
             except (ValueError, FileNotFoundError) as error:
-                task = brief(self.settings.tasks[number])
-                raise ValueError(f"task {number}, {task}: {error}") from None
-        # A game may fold one option into another, as Flatland does a horizon into its levels.
-        self._options = [
-            {
-                key: value
-                for key, value in task.options.given().items()
-                if value is not base.get(key, ...)
-            }
-            for task in games
-        ]
+                given = brief(self.settings.tasks[number])
+                raise ValueError(f"task {number}, {given}: {error}") from None
+            resolved = task.options.given()
+            read.append({name: resolved.get(name, value) for name, value in options.items()})
+        self._options[:] = read  # in place, since a check may be made on a copy of the config
         return games
 
     # In the algorithm
 
     def start(self) -> None:
-        self._validated = [game.for_evaluation() for game in self._games(self.game)]
+        self._validated = self._games(self.game)
         #: The hardest task that is open.
         self.stage = 0
         self._means: list[float] = []
@@ -90,7 +88,7 @@ class Curriculum(StatefulCallback):
         return weights / weights.sum()
 
     def share(self) -> None:
-        self.on_runners(functools.partial(Curriculum._receive, shares=self.shares()))
+        self.on_runners(functools.partial(_receive, self.shares()))
 
     def after_iteration(self, result: dict[str, Any]) -> None:
         if self.is_due(self.settings.every):
@@ -100,14 +98,15 @@ class Curriculum(StatefulCallback):
         result[self.name] = {"stage": self.stage, **by_task}
 
     def _validate(self) -> None:
-        settings, trained = self.settings, self.networks.trained(self.weights())
+        settings, player = self.settings, self.learner.player(self.weights(), self.settings.player)
         self._means, self._failures = [], []
-        for game, goal in zip(self._validated[: self.stage + 1], self._goals, strict=False):
-            bots = one_team(game, trained_bots(trained, game, settings.player))
-            played = play(game, bots, self.new_seeds(settings.episodes), self.bounds())
-            figures = {SCORE: played.scores, **played.metrics}[settings.measure]
+        for task, goal in zip(self._validated[: self.stage + 1], self._goals, strict=False):
+            game, seeds = self.up_to_date(task), self.new_seeds(settings.episodes)
+            played = play(game, one_team(game, player.bots(game)), seeds, self.bounds())
+            measure = settings.measure
+            figures = played.scores if measure == SCORE else played.metrics[measure]
             self._means.append(float(figures.mean()))
-            self._failures.append(float((figures < goal).mean()))
+            self._failures.append(float(np.mean(~(figures >= goal))))
         if (self._means >= self._goals[: self.stage + 1]).all():
             self.stage = min(self.stage + 1, len(settings.tasks) - 1)
 
@@ -121,16 +120,10 @@ class Curriculum(StatefulCallback):
 
     # In each runner
 
-    def on_environment_created(self, *, env_runner: Any, env: Any, **kwargs: Any) -> None:
-        if not env_runner.config.in_evaluation:
-            self._shares = getattr(self, "_shares", np.eye(len(self.settings.tasks))[0])
-            swap_games(env, self._mix)
+    def wrap(self, game: Game[Any]) -> Game[Any]:
+        tasks = self._games(game)
+        return TaskSampling(game, tasks, np.eye(len(tasks))[0])
 
-    def _mix(self, game: Game[Any]) -> Game[Any]:
-        if isinstance(game, OpponentSampling):
-            tasks = [OpponentSampling(task, game.roster) for task in self._games(game.game)]
-            return TaskSampling(game.game, tasks, self._shares)
-        return TaskSampling(game, self._games(game), self._shares)
 
-    def _receive(self, shares: Array) -> None:
-        self._shares[:] = shares
+def _receive(shares: Array, _: Curriculum, runner: Any) -> None:
+    runner.game.shares[:] = shares

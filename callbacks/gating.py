@@ -1,6 +1,6 @@
 """Keeping the best network so far, and replacing it only by one that beats it."""
 
-import functools
+import copy
 from typing import Any
 
 from pydantic import Field
@@ -8,8 +8,8 @@ from pydantic import Field
 from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core.game import Game
 from covey.evaluation.head_to_head import Duel, duel
-from covey.policies.export import GATING
-from covey.policies.snapshots import Snapshot
+from covey.policies.mapping import searches
+from covey.policies.snapshots import PolicyWeights
 
 
 class GatingSettings(CallbackSettings):
@@ -27,7 +27,7 @@ class GatingSettings(CallbackSettings):
 class Gating(StatefulCallback):
     """The best network is the one that is exported. docs/self-play.md describes the settings."""
 
-    name, Settings = GATING, GatingSettings
+    name, Settings = "gating", GatingSettings
 
     def check(self, config: Any, game: Game[Any]) -> None:
         settings = self.settings
@@ -39,7 +39,7 @@ class Gating(StatefulCallback):
         super().check(config, game)
 
     def start(self) -> None:
-        self.best: Snapshot | None = None
+        self.best: PolicyWeights | None = None
         self._figures = {"promotions": 0, "best_iteration": 0}
 
     def after_iteration(self, result: dict[str, Any]) -> None:
@@ -47,10 +47,10 @@ class Gating(StatefulCallback):
             self.challenge(self.weights())
         result[self.name] = dict(self._figures)
 
-    def challenge(self, candidate: Snapshot) -> bool:
+    def challenge(self, candidate: PolicyWeights) -> bool:
         """Whether `candidate` became the best."""
-        game, settings = self.game.for_evaluation(), self.settings
-        bots = [self.networks.bots(own, game, settings.player) for own in (candidate, self.best)]
+        game, settings = self.up_to_date(self.game), self.settings
+        bots = [self.bots(weights, game) for weights in (candidate, self.best)]
         result = duel(game, bots[0], bots[1], self.new_seeds(settings.seeds), self.bounds())
         figures: dict[str, Any] = {"share": result.share, "p_value": result.p_value}
         if promoted := settings.promotes(result):
@@ -63,18 +63,13 @@ class Gating(StatefulCallback):
 
     def share(self) -> None:
         """Search learns from any player's games, so the best plays them. PPO needs its own."""
-        if self.best is not None and hasattr(self.algorithm.env_runner, "play_with"):
-            self.algorithm.env_runner_group.foreach_env_runner(functools.partial(_seat, self.best))
+        if searches(self.algorithm.config):
+            best = self.best
+            self.on_runners(lambda _, runner: runner.play_with(copy.deepcopy(best)))
 
     def get_state(self) -> dict[str, Any]:
         return {"best": self.best, "figures": dict(self._figures)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.best = state["best"] and self.networks.frozen(state["best"])
+        self.best = state["best"] and self.learner.frozen(state["best"])
         self._figures = dict(state["figures"])
-
-
-def _seat(best: Snapshot, runner: Any) -> None:
-    runner.play_with(
-        {policy: {k: v.copy() for k, v in own.items()} for policy, own in best.items()}
-    )

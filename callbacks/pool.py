@@ -1,134 +1,152 @@
 """Training against past selves, built-in players and exports."""
 
+import dataclasses
 import functools
 import os
-from collections import deque
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field
 
-from covey.callbacks.base import CallbackSettings, StatefulCallback, swap_games
-from covey.core.bots import Bot
+from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core.game import Game
-from covey.envs.wrappers.opponent_sampling import OpponentSampling, Rival, Roster
+from covey.envs.wrappers.opponent_sampling import OpponentRoster, OpponentSampling, Result, Seating
 from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.evaluation.head_to_head import rate
-from covey.policies.export import Trained, read_trained
-from covey.policies.players import load_bots
-from covey.policies.snapshots import Networks, Snapshot
+from covey.policies.snapshots import PolicyWeights, Snapshots
+from covey.policies.spec import PlayerSpec
 
 #: The learner as it is now, in every seat, and as it was before training.
 SELF, START = "self", "start"
+_SNAPSHOT = re.compile(r"iteration_\d+")
 _RECENT_GAMES = 100
 _LEAST_WEIGHT = 0.02  # a beaten opponent still comes up, so that forgetting shows
 
-Source = str | Path
+#: For each of the latest iterations, the learner's total and the number of games.
+Window = list[tuple[float, int]]
 
 
 class PoolSettings(CallbackSettings):
-    opponents: list[Source] = Field(default_factory=list, max_length=200)
+    opponents: list[Any] = Field(default_factory=list, max_length=200)
     snapshots: int = Field(8, ge=0, le=1000)
     snapshot_every: int = Field(10, ge=1)
     draw: Literal["uniform", "hardest"] = "uniform"
-    anchors: list[Source] = Field([START, "random"], max_length=20)
+    anchors: list[Any] = Field([START, "random"], max_length=20)
     rate_every: int = Field(10, ge=1)
     seeds: int = Field(20, ge=2, le=100_000)
     opening_moves: int = Field(0, ge=0)
 
 
 class OpponentPool(StatefulCallback):
-    """docs/self-play.md describes the settings."""
+    """Seats one of its `opponents` or `snapshots` in each episode, and rates the learner.
 
-    name, Settings = "pool", PoolSettings
+    docs/self-play.md describes the settings.
+    """
+
+    name, Settings, order = "pool", PoolSettings, 1  # around each task of a curriculum
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         if not self.settings.opponents and not self.settings.snapshots:
             raise ValueError("the pool would be empty; name some opponents, or keep some snapshots")
-        #: Exports are read once, since a runner may not see their files.
-        self._exports: dict[str, Trained] = {}
+        #: What each path held when it was first read, since a runner may not see the files.
+        self._exports: dict[str, Any] = {}
+        known = {name: _identity(PlayerSpec(name)) for name in (SELF, START)}
+        for player in (*self._players("opponents"), *self._players("anchors")):
+            own = _identity(player)
+            if known.setdefault(player.name, own) != own or _SNAPSHOT.fullmatch(player.name):
+                raise ValueError(
+                    f"two of the pool's players would be named {player.name!r}; give one as "
+                    "PlayerSpec(source, settings, name)"
+                )
+        if SELF in self._names("anchors"):
+            raise ValueError(f"an anchor must not change, as {SELF!r} does; use {START!r}")
+
+    def _players(self, role: str) -> list[PlayerSpec]:
+        players = map(PlayerSpec.of, getattr(self.settings, role))
+        return [
+            dataclasses.replace(own, source=self._exports.get(own.name, own.source))
+            for own in players
+        ]
+
+    def _names(self, role: str) -> list[str]:
+        return [player.name for player in self._players(role)]
 
     def check(self, config: Any, game: Game[Any]) -> None:
-        if len(game.teams) < 2:
-            raise ValueError(
-                f"a pool needs two teams, and {game.id} has one open; choose options that leave "
-                "the opponents' seats open"
-            )
         if getattr(config, "resign_below", None) is not None:
             raise ValueError("a pool's opponents do not resign; leave out resign_below")
-        if SELF in self.settings.anchors:
-            raise ValueError(f"an anchor must not change, as {SELF!r} does; use {START!r}")
         super().check(config, game)
+        _require_two_teams(game)
         for role in ("opponents", "anchors"):
-            for name in set(map(os.fspath, getattr(self.settings, role))) - {SELF, START}:
-                if name not in game.players and name not in self._exports:
-                    load_bots(name, game)  # says what is wrong with it, if anything
-                    self._exports[name] = read_trained(Path(name).expanduser())
-                teams = self._rival(name, None).learners_teams(game)
-                if len(teams) < (len(game.teams) if role == "anchors" else 1):
-                    raise ValueError(f"{name} cannot play enough seats to be one of the {role}")
-
-    def _rival(self, name: str, snapshot: Snapshot | None) -> Rival:
-        def bots(game: Game[Any]) -> list[Bot]:
-            if snapshot is not None:
-                return self.networks.bots(snapshot, game, self.settings.player)
-            return [] if name == SELF else load_bots(self._exports.get(name, name), game)
-
-        return Rival(name, bots)
+            for player in self._players(role):
+                if player.name not in (SELF, START):
+                    loaded = player.loaded(game)
+                    if isinstance(player.source, str | os.PathLike):
+                        self._exports[player.name] = loaded.source
+                    if len(Seating(loaded, game).teams) < len(game.teams) and role == "anchors":
+                        raise ValueError(
+                            f"{player.name} cannot play enough seats to be one of the anchors"
+                        )
 
     # In the algorithm
 
     def start(self) -> None:
         self._start = self.weights()
-        self.snapshots: dict[str, Snapshot] = {}
-        self._recent: dict[str, deque[float]] = {}
+        self.snapshots: dict[str, PolicyWeights] = {}
+        self._recent: dict[str, Window] = {}
+        self._overall: Window = []
         #: The rating after each iteration at which it was measured, 0 included.
         self.ratings: dict[int, dict[str, Any]] = {}
         self._keep(self._start)
 
-    def _keep(self, snapshot: Snapshot) -> dict[str, Snapshot]:
-        """When the pool is full, the snapshot that the learner beats most often makes room."""
+    def _keep(self, weights: PolicyWeights) -> dict[str, PolicyWeights]:
         if not self.settings.snapshots:
             return {}
-        if len(self.snapshots) >= self.settings.snapshots:
-            beaten = max(self.snapshots, key=self._share_against)
-            del self.snapshots[beaten]
-            self._recent.pop(beaten, None)
-        new = {f"iteration_{self.algorithm.iteration}": snapshot}
+        self._thin_to(self.settings.snapshots - 1)
+        new = {f"iteration_{self.algorithm.iteration}": weights}
         self.snapshots |= new
         return new
 
+    def _thin_to(self, count: int) -> None:
+        """The snapshots that the learner beats most often go first."""
+        while len(self.snapshots) > count:
+            beaten = max(self.snapshots, key=self._share_against)
+            del self.snapshots[beaten]
+            self._recent.pop(beaten, None)
+
     def _share_against(self, name: str) -> float:
         """An opponent that has not been met counts as an equal."""
-        recent = self._recent.get(name, ())
-        return (sum(recent) + 1) / (len(recent) + 2)
+        total, games = _totals(self._recent.get(name, []))
+        return (total + 1) / (games + 2)
 
     def shares(self) -> dict[str, float]:
         """How likely each opponent is to be drawn. One that is named twice counts twice."""
         weights: dict[str, float] = {}
-        for name in (*map(os.fspath, self.settings.opponents), *self.snapshots):
+        for name in (*self._names("opponents"), *self.snapshots):
             hardness = (1 - self._share_against(name)) ** 2 + _LEAST_WEIGHT
             weights[name] = weights.get(name, 0) + (
                 hardness if self.settings.draw == "hardest" else 1
             )
         return {name: weight / sum(weights.values()) for name, weight in weights.items()}
 
-    def share(self, new: Mapping[str, Snapshot] | None = None) -> None:
+    def share(self, new: Mapping[str, PolicyWeights] | None = None) -> None:
         new = {START: self._start, **self.snapshots} if new is None else new
-        self.on_runners(functools.partial(OpponentPool._receive, shares=self.shares(), new=new))
+        shares = self.shares()
+        self.on_runners(
+            functools.partial(_receive, shares, {n: new[n] for n in shares if n in new})
+        )
 
     def after_iteration(self, result: dict[str, Any]) -> None:
-        settings, shares = self.settings, self.shares()
-        for results in self.on_runners(OpponentPool._take_results):
-            for name in results.keys() & shares.keys():
-                self._recent.setdefault(name, deque(maxlen=_RECENT_GAMES)).extend(results[name])
+        settings = self.settings
+        reports = self.on_runners(lambda own, _: own.roster.take_results())
+        self.count([game for report in reports for game in report])
         self.share(self._keep(self.weights()) if self.is_due(settings.snapshot_every) else {})
         figures: dict[str, Any] = {"size": len(self.shares())}
-        if met := [share for recent in self._recent.values() for share in recent]:
-            figures["share"] = float(np.mean(met))
+        if self._overall:
+            total, games = _totals(self._overall)
+            figures["share"] = total / games
         if settings.anchors:
             if not self.ratings:
                 self.ratings[0] = self._rate(self._start)
@@ -137,60 +155,100 @@ class OpponentPool(StatefulCallback):
             figures |= self.ratings[max(self.ratings)] | {"at_start": self.ratings[0]}
         result[self.name] = figures
 
-    def _rate(self, snapshot: Snapshot) -> dict[str, Any]:
-        game, names = self.game.for_evaluation(), list(map(os.fspath, self.settings.anchors))
-        anchors = [self._rival(n, self._start if n == START else None).bots(game) for n in names]
-        player, seeds = self._rival("", snapshot).bots(game), self.new_seeds(self.settings.seeds)
-        rating, margin, shares = rate(game, player, anchors, seeds, self.bounds())
-        # Tune splits keys at slashes.
-        ahead = {name.replace("/", "_"): share for name, share in zip(names, shares, strict=True)}
-        return {
-            "rating": rating,
-            "low": rating - margin,
-            "high": rating + margin,
-            "ahead_of": ahead,
-        }
+    def count(self, results: Sequence[Result]) -> None:
+        """Take in one iteration's training games."""
+        _extend(self._overall, [ahead for _, ahead in results])
+        for name in self.shares():
+            _extend(self._recent.setdefault(name, []), [a for met, a in results if met == name])
+
+    def _rate(self, weights: PolicyWeights) -> dict[str, Any]:
+        game, seeds = self.up_to_date(self.game), self.new_seeds(self.settings.seeds)
+        anchors = [
+            self.bots(self._start, game) if anchor.name == START else anchor.bots(game)
+            for anchor in self._players("anchors")
+        ]
+        rating, low, high, shares = rate(
+            game, self.bots(weights, game), anchors, seeds, self.bounds()
+        )
+        ahead = dict(zip(self._anchor_keys(), shares, strict=True))
+        return {"rating": rating, "low": low, "high": high, "ahead_of": ahead}
+
+    def _anchor_keys(self) -> list[str]:
+        return [name.replace("/", "_") for name in self._names("anchors")]  # Tune splits at slashes
 
     def get_state(self) -> dict[str, Any]:
-        recent = {name: list(shares) for name, shares in self._recent.items()}
         return {
             "start": self._start,
             "snapshots": dict(self.snapshots),
-            "recent": recent,
+            "recent": {name: list(window) for name, window in self._recent.items()},
+            "overall": list(self._overall),
             "ratings": dict(self.ratings),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._start, self.ratings = self.networks.frozen(state["start"]), dict(state["ratings"])
-        self.snapshots = {n: self.networks.frozen(own) for n, own in state["snapshots"].items()}
-        self._recent = {name: deque(own, _RECENT_GAMES) for name, own in state["recent"].items()}
+        self._start = self.learner.frozen(state["start"])
+        self.snapshots = {n: self.learner.frozen(own) for n, own in state["snapshots"].items()}
+        self._recent = {name: list(window) for name, window in state["recent"].items()}
+        if state["version"] == 1:  # it had a number for each game
+            self._recent = {n: [(sum(own), len(own))] for n, own in state["recent"].items() if own}
+        self._overall = list(state.get("overall", [w[0] for w in self._recent.values() if w]))
+        # The settings may have changed. Ratings against other anchors are on another scale.
+        anchors = list(dict.fromkeys(self._anchor_keys()))
+        self.ratings = {
+            at: own for at, own in state["ratings"].items() if list(own["ahead_of"]) == anchors
+        }
+        self._thin_to(self.settings.snapshots)
+        if not self.snapshots:
+            self._keep(self.weights())
 
     # In each runner
 
-    def on_environment_created(self, *, env_runner: Any, env: Any, **kwargs: Any) -> None:
-        if not env_runner.config.in_evaluation:
-            self._runner, self.roster = env_runner, getattr(self, "roster", None) or Roster()
-            swap_games(env, self._seat)
+    def wrap(self, game: Game[Any]) -> Game[Any]:
+        self.roster = OpponentRoster()
+        fixed = [own for own in self._players("opponents") if own.name not in (SELF, START)]
+        self.roster.update(dict.fromkeys((own.name for own in fixed), 1.0), list(fixed))
+        if not isinstance(game, TaskSampling):
+            return OpponentSampling(game, self.roster)
+        for number, task in enumerate(game.tasks):
+            try:
+                _require_two_teams(task)
+                for player in fixed:
+                    self.roster.seating(player.name, task)
+            except ValueError as error:
+                raise ValueError(f"task {number}: {error}") from None
+        tasks = [OpponentSampling(task, self.roster) for task in game.tasks]
+        return TaskSampling(game.game, tasks, game.shares)
 
-    def _seat(self, game: Game[Any]) -> Game[Any]:
-        self.game = game.game if isinstance(game, TaskSampling) else game
-        self.check(self._runner.config, self.game)
-        if isinstance(game, TaskSampling):
-            return TaskSampling(
-                game.game, [OpponentSampling(task, self.roster) for task in game.tasks], game.shares
-            )
-        return OpponentSampling(game, self.roster)
 
-    def _receive(self, shares: dict[str, float], new: Mapping[str, Snapshot]) -> None:
-        if not hasattr(self, "networks"):
-            self.networks = Networks(self._runner, self.game)
-        known = {rival.name: rival for rival in self.roster.rivals if rival.name not in new}
-        self.roster.rivals = [
-            known.get(name) or self._rival(name, new.get(name)) for name in shares
-        ]
-        self.roster.shares = np.array(list(shares.values()))
+def _receive(
+    shares: dict[str, float], new: dict[str, PolicyWeights], own: OpponentPool, runner: Any
+) -> None:
+    learner, settings = Snapshots(runner, runner.game), own.settings.player
+    own.roster.update(shares, [learner.player(new[name], settings, name) for name in new])
 
-    def _take_results(self) -> dict[str, list[float]]:
-        results = dict(self.roster.results)
-        self.roster.results.clear()
-        return results
+
+def _identity(player: PlayerSpec) -> tuple[Any, ...]:
+    """A path is the same as text or as a Path, but a bare word may be a built-in player."""
+    source = player.source
+    is_path = isinstance(source, str) and not source.isidentifier()
+    return Path(source) if is_path else source, player.settings
+
+
+def _require_two_teams(game: Game[Any]) -> None:
+    if len(game.teams) < 2:
+        raise ValueError(
+            f"a pool needs two teams, and {game.id} has one open; choose options that leave the "
+            "opponents' seats open"
+        )
+
+
+def _extend(window: Window, games: Sequence[float]) -> None:
+    """Iterations stay whole, since a runner's last games are no fair sample of its games."""
+    if games:
+        window.append((sum(games), len(games)))
+    while _totals(window[1:])[1] >= _RECENT_GAMES:
+        del window[0]
+
+
+def _totals(window: Window) -> tuple[float, int]:
+    return sum(total for total, _ in window), sum(games for _, games in window)

@@ -1,6 +1,7 @@
 """An episode to look at, from each evaluation."""
 
 import itertools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.core import ray_compat
 from covey.core.game import Game
 from covey.envs.external.check import require_replays
 from covey.envs.external.game import ExternalGame
@@ -23,7 +25,7 @@ class RecordingSettings(CallbackSettings):
 
 
 class Recording(StatefulCallback):
-    """docs/self-play.md describes the settings."""
+    """Saves an episode at each evaluation. docs/self-play.md describes the settings."""
 
     name, Settings = "recording", RecordingSettings
 
@@ -35,18 +37,19 @@ class Recording(StatefulCallback):
     def check(self, config: Any, game: Game[Any]) -> None:
         if not config.evaluation_interval:
             raise ValueError("Recording runs at each evaluation; set evaluation_interval first")
-        if isinstance(game, ExternalGame):
-            require_replays(game, "Recording")
+        if isinstance(game.unwrapped, ExternalGame):
+            require_replays(game.unwrapped, "Recording")
+        if (folder := self._folder) is not None:
+            there = next(own for own in (folder, *folder.parents) if own.exists())
+            if not there.is_dir() or not os.access(there, os.W_OK | os.X_OK):
+                raise ValueError(f"{there}: Recording cannot write there; choose another folder")
         super().check(config, game)
 
     def on_evaluate_end(self, *, evaluation_metrics: dict[str, Any], **kwargs: Any) -> None:
-        game = game_of_config(self.algorithm.evaluation_config).for_evaluation()
-        side = Side(self.networks.bots(self.weights(), game, self.settings.player), np.arange(1))
-        seeds, bounds = (
-            episode_seeds(self.settings.seed, 1),
-            self.bounds()._replace(opening_moves=0),
-        )
-        record = play_sides(game, [side], seeds, [0], bounds).records[0]
+        game = self.up_to_date(game_of_config(self.algorithm.evaluation_config))
+        side = Side(self.bots(self.weights(), game), np.arange(1))
+        seeds = episode_seeds(self.settings.seed, 1)
+        record = play_sides(game, [side], seeds, [0], self.bounds()).records[0]
         teams, stem = list(game.teams), self._unused_stem()
         episode, gif = episode_type(game)(game, int(seeds[0]), record, teams, teams), Gif()
         gif.add(game, episode.states)
@@ -55,9 +58,9 @@ class Recording(StatefulCallback):
         evaluation_metrics[self.name] = str(stem.with_suffix(".gif"))
 
     def _unused_stem(self) -> Path:
-        storage = self.algorithm._storage
+        storage = ray_compat.trial_storage(self.algorithm)
         trial = Path(storage.trial_fs_path if storage else self.algorithm.logdir)
         name = f"iteration_{self.algorithm.iteration + 1:06}"
         names = itertools.chain([name], (f"{name}_{again}" for again in itertools.count(2)))
         stems = ((self._folder or trial / "recordings") / name for name in names)
-        return next(stem for stem in stems if not stem.with_suffix(".gif").exists())
+        return next(stem for stem in stems if not any(stem.parent.glob(f"{stem.name}.*")))

@@ -9,45 +9,50 @@ from ray.rllib.core.rl_module import RLModuleSpec
 
 from covey.core.bots import Bot
 from covey.core.game import Game
-from covey.policies.export import Trained
 from covey.policies.mapping import agents_by_policy
-from covey.policies.trained_bots import trained_bots
+from covey.policies.policy_set import PolicySet
+from covey.policies.spec import PlayerSpec
+from covey.policies.trained_bots import module_bots
 
 #: Arrays by name, for each policy.
-Snapshot = dict[str, dict[str, Any]]
+PolicyWeights = dict[str, dict[str, Any]]
 
 
-class Networks:
+class _LearnersCopy(PolicySet):
+    """It observes and acts as each game says, as the learner does in each task of a curriculum."""
+
+    def bots(self, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
+        bots: list[Bot] = []
+        for policy, module in self.modules.items():
+            seats = game.seats[np.isin(game.agents, self.agents[policy])]
+            bots += module_bots(module, game.full, seats.tolist(), settings)
+        return bots
+
+
+class Snapshots:
     """Builds modules like those of an EnvRunner, which share nothing with them."""
 
     def __init__(self, runner: Any, game: Game[Any]) -> None:
-        if runner is None:
-            raise ValueError(
-                "covey's callbacks need the local runner; keep create_local_env_runner"
-            )
-        self.game, self._agents = game, agents_by_policy(runner.config, game)
+        self._game, self._agents = game, agents_by_policy(runner.config, game)
         self._specs = {}
         for policy in self._agents:
             spec = RLModuleSpec.from_module(runner.module[policy])
             fresh = {key: value for key, value in spec.model_config.items() if key != "weights"}
             self._specs[policy] = dataclasses.replace(spec, model_config=fresh)
 
-    def frozen(self, weights: Mapping[str, Mapping[str, Any]]) -> Snapshot:
+    def frozen(self, weights: Mapping[str, Mapping[str, Any]]) -> PolicyWeights:
         """A copy, since on a CPU a module's state is a view of its parameters."""
-        snapshot = {p: {k: np.array(v) for k, v in weights[p].items()} for p in self._agents}
-        for own in snapshot.values():
+        copy = {p: {k: np.array(v) for k, v in weights[p].items()} for p in self._agents}
+        for own in copy.values():
             for array in own.values():
                 array.flags.writeable = False
-        return snapshot
+        return copy
 
-    def trained(self, snapshot: Snapshot | None) -> Trained:
+    def player(
+        self, weights: PolicyWeights | None, settings: Mapping[str, Any], name: str = "the learner"
+    ) -> PlayerSpec:
         """None gives untrained networks."""
         modules = {policy: spec.build() for policy, spec in self._specs.items()}
-        for policy, weights in (snapshot or {}).items():
-            modules[policy].set_state({name: array.copy() for name, array in weights.items()})
-        return Trained(self.game, modules, self._agents)
-
-    def bots(
-        self, snapshot: Snapshot | None, game: Game[Any], settings: Mapping[str, Any]
-    ) -> list[Bot]:
-        return trained_bots(self.trained(snapshot), game, settings)
+        for policy, own in (weights or {}).items():
+            modules[policy].set_state({key: array.copy() for key, array in own.items()})
+        return PlayerSpec(_LearnersCopy(self._game, modules, self._agents), settings, name)

@@ -1,64 +1,112 @@
-"""A game in which each episode draws a rival, and a seat for the learner to meet it from."""
+"""A game in which each episode draws an opponent, and a seat for the learner to meet it from."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import weakref
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from covey.core.bots import Bot, Lineup
 from covey.core.game import ABSENT, ACTING, Game
 from covey.core.jit import Array
-from covey.core.state_ops import join_rows, take_rows
-from covey.core.wrapper import Wrapped
+from covey.core.state_ops import join_rows, put_rows, take_rows
+from covey.core.wrapper import WrapperState
+from covey.envs.wrappers.sampling import OPPONENT_STREAM, TEAM_STREAM, SamplingWrapper, draw
 
-_DRAW_STREAM = 7
-
-
-class Rival:
-    """A player that never changes. One with no bots leaves every seat to the learner."""
-
-    def __init__(self, name: str, make_bots: Callable[[Game[Any]], Sequence[Bot]]) -> None:
-        self.name, self._make_bots = name, make_bots
-        self._bots: dict[Game[Any], Sequence[Bot]] = {}
-
-    def bots(self, game: Game[Any]) -> Sequence[Bot]:
-        if game not in self._bots:
-            self._bots[game] = self._make_bots(game)
-        return self._bots[game]
-
-    def learners_teams(self, game: Game[Any]) -> list[int]:
-        """The teams that the learner can take, so that this rival can play all the others."""
-        able = np.isin(game.seats, [a for bot in self.bots(game) for a in bot.agents])
-        return [team for team in range(len(game.teams)) if able[game.team_of != team].all()]
-
-    def __deepcopy__(self, memo: Any) -> "Rival":
-        return self
+#: An opponent's name, and how far the learner finished ahead of it: 1, 0, or between.
+Result = tuple[str, float]
 
 
-class Roster:
-    """The rivals that new episodes draw from, and how the learner has fared against each."""
+class Opponent(Protocol):
+    """A player that never changes, such as a `PlayerSpec`."""
+
+    @property
+    def name(self) -> str: ...
+
+    def bots(self, game: Game[Any]) -> list[Bot]: ...
+
+
+class Seating:
+    """An opponent's bots in one game."""
+
+    def __init__(self, opponent: Opponent, game: Game[Any]) -> None:
+        self.name, self.lineup = opponent.name, Lineup(opponent.bots(game))
+        able = np.isin(game.seats, self.lineup.agents)
+        #: The teams that the learner can take, so that the opponent can play all the others.
+        self.teams = np.flatnonzero([able[game.team_of != t].all() for t in range(len(game.teams))])
+        if not len(self.teams):
+            raise ValueError(f"{self.name} cannot play enough seats to be one of the opponents")
+
+
+@dataclass(eq=False)
+class _Cohort:
+    """Episodes that started at about the same time. It lasts while a world names it."""
+
+    results: list[Result] = field(default_factory=list)
+
+
+class OpponentRoster:
+    """The opponents that new episodes draw from, and how the learner has fared against them.
+
+    Results come out a whole cohort at a time. The first to finish would be the shortest games.
+    """
 
     def __init__(self) -> None:
-        self.rivals: list[Rival] = []
-        self.shares = np.zeros(0)
-        self.results: dict[str, list[float]] = defaultdict(list)
+        #: How likely each name is to be drawn. One with no opponent gives the learner every seat.
+        self.shares: dict[str, float] = {}
+        self.opponents: dict[str, Opponent] = {}
+        self._seatings: dict[str, dict[Game[Any], Seating]] = {}
+        self.cohort = _Cohort()
+        self._closed: weakref.finalize[Any, Any] | None = None
+        self._results: list[Result] = []
+
+    def update(self, shares: dict[str, float], new: list[Opponent]) -> None:
+        """Draw by `shares` from now on. Each of `new` replaces any opponent of its name."""
+        fresh = {opponent.name: opponent for opponent in new}
+        self.shares = shares
+        self.opponents = {n: own for n, own in (self.opponents | fresh).items() if n in shares}
+        self._seatings = {n: {} if n in fresh else self._seatings[n] for n in self.opponents}
+
+    def seating(self, name: str, game: Game[Any]) -> Seating:
+        if game not in (known := self._seatings[name]):
+            known[game] = Seating(self.opponents[name], game)
+        return known[game]
+
+    def close_cohort(self) -> None:
+        """Start another, unless the last one that was closed is still being played."""
+        if self._closed is None or not self._closed.alive:
+            self._closed = weakref.finalize(self.cohort, self._results.extend, self.cohort.results)
+            self.cohort = _Cohort()
+
+    def take_results(self) -> list[Result]:
+        self.close_cohort()
+        taken, self._results[:] = self._results.copy(), []
+        return taken
 
 
-class OpponentSamplingState(NamedTuple):
-    inner: Any
+@dataclass(eq=False)
+class _Memories:
+    """An opponent's memories in some worlds. They are replaced, never changed, so rows can be
+    copied."""
+
+    arrays: tuple[Any, ...]
+
+
+class Seats(NamedTuple):
     learner: Array  # (W, A) the seats that are left open
-    rivals: Array  # (W,) of Rival. It outlives its place in the roster while a row names it.
-    memories: Array  # (W,) each a tuple with one row of each bot's memory, replaced at each step
+    seating: Array  # (W,) of Seating. It outlives its place in the roster while a row names it.
+    cohort: Array  # (W,) of _Cohort
+    memories: Array  # (W,) of _Memories
+    slot: Array  # (W,) the world's row in those
     moves: Array  # (W, A, U) of the full game
-    rewards: Array  # (W, A) in the last step, the rival's too
+    rewards: Array  # (W, A) in the last step, the opponent's too
     returns: Array
 
 
-class OpponentSampling(Wrapped[OpponentSamplingState]):
-    """All agents of `game` remain, but those that the rival plays are absent."""
+class OpponentSampling(SamplingWrapper[WrapperState]):
+    """All agents of `game` remain, but those that the opponent plays are absent."""
 
-    def __init__(self, game: Game[Any], roster: Roster) -> None:
+    def __init__(self, game: Game[Any], roster: OpponentRoster) -> None:
         super().__init__(game)
         self.roster = roster
 
@@ -66,109 +114,96 @@ class OpponentSampling(Wrapped[OpponentSamplingState]):
     def full(self) -> Game[Any]:
         return self.game.full
 
-    def full_state(self, state: OpponentSamplingState) -> Any:
-        return self.game.full_state(state.inner)
-
-    def allocate(self, worlds: int) -> OpponentSamplingState:
-        shape = (worlds, len(self.agents))
-        return OpponentSamplingState(
-            self.game.allocate(worlds),
-            np.zeros(shape, np.bool_),
-            np.full(worlds, None, object),
-            np.full(worlds, None, object),
-            self.full.blank_actions(worlds),
-            np.zeros(shape),
-            np.zeros(shape),
+    def allocate_memory(self, worlds: int) -> Seats:
+        shape, nothing = (worlds, len(self.agents)), np.full(worlds, None, object)
+        return Seats(
+            learner=np.zeros(shape, np.bool_),
+            seating=nothing.copy(),
+            cohort=nothing.copy(),
+            memories=nothing.copy(),
+            slot=np.zeros(worlds, np.int64),
+            moves=self.full.blank_actions(worlds),
+            rewards=np.zeros(shape),
+            returns=np.zeros(shape),
         )
 
-    def status(self, state: OpponentSamplingState) -> Array:
-        status = self.game.status(state.inner)
-        return np.where(state.learner, status, status.dtype.type(ABSENT))
+    def status(self, state: WrapperState) -> Array:
+        status = super().status(state)
+        return np.where(state.memory.learner, status, status.dtype.type(ABSENT))
 
-    def _reset(self, state: OpponentSamplingState, rows: Array, seeds: Array) -> None:
-        self.game._reset(state.inner, rows, seeds)
-        state.returns[rows], state.learner[rows] = 0, True
-        # RLlib may try an environment out before the algorithm has filled the roster.
-        for row, seed in zip(rows, seeds[:, None], strict=True) if self.roster.rivals else ():
-            rng = np.random.default_rng([int(seed[0]), _DRAW_STREAM])
-            rival = self.roster.rivals[rng.choice(len(self.roster.rivals), p=self.roster.shares)]
-            state.rivals[row], state.memories[row] = rival, ()
-            if bots := rival.bots(self.game):
-                state.learner[row] = self.team_of == rng.choice(rival.learners_teams(self.game))
-                lineup, world = Lineup(bots), take_rows(self.full_state(state), row[None])
-                state.memories[row] = lineup.allocate(1)
-                lineup.reset(state.memories[row], world, np.arange(1), seed)
+    def on_reset(self, state: WrapperState, rows: Array, seeds: Array) -> None:
+        seats, roster, names = state.memory, self.roster, list(self.roster.shares)
+        seats.returns[rows], seats.learner[rows] = 0, True
+        seats.seating[rows] = seats.cohort[rows] = seats.memories[rows] = None
+        if not names:  # RLlib tries an environment out before the algorithm has filled the roster
+            return
+        drawn = draw(seeds, OPPONENT_STREAM, list(roster.shares.values()))
+        for number in np.unique(drawn).tolist():
+            if names[number] in roster.opponents:
+                seating, own = roster.seating(names[number], self.game), drawn == number
+                self._seat(seating, state, rows[own], seeds[own])
 
-    def _step(self, state: OpponentSamplingState, actions: Array, rewards: Array) -> None:
-        asked = np.zeros(state.moves.shape[:2], np.bool_)
-        asked[:, self.seats] = (self.game.status(state.inner) == ACTING) & ~state.learner
-        for rival in dict.fromkeys(state.rivals[asked.any(axis=1)]):
-            for number, bot in enumerate(rival.bots(self.game)):
-                rows = np.flatnonzero((state.rivals == rival) & asked[:, bot.agents].any(axis=1))
-                if len(rows):
-                    self._ask(bot, number, state, rows)
-        theirs = state.moves[:, self.seats, : self.units]
-        state.rewards[...] = 0
-        self.game._step(
-            state.inner, np.where(state.learner[..., None], actions, theirs), state.rewards
-        )
-        state.returns[...] += state.rewards
-        rewards[...] = state.rewards * state.learner
+    def _seat(self, seating: Seating, state: WrapperState, rows: Array, seeds: Array) -> None:
+        seats, slots = state.memory, np.arange(len(rows))
+        teams = seating.teams[draw(seeds, TEAM_STREAM, np.ones(len(seating.teams)))]
+        seats.learner[rows] = self.team_of == teams[:, None]
+        arrays = seating.lineup.allocate(len(rows))
+        seating.lineup.reset(arrays, take_rows(self.full_state(state), rows), slots, seeds)
+        seats.seating[rows], seats.cohort[rows] = seating, self.roster.cohort
+        seats.memories[rows], seats.slot[rows] = _Memories(arrays), slots
 
-    def _ask(self, bot: Bot, number: int, state: OpponentSamplingState, rows: Array) -> None:
-        memory, moves = join_rows([own[number] for own in state.memories[rows]]), state.moves[rows]
-        bot.act(memory, take_rows(self.full_state(state), rows), moves)
-        state.moves[rows] = moves
-        for at, row in enumerate(rows):
-            own = state.memories[row]
-            state.memories[row] = (
-                *own[:number],
-                take_rows(memory, np.array([at])),
-                *own[number + 1 :],
-            )
+    def _step(self, state: WrapperState, actions: Array, rewards: Array) -> None:
+        seats = state.memory
+        self.roster.close_cohort()
+        asked = np.zeros(seats.moves.shape[:2], np.bool_)
+        asked[:, self.seats] = (super().status(state) == ACTING) & ~seats.learner
+        due = asked.any(axis=1)
+        for seating in dict.fromkeys(seats.seating[due]):
+            self._ask(seating, state, np.flatnonzero(due & (seats.seating == seating)), asked)
+        theirs = seats.moves[:, self.seats, : self.units]
+        seats.rewards[...] = 0
+        super()._step(state, np.where(seats.learner[..., None], actions, theirs), seats.rewards)
+        seats.returns[...] += seats.rewards
+        rewards[...] = seats.rewards * seats.learner
 
-    def legal(self, state: OpponentSamplingState) -> Array:
-        return self.game.legal(state.inner)
+    def _ask(self, seating: Seating, state: WrapperState, rows: Array, asked: Array) -> None:
+        """Have one opponent choose its moves in `rows`, all at once."""
+        seats, held = state.memory, state.memory.memories[rows]
+        batches = {memories: rows[held == memories] for memories in dict.fromkeys(held)}
+        arrays = join_rows([take_rows(m.arrays, seats.slot[own]) for m, own in batches.items()])
+        rows = np.concatenate(list(batches.values()))
+        for bot, memory in zip(seating.lineup.bots, arrays, strict=True):
+            if len(slots := np.flatnonzero(asked[rows[:, None], bot.agents].any(axis=1))):
+                own, moves = take_rows(memory, slots), seats.moves[rows[slots]]
+                bot.act(own, take_rows(self.full_state(state), rows[slots]), moves)
+                seats.moves[rows[slots]] = moves
+                put_rows(memory, slots, own)
+        seats.memories[rows], seats.slot[rows] = _Memories(arrays), np.arange(len(rows))
 
-    def _observe(
-        self, state: OpponentSamplingState, worlds: Array, agents: Array, out: Array
-    ) -> None:
-        self.game._observe(state.inner, worlds, agents, out)
-
-    def _redraw(self, state: OpponentSamplingState, team: str, seeds: Array) -> None:
-        self.game._redraw(state.inner, team, seeds)
-
-    def seated_moves(self, state: OpponentSamplingState) -> tuple[Array, Array]:
-        moves, rewards = self.game.seated_moves(state.inner) or (state.moves, 0)
+    def seated_moves(self, state: WrapperState) -> tuple[Array, Array]:
+        seats = state.memory
+        moves, rewards = super().seated_moves(state) or (seats.moves, 0)
         moves, rewards = moves.copy(), rewards + np.zeros(moves.shape[:2])
-        moves[:, self.seats], rewards[:, self.seats] = (
-            state.moves[:, self.seats],
-            state.rewards * ~state.learner,
-        )
+        moves[:, self.seats] = seats.moves[:, self.seats]
+        rewards[:, self.seats] = seats.rewards * ~seats.learner
         return moves, rewards
 
-    def finish(self, state: OpponentSamplingState, rows: Array) -> None:
-        self.game.finish(state.inner, rows)
-        scores = self.game.scores(take_rows(state.inner, rows), state.returns[rows])
-        for row, own in zip(rows, scores, strict=True):
-            if not (learner := state.learner[row]).all():
-                ahead = np.sign(own[learner].mean() - own[~learner]).mean()
-                self.roster.results[state.rivals[row].name].append(float(1 + ahead) / 2)
+    def scores(self, state: WrapperState, returns: Array) -> Array:
+        return super().scores(state, state.memory.returns)
 
-    def scores(self, state: OpponentSamplingState, returns: Array) -> Array:
-        return self.game.scores(state.inner, state.returns)
-
-    def instructive(self, state: OpponentSamplingState) -> Array:
-        return self.game.instructive(state.inner)
-
-    def global_state(self, state: OpponentSamplingState) -> Array:
-        return self.game.global_state(state.inner)
-
-    def render(self, state: OpponentSamplingState, world: int) -> Array:
-        return self.game.render(state.inner, world)
-
-    def infos(self, state: OpponentSamplingState) -> dict[str, Array]:
-        return self.game.infos(state.inner)
-
-    def metrics(self, state: OpponentSamplingState) -> dict[str, Array]:
-        return self.game.metrics(state.inner)
+    def finish(self, state: WrapperState, rows: Array) -> None:
+        super().finish(state, rows)
+        ended = take_rows(state, rows[np.not_equal(state.memory.cohort[rows], None)])
+        if not len(ended.memory.slot):
+            return
+        members = self.team_of[:, None] == np.arange(len(self.teams))
+        teams = self.scores(ended, ended.memory.returns) @ (members / members.sum(axis=0))
+        own = teams[np.arange(len(teams)), self.team_of[ended.memory.learner.argmax(axis=1)]]
+        # Means of equal scores over teams of unequal size may differ by rounding.
+        lead = np.sign(own[:, None] - teams) * ~np.isclose(own[:, None], teams, 1e-12, 0)
+        ahead = (1 + lead.sum(axis=1) / (len(self.teams) - 1)) / 2
+        for cohort, seating, share in zip(
+            ended.memory.cohort, ended.memory.seating, ahead.tolist(), strict=True
+        ):
+            cohort.results.append((seating.name, share))
+        state.memory.cohort[rows] = None

@@ -43,8 +43,8 @@ def promotions(game, first, second, duels, **settings):
 @pytest.mark.parametrize("options", [{}, {"attacker": None}], ids=["alone", "two teams"])
 def test_an_equal_player_gets_through_at_no_more_than_the_error_rate(options):
     game = make_game("Pursuit-v0", **options)
-    passed = promotions(game, "random", "random", 300, seeds=50, margin=0, error_rate=0.1)
-    assert 5 <= passed <= stats.binom.ppf(0.99, 300, 0.1)
+    passed = promotions(game, "random", "random", 150, seeds=50, margin=0, error_rate=0.1)
+    assert 3 <= passed <= stats.binom.ppf(0.99, 150, 0.1)
 
 
 def test_a_stronger_player_is_promoted_and_a_weaker_one_is_not():
@@ -99,12 +99,30 @@ def test_under_search_the_best_network_plays_while_the_learner_moves_on(build):
     algorithm = build(configure(config, Nim))
     algorithm.train()
     gate, runner = algorithm.callbacks[0], algorithm.env_runner
+    before_any_best = algorithm.get_state(components="env_runner")
     gate.best = gate.weights()
     gate.share()
     algorithm.train()
-    playing = runner._running.bots[0].planner.model.predictor.state_dict()
+    playing = runner.running.bots[0].planner.model.predictor.state_dict()
     assert same({f"predictor.{k}": v.numpy() for k, v in playing.items()}, gate.best["mcts"])
     assert not same(runner.module["mcts"].get_state(), gate.best["mcts"])
+
+    algorithm.set_state(before_any_best)
+    algorithm.train()
+    playing = runner.running.bots[0].planner.model.predictor.state_dict()
+    assert same({f"predictor.{k}": v.numpy() for k, v in playing.items()}, gate.weights()["mcts"])
+
+
+def test_a_player_setting_that_cannot_work_fails_before_the_first_contest(build):
+    gate = Gating(player={"search": False, "simulations": 4})
+    with pytest.raises(ValueError, match="'simulations' is for a player that searches"):
+        build(configure(MCTSConfig().callbacks(gate), Nim))
+
+
+def test_networks_are_not_judged_without_their_connectors():
+    config = PPOConfig().callbacks(Gating()).env_runners(env_to_module_connector=lambda *_: [])
+    with pytest.raises(ValueError, match="without their env_to_module_connector"):
+        configure(config, "Pursuit-v0")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,28 @@
+"""The replay buffer of a search under a curriculum, as the first checkpoint format held it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.core.jit import Array
+from covey.core.state_ops import take_rows
+from covey.envs.wrappers.task_sampling import TaskSampling
+
+
+class UnpackedTasks(NamedTuple):
+    task: Array  # (W,)
+    parts: tuple[Any, ...]  # for each task, a State with a row for every world
+
+
+def replay(state: dict[str, Any], game: Any) -> dict[str, Any]:
+    """`state` of a replay buffer, with its positions as States of `game`."""
+    steps = state["steps"]
+    if steps is None or not isinstance(old := steps.state, UnpackedTasks):
+        return state
+    if not isinstance(game, TaskSampling) or len(game.tasks) != len(old.parts):
+        raise ValueError(f"the checkpoint has {len(old.parts)} tasks; give the same Curriculum")
+    packed = game.allocate(len(old.task))
+    for number in np.unique(old.task).tolist():
+        rows = np.flatnonzero(old.task == number)
+        game.put(packed, number, rows, take_rows(old.parts[number], rows))
+    return state | {"steps": steps._replace(state=packed)}
