@@ -1,51 +1,28 @@
-"""`configure`: one call that points an AlgorithmConfig at a game, and keeps it so."""
+"""`configure`: one call that points an AlgorithmConfig at a game."""
 
-import functools
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, is_dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.algorithms.ppo import PPOConfig
-from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.core.rl_module import RLModuleSpec
-from ray.rllib.utils import force_list
-from ray.rllib.utils.from_config import NotProvided
 
-from covey.callbacks import GameMetrics
-from covey.callbacks.best_response import BestResponseCallback
-from covey.callbacks.episode_runner import EpisodeEnvRunner
-from covey.callbacks.sync import GameStateSync, check_callbacks, equip
+from covey.callbacks.sync import check_callbacks
 from covey.core import ray_compat
-from covey.core.game import Game, Group
-from covey.core.options import brief
 from covey.envs.adapters.rllib import GameMultiAgentEnv
-from covey.envs.registry import is_registered
-from covey.policies.networks import layers
-from covey.policies.networks.model_config import check_model_config
-from covey.policies.networks.modules import MaskedModule
 from covey.policies.trained_bots import needs_state
 from covey.training import policy_setup
-from covey.training.connectors import Connectors
-from covey.training.env_options import as_data, differing, example_game, merged, portable, varies
+from covey.training.env_options import example_game, merged, portable
 from covey.training.frozen import frozen_spec
-from covey.training.policy_setup import FittedSpec, PolicyOfGroup  # noqa: F401 (old pickles)
+from covey.training.game_config import Setup, game_config_class
+from covey.training.policy_setup import FittedSpec, PolicyOfGroup  # noqa: F401 (in checkpoints)
 from covey.training.ppo.learner import ArrayPPOLearner
-from covey.training.ppo.runner import ArrayEnvRunner
-from covey.training.rollouts.runner import WorldsRunner
-from covey.training.rollouts.settings import refuse_ignored_settings
 
 C = TypeVar("C")
 
-DEFAULT_WORLDS = 256
 # RLlib drops a sample that comes late, and the first may have to wait for the compiler.
 _RLLIB_SAMPLE_TIMEOUT, _SAMPLE_TIMEOUT = 60, 600
 # It also drops new weights for a runner that is still taking in the last, as after a restore.
 _UPDATES_IN_FLIGHT = 16
-_MOST_AGENTS_IN_DEFAULT_WORLDS = 4096
-_LEAST_STEPS_OF_A_WORLD = 8
-_OWN_RUNNERS = (None, EpisodeEnvRunner, ArrayEnvRunner)
 
 
 def configure(
@@ -68,11 +45,13 @@ def configure(
     conflict is a ValueError. A second call replaces what the first was given.
     """
     own: Any = config
-    kind = _configured(type(config))
+    kind = game_config_class(type(config))
     if arrays and not issubclass(kind, PPOConfig) and not kind.plays_all_seats:
         raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
     if frozen and kind.plays_all_seats:
         raise ValueError(f"{type(config).__name__} plays all open seats itself; leave out frozen")
+    if "game" in options:
+        raise ValueError("configure takes the game as its second argument; leave out game=")
     earlier = getattr(config, "covey_setup", None) or Setup()
     held = {name: value for name, value in own.env_config.items() if name not in earlier.options}
     if own.env not in (None, GameMultiAgentEnv):
@@ -106,240 +85,3 @@ def configure(
     own.fit_to(game)
     check_callbacks(own)
     return config
-
-
-@dataclass(frozen=True, repr=False)
-class Setup:
-    """What `configure` was given, and what it chose that looks like a user's setting."""
-
-    arrays: bool = False
-    #: The keys of `env_config` that came from its arguments.
-    options: frozenset[str] = frozenset()
-    #: Modules by the group that each plays.
-    frozen: Mapping[str, RLModuleSpec] = field(default_factory=dict)
-    #: The names of the policies, unless they are the user's.
-    policies: frozenset[str] = frozenset([DEFAULT_MODULE_ID])
-    #: `num_envs_per_env_runner`, unless it is the user's.
-    worlds: int | None = None
-
-
-class GameConfig(AlgorithmConfig):
-    """What `configure` adds to a config's class, since RLlib's setters replace whole values.
-
-    `validate`, which every algorithm and every Tune trial calls first, derives covey's settings
-    again from the user's as they then stand.
-    """
-
-    #: Whether one policy of the algorithm's own plays every agent.
-    plays_all_seats: ClassVar[bool] = False
-    #: Whether it gets covey's networks in place of RLlib's.
-    fits_networks: ClassVar[bool] = False
-    covey_setup: Setup | None = None
-
-    def environment(self, *env: Any, env_config: Any = NotProvided, **settings: Any) -> Self:
-        if self.covey_setup is None:
-            return super().environment(*env, env_config=env_config, **settings)
-        super().environment(*env, **settings)
-        changes = {} if env_config is NotProvided else dict(env_config)
-        if self.env is not GameMultiAgentEnv:
-            if not is_registered(self.env):
-                raise ValueError(
-                    f"the config has a game from configure, and now {brief(self.env)}; give that "
-                    "to configure instead"
-                )
-            self.env, changes["game"] = GameMultiAgentEnv, self.env
-        if "game" in changes:
-            changes["game"] = portable(changes["game"])
-        if changes:
-            self._change_options(self.covey_setup, changes)
-        return self
-
-    def _change_options(self, setup: Setup, changes: dict[str, Any]) -> None:
-        # Each option whole: RLlib would merge two scenarios key by key.
-        before, self.env_config = self.env_config, as_data(self.env_config | changes)
-        searching = any(needs_state(spec.module_class) for spec in setup.frozen.values())
-        if searching and (changed := differing(before, self.env_config)):
-            self.env_config = before
-            raise ValueError(
-                f"a frozen search plans in the game that configure was given, so {changed[0]} "
-                "cannot change later; give it to configure"
-            )
-        self.covey_setup = replace(setup, options=setup.options - changes.keys())
-
-    def evaluation(self, **settings: Any) -> Self:
-        given = settings.get("evaluation_config")
-        options = given.get("env_config") if isinstance(given, dict) else None
-        if (
-            self.covey_setup is None
-            or not options
-            or not isinstance(options, dict)
-            or varies(given)
-        ):
-            return super().evaluation(**settings)
-        held = (self.evaluation_config or {}).get("env_config", {})
-        options, others = held | options, {k: v for k, v in given.items() if k != "env_config"}  # type: ignore[union-attr]
-        game = {"game": portable(given["env"])} if "env" in others else {}  # type: ignore[index]
-        data = as_data(self.env_config | options | game)
-        super().evaluation(**settings | {"evaluation_config": others})
-        self.evaluation_config["env_config"] = {k: data.get(k, v) for k, v in options.items()}
-        return self
-
-    def env_runners(self, **settings: Any) -> Self:
-        if self.covey_setup is not None and "num_envs_per_env_runner" in settings:
-            self.covey_setup = replace(self.covey_setup, worlds=None)
-        return super().env_runners(**settings)
-
-    def callbacks(self, *arguments: Any, **settings: Any) -> Self:
-        before = force_list(self.callbacks_class)
-        super().callbacks(*arguments, **settings)
-        if self.covey_setup is not None:
-            for kind in (GameMetrics, BestResponseCallback, GameStateSync):
-                self._set_callback(kind, any(_stands_for(callback, kind) for callback in before))
-        return self
-
-    def to_dict(self) -> dict[str, Any]:
-        settings = super().to_dict()
-        settings.pop("class", None)  # left by `from_state`; it would make RLlib misread the rest
-        # Tune rebuilds a trial's config by setting each key on the algorithm's default one.
-        return settings | {"__class__": type(self)}
-
-    def validate(self) -> None:
-        if isinstance(self.algo_class, type):
-            usual = type(self.algo_class.get_default_config())
-            if not isinstance(self, usual) and issubclass(usual, AlgorithmConfig):
-                self.__class__ = _configured(usual)  # `to_dict` gave it another algorithm's
-                return self.validate()
-        if self.covey_setup is not None and not ray_compat.is_frozen(self):
-            self.environment()
-            self.fit_to(example_game(self.env_config))
-        return super().validate()
-
-    def get_evaluation_config_object(self) -> Any:
-        config = super().get_evaluation_config_object()
-        chosen = (self.evaluation_config or {}).get("num_envs_per_env_runner")
-        if config and not chosen and not issubclass(self.env_runner_cls or object, WorldsRunner):
-            # RLlib's runner stops when enough episodes have ended, so of many it takes the short.
-            config.env_runners(num_envs_per_env_runner=1)
-        return config
-
-    def get_multi_rl_module_spec(self, **arguments: Any) -> Any:
-        spec = super().get_multi_rl_module_spec(**arguments)
-        given = ray_compat.given(self, "rl_module_spec")
-        for policy, own in spec.rl_module_specs.items():
-            if isinstance(given, FittedSpec) and policy in given.frozen:
-                # RLlib has mixed in the `model_config` of the policies that learn.
-                own.model_config = dict(given.rl_module_specs[policy].model_config)
-            elif issubclass(own.module_class, MaskedModule) or needs_state(own.module_class):
-                own.model_config = own.model_config | {"version": layers.VERSION}
-        return spec
-
-    def fit_to(self, game: Game[Any]) -> None:
-        """Derive covey's settings from `game` and the user's settings. It can be repeated."""
-        assert self.covey_setup is not None
-        self.check_game(game)
-        if not self.plays_all_seats:
-            self._set_policies(self.covey_setup, game)
-        new_stack = self.enable_env_runner_and_connector_v2 or self.covey_setup.arrays
-        if self.env_runner_cls in _OWN_RUNNERS and new_stack:
-            self.env_runner_cls = ArrayEnvRunner if self.covey_setup.arrays else EpisodeEnvRunner
-        if isinstance(self, PPOConfig):
-            self._set_runner(self.covey_setup, game)
-        self._set_callback(GameMetrics, wanted=True)
-        self._set_callback(BestResponseCallback, wanted=hasattr(game.experience, "study"))
-        connectors = Connectors(ray_compat.given(self, "env_to_module_connector"), True)
-        needed = self.env_config.get("states")
-        ray_compat.give(self, "env_to_module_connector", connectors if needed else connectors.users)
-        equip(self)
-        if self.covey_setup.arrays:
-            self.env_runner_cls.check_config(self, game)
-            refuse_ignored_settings(self)
-
-    def check_game(self, game: Game[Any]) -> None:
-        """Refuse a game that the algorithm cannot learn."""
-
-    def check_networks(self, groups: Sequence[Group], of_spec: Any = None) -> None:
-        """Refuse what covey's networks for `groups` would not read in `model_config`."""
-        given = _chosen(ray_compat.given(self, "model_config")) | _chosen(of_spec or {})
-        if not varies(given):
-            check_model_config(given, groups, searches=self.plays_all_seats)
-
-    def _set_policies(self, setup: Setup, game: Game[Any]) -> None:
-        named = self.in_evaluation or set(self.policies) != setup.policies
-        played = policy_setup.set_policies(self, game, named)
-        if not named:
-            self.covey_setup = replace(setup, policies=frozenset(played))
-        frozen = policy_setup.frozen_policies(played, setup.frozen)
-        fits = self.fits_networks and self.env_config.get("masks")
-        learners = [] if policy_setup.users_spec(self) or not fits else played.keys() - frozen
-        if self.in_evaluation:  # it plays the networks of training
-            return self._check_layouts(game, {p: played[p] for p in learners})
-        groups = {policy: policy_setup.group_of_policy(policy, played, game) for policy in learners}
-        if groups:
-            self.check_networks(list(groups.values()))
-        fitted = {policy: policy_setup.fitted_spec(group) for policy, group in groups.items()}
-        policy_setup.set_modules(self, fitted, frozen)
-        policy_setup.set_policies_to_train(self, frozen)
-
-    def _check_layouts(self, game: Game[Any], played: Mapping[str, list[Group]]) -> None:
-        specs = getattr(ray_compat.given(self, "rl_module_spec"), "rl_module_specs", {})
-        for policy, groups in played.items():
-            layouts = [policy_setup.fitted_spec(group).model_config for group in groups]
-            if policy in specs and any(own != specs[policy].model_config for own in layouts):
-                raise ValueError(
-                    f"policy {policy!r} cannot read the observations of evaluation_config's "
-                    f"{game.id}; give it options that keep their layout"
-                )
-
-    def _set_runner(self, setup: Setup, game: Game[Any]) -> None:
-        # covey's learner also clips each unit's own ratio.
-        units = game.units > 1 and not policy_setup.users_spec(self)
-        if ray_compat.given(self, "learner_class") is None and (setup.arrays or units):
-            ray_compat.give(self, "learner_class", ArrayPPOLearner)
-        if setup.arrays and not issubclass(self.env_runner_cls, ArrayEnvRunner):
-            raise ValueError("with arrays=True, env_runner_cls must derive from ArrayEnvRunner")
-        if self.num_envs_per_env_runner == setup.worlds and not self.in_evaluation:
-            self.num_envs_per_env_runner = self._default_worlds(game) if setup.arrays else 1
-            self.covey_setup = replace(setup, worlds=self.num_envs_per_env_runner)
-
-    def _default_worlds(self, game: Game[Any]) -> int:
-        """Few enough that each gets several steps into a batch."""
-        batch = ray_compat.given(self, "train_batch_size_per_learner") or self.train_batch_size
-        if self.rollout_fragment_length != "auto" or varies([batch, self.num_env_runners]):
-            return 1
-        agents = len(game.agents)
-        steps = _LEAST_STEPS_OF_A_WORLD * (agents if self.count_steps_by == "agent_steps" else 1)
-        share = batch // (steps * max(self.num_env_runners, 1))
-        return max(1, min(DEFAULT_WORLDS, _MOST_AGENTS_IN_DEFAULT_WORLDS // agents, share))
-
-    def _set_callback(self, kind: type, wanted: bool) -> None:
-        """Beside the user's own. A subclass of theirs stands in for it."""
-        callbacks = [c for c in force_list(self.callbacks_class) if c not in (RLlibCallback, kind)]
-        if wanted and not any(_stands_for(callback, kind) for callback in callbacks):
-            callbacks.append(kind)
-        self.callbacks_class = callbacks
-
-
-def _chosen(model_config: Any) -> dict[str, Any]:
-    """The keys that the user chose. Of a dataclass, those that are not at their defaults."""
-    if not is_dataclass(model_config):
-        return {"varies": model_config} if varies(model_config) else dict(model_config)
-    usual = asdict(type(model_config)())  # type: ignore[misc, call-overload]
-    return {key: value for key, value in asdict(model_config).items() if value != usual[key]}  # type: ignore[arg-type]
-
-
-def _stands_for(callback: Any, kind: type) -> bool:
-    return isinstance(callback, type) and issubclass(callback, kind)
-
-
-class GamePPOConfig(GameConfig, PPOConfig):
-    """It has a name, so that checkpoints can refer to it."""
-
-    fits_networks = True
-
-
-@functools.cache
-def _configured(kind: Any) -> Any:
-    if issubclass(kind, GameConfig):
-        return kind
-    added = GamePPOConfig if issubclass(kind, PPOConfig) else GameConfig
-    return added if issubclass(added, kind) else type(kind.__name__, (added, kind), {})

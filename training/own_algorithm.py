@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from covey.core import ray_compat
 from covey.policies.mapping import game_of_config
-from covey.training.configuration import GameConfig
+from covey.training.game_config import GameConfig
 from covey.training.rollouts.settings import (
     check_runner_settings,
     forget_ignored_settings,
@@ -38,6 +38,8 @@ class OwnAlgorithmConfig(GameConfig):
         return config
 
     def validate(self) -> None:
+        check_runner_settings(self)
+        refuse_ignored_settings(self)
         super().validate()
         name = type(self).__name__
         if self.minibatch_size is not None or self.num_epochs != 1:
@@ -52,5 +54,3 @@ class OwnAlgorithmConfig(GameConfig):
             )
         if not self.create_local_env_runner and not self.in_evaluation:
             raise ValueError(f"{name} works on the local runner; keep create_local_env_runner")
-        check_runner_settings(self)
-        refuse_ignored_settings(self)

@@ -116,10 +116,10 @@ def set_policies_to_train(config: Any, frozen: Collection[str]) -> None:
 def group_of_policy(policy: str, played: Mapping[str, list[Group]], game: Game[Any]) -> Group:
     """For a policy that plays nobody yet, as in a league, it is told from the name or the game."""
     groups = played[policy] or [g for g in game.groups if g.name == policy] or list(game.groups)
-    if not _alike(groups):
+    if not _alike(groups) or any(group.network != groups[0].network for group in groups):
         raise ValueError(
-            f"no agent is mapped to policy {policy!r}, so its network cannot be chosen; remove "
-            "it, or give an rl_module_spec"
+            f"no one network of covey's fits policy {policy!r} for {groups[0].name} and "
+            f"{groups[-1].name}; map one of them to it, or give an rl_module_spec"
         )
     return groups[0]
 
@@ -130,6 +130,11 @@ def fitted_spec(group: Group) -> RLModuleSpec:
     return RLModuleSpec(GameModule, model_config=dict(group.network))
 
 
+def fields_of(spec: MultiRLModuleSpec) -> dict[str, Any]:
+    fields = {f.name: getattr(spec, f.name) for f in dataclasses.fields(MultiRLModuleSpec)}
+    return fields | {"module_specs": None}  # a deprecated twin of rl_module_specs
+
+
 def set_modules(
     config: Any, fitted: Mapping[str, RLModuleSpec], frozen: Mapping[str, RLModuleSpec]
 ) -> None:
@@ -137,8 +142,7 @@ def set_modules(
     spec = users = users_spec(config)
     if fitted or frozen:
         if isinstance(users, MultiRLModuleSpec):
-            fields = {f.name: getattr(users, f.name) for f in dataclasses.fields(MultiRLModuleSpec)}
-            fields["module_specs"] = None  # a deprecated twin of rl_module_specs
+            fields = fields_of(users)
         else:
             fields = {"rl_module_specs": dict.fromkeys(config.policies, users or RLModuleSpec())}
         for policy in fields["rl_module_specs"].keys() & frozen.keys():
@@ -150,4 +154,4 @@ def set_modules(
         fields["rl_module_specs"] = {**fields["rl_module_specs"], **fitted, **frozen}
         spec = FittedSpec(**fields)
         spec.users, spec.frozen = users, tuple(frozen)
-    config.rl_module(rl_module_spec=spec)
+    ray_compat.give(config, "rl_module_spec", spec)

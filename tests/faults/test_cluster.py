@@ -47,6 +47,7 @@ def test_levels_and_a_submission_reach_both_nodes(cluster, tmp_path):
     seen = f"import os; print('home' if os.path.exists({str(tmp_path / 'bot.py')!r}) else 'away')"
     write(tmp_path / "bot.py", f"{seen}\ndef act(seen): return dict.fromkeys(seen, 2)")
     command = ["evaluate", "Flatland-v0", "bot.py", "planner", "--levels=levels", "--json"]
+    command.append("--no-sandbox")  # the bot looks for a file, to tell where it runs
     there = covey(*command, "--out=a", "--address", cluster[0], cwd=tmp_path)
     here = covey(*command, "--out=b", "--workers=1", cwd=tmp_path)
     assert there.returncode == 0, there.stderr
@@ -71,7 +72,7 @@ def stalling(obs, config):
         *wanderers(tmp_path, 3),
     ]
     command = ["evaluate", "Halite-v0", *bots, "--games=12", "--overage-seconds=999", "--json"]
-    command += [f"--set={name}={value}" for name, value in SHORT.items()]
+    command += ["--no-sandbox", *(f"--set={name}={value}" for name, value in SHORT.items())]
     with started(*command, "--address", address, stdout=subprocess.PIPE) as process:
         wait_until(stalled.exists)
         node.kill()

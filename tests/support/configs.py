@@ -1,8 +1,23 @@
 """Configs that are small enough to train in a test."""
 
+import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
+from toy_game import ID as TOY
 
+from covey.envs.registry import GAMES
 from covey.training import MCTSConfig
+
+SMALL = {id: entry.small for id, entry in GAMES.items()} | {TOY: {}}
+
+
+def each_game_with(ways, all_on):
+    """Every pair of a game and a way. The quick suite has each game once, and `all_on` in full."""
+    return [
+        pytest.param(id, way, marks=() if quick else pytest.mark.slow)
+        for row, id in enumerate(SMALL)
+        for column, way in enumerate(ways)
+        for quick in [id in all_on or row % len(ways) == column]
+    ]
 
 
 def small_ppo(worlds=4, runners=0, **training):

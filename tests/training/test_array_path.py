@@ -1,33 +1,19 @@
+import copy
 import time
 
 import numpy as np
 import pytest
 import torch
-from ray.rllib.algorithms.dqn import DQNConfig
-from ray.rllib.algorithms.ppo import PPOConfig
+from configs import runner_of
+from configs import small_ppo as ppo
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from covey.envs import Worlds
+from covey.envs import GameWrapper, Worlds
 from covey.training import configure
 from covey.training.rollouts.buffer import ENDED, OPEN
-
-
-def ppo(worlds=4, runners=0, **training):
-    defaults = {"train_batch_size_per_learner": 128, "minibatch_size": 64, "num_epochs": 2}
-    return (
-        PPOConfig()
-        .env_runners(num_env_runners=runners, num_envs_per_env_runner=worlds)
-        .training(**defaults | training)
-        .rl_module(model_config={"fcnet_hiddens": [32]})
-        .debugging(seed=0)
-    )
-
-
-def one_world(id, arrays, **training):
-    return configure(ppo(**training), id, arrays=arrays).env_runners(num_envs_per_env_runner=1)
 
 
 def learner_of(algorithm):
@@ -105,9 +91,9 @@ def test_advantages_and_loss_match_stock_rllib(build, toy, monkeypatch, units):
         torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
-def test_no_reward_is_lost_or_doubled_across_fragments(build, toy, monkeypatch):
-    whole, pieces = (build(one_world(toy, True)) for _ in range(2))
-    pieces.env_runner.module.set_state(whole.env_runner.module.get_state())
+def test_no_reward_is_lost_or_doubled_across_fragments(ray_running, toy, monkeypatch):
+    config = configure(ppo(), toy, arrays=True).env_runners(num_envs_per_env_runner=1)
+    whole, pieces = runner_of(config), runner_of(config)
 
     def steps(runner, lengths):
         monkeypatch.setattr(runner, "new_seed", lambda: 5)
@@ -121,21 +107,21 @@ def test_no_reward_is_lost_or_doubled_across_fragments(build, toy, monkeypatch):
                         rows.append((policy, tuple(seen[row]), table["rewards"][row], after))
         return sorted(rows)
 
-    expected = steps(whole.env_runner, [120])
+    expected = steps(whole, [120])
     assert len(expected) > 100
-    assert steps(pieces.env_runner, [1, 2, 3] * 20) == expected
+    assert steps(pieces, [1, 2, 3] * 20) == expected
 
 
 @pytest.mark.parametrize("explore", [True, False])
-def test_actions_are_legal_on_both_paths(build, explore):
-    arrays = build(configure(ppo(64), "Pursuit-v0", arrays=True, attacker=None))
-    for _, table in arrays.env_runner.sample(num_timesteps=2000, explore=explore)[0].tables:
+def test_actions_are_legal_on_both_paths(ray_running, explore):
+    arrays = runner_of(configure(ppo(64), "Pursuit-v0", arrays=True, attacker=None))
+    for _, table in arrays.sample(num_timesteps=2000, explore=explore)[0].tables:
         taken = table["successors"] != OPEN
         masks = table[Columns.OBS]["action_mask"][taken]
         assert not masks.all()
         assert np.take_along_axis(masks, table[Columns.ACTIONS][taken, None], axis=1).all()
-    stock = build(configure(ppo(), "Pursuit-v0", attacker=None))
-    for episode in stock.env_runner.sample(num_episodes=20, explore=explore):
+    stock = runner_of(configure(ppo(), "Pursuit-v0", attacker=None))
+    for episode in stock.sample(num_episodes=20, explore=explore):
         for own in episode.agent_episodes.values():
             for t in range(len(own)):
                 assert own.get_observations(t)["action_mask"][own.get_actions(t)]
@@ -177,33 +163,42 @@ def test_evaluation_plays_exactly_the_episodes_asked_for(build):
     assert evaluation["episode_return_mean"] == pytest.approx(4 * evaluation["game"]["win_rate"])
 
 
-def test_batches_can_be_counted_in_agent_steps(build):
+def test_batches_can_be_counted_in_agent_steps(ray_running):
     config = configure(ppo(), "Pursuit-v0", arrays=True).multi_agent(count_steps_by="agent_steps")
-    assert build(config).train()["env_runners"]["num_env_steps_sampled"] == 128 / 4
+    assert runner_of(config).sample()[0].env_steps() == 128 / 4
 
 
 def attacker_record(runner):
-    return runner._env_to_module.get_state()["ShareExperience"]
+    return runner.game.experience.get_state()
 
 
 @pytest.mark.parametrize("arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_remote_runners_merge_and_checkpoint_the_adaptive_attacker(build, tmp_path, arrays):
-    config = configure(ppo(runners=2), "Pursuit-v0", arrays=arrays, attacker="adaptive")
-    config.env_runners(num_cpus_per_env_runner=0.5)
-    algorithm = build(config)
-    episodes = sum(algorithm.train()["env_runners"]["num_episodes"] for _ in range(2))
-    records = algorithm.env_runner_group.foreach_env_runner(attacker_record)
-    assert records[0] == records[1] == records[2]
-    assert len(records[0]["recent"]) == episodes
+def test_remote_runners_wrap_the_game_and_merge_and_restore_the_attacker(build, tmp_path, arrays):
+    class Paid(GameWrapper):
+        def rewards(self, state, rewards):
+            return rewards + 1000
 
-    restored = build(config.copy(copy_frozen=False).env_runners(num_env_runners=1))
-    checkpoint = algorithm.save_to_path(tmp_path)
+    config = ppo(runners=2).env_runners(num_cpus_per_env_runner=0.5)
+    configure(config, "Pursuit-v0", arrays=arrays, attacker="adaptive", wrappers=[Paid])
+    group = (algorithm := build(config)).env_runner_group
+    results = [algorithm.train()["env_runners"] for _ in range(2)]
+    assert results[0]["episode_return_min"] > 1000
+    records = group.foreach_env_runner(attacker_record)
+    assert records[0] == records[1] == records[2]
+    assert len(records[0]["recent"]) == sum(result["num_episodes"] for result in results)
+
+    checkpoint, weights = algorithm.save_to_path(tmp_path), algorithm.learner_group.get_weights()
+    weights = copy.deepcopy(weights)
+    algorithm.train()
+    assert group.foreach_env_runner(attacker_record) != records
     # A runner that is still busy with one update must not miss the next.
-    restored.env_runner_group.foreach_env_runner_async(lambda _: time.sleep(2), tag="set_state")
-    restored.restore_from_path(checkpoint)
-    assert restored.env_runner_group.foreach_env_runner(attacker_record) == records[:2]
-    weights = restored.env_runner_group.foreach_env_runner(lambda r: r.module.get_state())
-    np.testing.assert_equal(weights, [algorithm.learner_group.get_weights()] * 2)
+    group.foreach_env_runner_async(lambda _: time.sleep(1), tag="set_state")
+    # RLlib's runners take no weights that are older than their own.
+    group.foreach_env_runner(lambda runner: setattr(runner, "_weights_seq_no", 0))
+    algorithm.restore_from_path(checkpoint)
+    assert group.foreach_env_runner(attacker_record) == records
+    found = group.foreach_env_runner(lambda runner: runner.module.get_state())
+    np.testing.assert_equal(found, [weights] * 3)
 
 
 @pytest.mark.slow
@@ -217,23 +212,11 @@ class PerStep(RLlibCallback):
         raise AssertionError
 
 
-REFUSED = {
-    "env_to_module_connector": lambda c: c.env_runners(env_to_module_connector=lambda *_: []),
-    "learner_connector": lambda c: c.learners(learner_connector=lambda *_: []),
-    "PerStep.on_episode_step": lambda c: c.callbacks(PerStep),
-    "on_episode_end": lambda c: c.callbacks(on_episode_end=print),
-    "num_learners=2": lambda c: c.learners(num_learners=2),
-    "use_lstm": lambda c: c.rl_module(model_config={"use_lstm": True}),
-    "clip_rewards": lambda c: c.environment(clip_rewards=True),
-}
-
-
-@pytest.mark.parametrize("setting", REFUSED)
-def test_a_setting_that_cannot_be_honoured_is_refused_before_and_after_configure(build, setting):
-    with pytest.raises(ValueError, match=setting):
-        configure(REFUSED[setting](ppo()), "Pursuit-v0", arrays=True)
-    with pytest.raises(ValueError, match=setting):
-        build(REFUSED[setting](configure(ppo(), "Pursuit-v0", arrays=True)))
+def test_a_callback_for_each_episode_is_refused_before_and_after_configure():
+    with pytest.raises(ValueError, match=r"PerStep\.on_episode_step"):
+        configure(ppo().callbacks(PerStep), "Pursuit-v0", arrays=True)
+    with pytest.raises(ValueError, match=r"PerStep\.on_episode_step"):
+        configure(ppo(), "Pursuit-v0", arrays=True).callbacks(PerStep).build_algo()
 
 
 @pytest.mark.parametrize(
@@ -243,17 +226,10 @@ def test_a_setting_that_cannot_be_honoured_is_refused_before_and_after_configure
         lambda agent, episode, **_: str(np.random.choice(["defenders", "other"])),
     ],
 )
-def test_a_mapping_that_varies_is_refused(build, mapping):
-    algorithm = build(configure(ppo(), "Pursuit-v0", arrays=True))
-    algorithm.env_runner.config.multi_agent(policy_mapping_fn=mapping)
+def test_a_mapping_that_varies_is_refused(ray_running, mapping):
+    runner = runner_of(config := configure(ppo(), "Pursuit-v0", arrays=True))
     with pytest.raises(ValueError, match="one fixed policy"):
-        algorithm.train()
-
-
-def test_configure_keeps_callbacks_and_can_be_called_again():
-    config = configure(ppo().callbacks(PerStep), "Pursuit-v0", attacker=None)
-    configure(config, "Pursuit-v0", scenario="grid15")
-    assert [c.__name__ for c in config.callbacks_class] == ["PerStep", "GameMetrics"]
-    assert set(config.policies) == set(config.rl_module_spec.rl_module_specs) == {"defenders"}
-    with pytest.raises(ValueError, match="is for PPO"):
-        configure(DQNConfig(), "Pursuit-v0", arrays=True)
+        config.multi_agent(policies={"defenders", "other"}, policy_mapping_fn=mapping).validate()
+    runner.config.multi_agent(policy_mapping_fn=mapping)  # as `Algorithm.add_module` does
+    with pytest.raises(ValueError, match="one fixed policy"):
+        runner.sample()

@@ -162,6 +162,17 @@ def test_imitation_learns(build, folder, source):
     assert surprise() < 0.93 * before
 
 
+def test_a_resumed_imitation_has_its_pool_and_goes_on_as_if_unbroken(build, tmp_path):
+    config = ImitationConfig().imitate(student_share=0, replay_ratio=0.5).debugging(seed=0)
+    configure(config.rl_module(model_config=TINY), "Halite-v0", **SMALL)
+    unbroken, resumed = build(config), build(config)
+    first = unbroken.train()["pool_size"]
+    resumed.restore_from_path(unbroken.save_to_path(tmp_path))
+    assert resumed.pool.size == first > 0
+    assert resumed.train()["pool_size"] == unbroken.train()["pool_size"] > first
+    np.testing.assert_equal(*(own.learner_group.get_weights() for own in (resumed, unbroken)))
+
+
 @pytest.fixture
 def submission(folder, tmp_path):
     """Its weights are random, large, and centred, so that every layer sways each choice."""

@@ -1,39 +1,29 @@
+import copy
 import json
-import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+import toy_game
+from configs import SMALL, each_game_with
+from configs import small_mcts as small
+from ray import cloudpickle
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 from toy_game import ID as TOY
 
-from covey.envs import make_game, parallel_env
-from covey.envs.registry import GAMES
+from covey.envs import GameWrapper, make_game, parallel_env, registry
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_checkpoint, write_export
-from covey.training import MCTSConfig, configure
+from covey.training import configure
 
 pytestmark = pytest.mark.xdist_group("search")
 
-SMALL = {id: entry.small for id, entry in GAMES.items()} | {TOY: {}}
 SETTINGS = {
     "alphazero": {"reuse_subtree": True},
     "nsgzero": {"opponents": "model", "root": "gumbel"},
     "muzero": {"model": "learned"},
 }
-
-
-def small(runners=0, **search):
-    return (
-        MCTSConfig()
-        .search(**{"simulations": 3} | search)
-        .training(train_batch_size_per_learner=16, replay_ratio=1, replay_capacity=2000)
-        .rl_module(model_config={"fcnet_hiddens": [16]})
-        .env_runners(num_env_runners=runners, num_envs_per_env_runner=8, rollout_fragment_length=8)
-        .debugging(seed=0)
-    )
 
 
 def train_until_it_learns(algorithm):
@@ -43,8 +33,7 @@ def train_until_it_learns(algorithm):
     pytest.fail("no episode ended")
 
 
-@pytest.mark.parametrize("id", SMALL)
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize(("id", "setting"), each_game_with(SETTINGS, all_on=(TOY, "Pursuit-v0")))
 def test_it_trains_on_every_game(build, toy, id, setting):
     if make_game(id, **SMALL[id]).continuous:
         with pytest.raises(ValueError, match="search needs discrete actions"):
@@ -110,44 +99,31 @@ def trained(ray_running, tmp_path_factory):
     summary = {
         "weights": algorithm.learner_group.get_weights(),
         "replay": algorithm.replay.get_state(),
-        "attacker": algorithm.env_runner._env_to_module.get_state(),
+        "attacker": copy.deepcopy(algorithm.env_runner.game.experience.get_state()),
     }
     algorithm.stop()
     return folder, summary
 
 
-RESTORE = """
-import pickle, sys
-from ray.rllib.algorithms import Algorithm
-from covey.training import start_ray
-
-start_ray(log_to_driver=False)
-algorithm = Algorithm.from_checkpoint(sys.argv[1])
-(remote,) = algorithm.env_runner_group.foreach_env_runner(
-    lambda runner: (runner.module.get_state(), runner._env_to_module.get_state()),
-    local_env_runner=False,
-)
-found = {"weights": remote[0], "replay": algorithm.replay.get_state(), "attacker": remote[1]}
-open(sys.argv[2], "wb").write(pickle.dumps(found))
-assert algorithm.train()["replay_size"] > len(found["replay"]["steps"].left)
-"""
-
-
-def test_a_new_process_restores_weights_buffer_and_attacker_statistics(trained, tmp_path):
+def test_a_new_runner_gets_the_weights_buffer_and_attacker_of_a_checkpoint(trained):
     folder, expected = trained
-    command = [sys.executable, "-c", RESTORE, folder / "checkpoint", tmp_path / "found"]
-    run = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert run.returncode == 0, run.stderr
-    assert expected["attacker"]["ShareExperience"]["recent"]
-    np.testing.assert_equal(pickle.loads((tmp_path / "found").read_bytes()), expected)
+    algorithm = Algorithm.from_checkpoint(folder / "checkpoint")
+    ((weights, attacker),) = algorithm.env_runner_group.foreach_env_runner(
+        lambda runner: (runner.module.get_state(), runner.game.experience.get_state()),
+        local_env_runner=False,
+    )
+    found = {"weights": weights, "replay": algorithm.replay.get_state(), "attacker": attacker}
+    assert expected["attacker"]["recent"]
+    np.testing.assert_equal(found, expected)
+    assert algorithm.train()["replay_size"] > len(found["replay"]["steps"].left)
+    algorithm.stop()
 
 
-def test_a_new_process_plays_the_export_with_and_without_search(trained):
-    from playing import covey
-
+def test_the_export_plays_with_and_without_search(trained, call):
     policy = trained[0] / "policy"
-    run = covey("evaluate", "Pursuit-v0", policy, f"{policy}@search=false", "--games=400", "--json")
-    results = json.loads(run.stdout)
+    players = (policy, f"{policy}@search=false")
+    _, output, _ = call("evaluate", "Pursuit-v0", *players, "--games=400", "--json")
+    results = json.loads(output)
     searched, alone = results["players"]
     assert searched["score"] > alone["score"] + 0.1
     assert results["baselines"][0]["score"] == alone["score"]
@@ -171,7 +147,7 @@ def test_a_players_settings_reach_its_search(trained):
 def test_a_frozen_module_searches_in_a_ppo_run_with_a_remote_runner(build, trained, arrays):
     def ppo(runners, **settings):
         config = PPOConfig().env_runners(num_env_runners=runners, num_envs_per_env_runner=16)
-        config.training(train_batch_size_per_learner=1024, minibatch_size=256, num_epochs=1)
+        config.training(train_batch_size_per_learner=640, minibatch_size=320, num_epochs=1)
         frozen = {"defenders": (trained[0] / "policy", settings)}
         config = config.reporting(metrics_num_episodes_for_smoothing=1000).debugging(seed=0)
         return build(configure(config, "Pursuit-v0", attacker=None, arrays=arrays, frozen=frozen))
@@ -186,11 +162,24 @@ def test_a_frozen_module_searches_in_a_ppo_run_with_a_remote_runner(build, train
         np.testing.assert_equal(own["defenders"], trained[1]["weights"]["mcts"])
 
 
-def test_a_runners_exception_fails_the_iteration(build):
+def test_a_remote_runner_plays_a_registered_wrapped_game_and_its_exception_is_raised(
+    build, monkeypatch, request
+):
+    class Paid(GameWrapper):
+        def rewards(self, state, rewards):
+            return rewards + 1000
+
     def broken(**kwargs):
         raise OSError("the runner broke")
 
-    algorithm = build(configure(small(runners=1).callbacks(on_sample_end=broken), "Pursuit-v0"))
+    cloudpickle.register_pickle_by_value(toy_game)  # as for a class in the user's script
+    request.addfinalizer(lambda: cloudpickle.unregister_pickle_by_value(toy_game))
+    monkeypatch.setattr(registry, "_registered", {})
+    registry.add("Mine-v0", toy_game.Toy)
+    config = small(runners=1).env_runners(rollout_fragment_length=20)
+    algorithm = build(configure(config, "Mine-v0", wrappers=[Paid]))
+    assert algorithm.train()["env_runners"]["episode_return_min"] > 1000
+    algorithm.env_runner_group.foreach_env_runner(lambda runner: setattr(runner, "sample", broken))
     with pytest.raises(OSError, match="the runner broke"):
         algorithm.train()
 

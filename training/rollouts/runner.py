@@ -17,6 +17,8 @@ from covey.core.worlds import Worlds
 from covey.policies.mapping import fixed_mapping
 from covey.training.rollouts import results
 from covey.training.rollouts.episodes import (
+    AGENT_STEPS,
+    LENGTH,
     Figures,
     Key,
     RunningEpisodes,
@@ -62,13 +64,14 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
         runner = (self.worker_index or 0, int(config.in_evaluation))
         self.rng = np.random.default_rng(np.random.SeedSequence(config.seed, spawn_key=runner))
         self.device = ray_compat.device_of(self)
+        self._by_agents = config.count_steps_by == "agent_steps"
         self._mapped_by: Any = None
         self.policy_of: list[str] = []
         #: The episodes under way, which go on from one sample to the next.
         self.running: Any = None
         self._recent: Figures = {}  # the smoothing window
         self._previewed = False
-        self._known = (0, 0)  # the episodes and steps of the last sample of whole episodes
+        self._last_whole: Figures = {}  # the last sample of whole episodes
         self._is_batch = False  # whether the sample under way is of the size that the config gives
         self._weights: dict[Key, int] = {}
 
@@ -171,28 +174,32 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
 
     def _whole_episodes(self, steps: float, explore: bool, stats: SampleStats) -> tuple[Any, Any]:
         """Rounds of whole episodes, each sized by the lengths so far, until they have `steps`."""
-        pieces, rounds = [], []
-        while self._steps_in(stats) < steps:
-            more, figures = self.play_whole(self._round_size(steps, stats), explore, stats)
-            pieces, rounds = pieces + more, [*rounds, figures]
-        self._known = stats.episodes, self._steps_in(stats)
-        return pieces, joined(rounds)
+        pieces, figures = [], joined([])
+        while (left := steps - self._steps_in(stats)) > 0:
+            count = self._round_size(left, joined([self._last_whole, figures]))
+            more, ended = self.play_whole(count, explore, stats)
+            pieces, figures = pieces + more, joined([figures, ended])
+        self._last_whole = figures
+        return pieces, figures
 
-    def _round_size(self, steps: float, stats: SampleStats) -> int:
-        done = self._steps_in(stats)
-        episodes, their_steps = self._known[0] + stats.episodes, self._known[1] + done
-        fitting = round((steps - done) * episodes / max(their_steps, 1))
-        return max(1, min(fitting, _GROWTH * episodes))
+    def _round_size(self, steps: float, known: Figures) -> int:
+        """As many episodes as should fall short of `steps` by one standard deviation."""
+        if not known:
+            return 1
+        sizes = known[AGENT_STEPS].sum(axis=1) if self._by_agents else known[LENGTH]
+        mean = max(sizes.mean(), 1)
+        fitting = steps / mean - math.sqrt(steps / mean) * sizes.std() / mean
+        return max(1, min(round(fitting), _GROWTH * len(sizes)))
 
     def _preview(self, steps: float, explore: bool) -> Figures:
         """A batch's worth of whole episodes, for the means until the first long ones end.
 
         Nothing learns from them or counts them.
         """
-        stats, rounds = SampleStats(len(self.game.agents)), []
+        stats, figures = SampleStats(len(self.game.agents)), joined([])
         window = smoothing_window(self.config)
-        while self._steps_in(stats) < steps and stats.episodes < window:
-            count = min(self._round_size(steps, stats), window - stats.episodes)
+        while (left := steps - self._steps_in(stats)) > 0 and stats.episodes < window:
+            count = min(self._round_size(left, figures), window - stats.episodes)
             worlds = self.new_worlds(count)
             worlds.game = copy.copy(worlds.game)
             vars(worlds.game)["finish"] = lambda state, rows: None
@@ -201,8 +208,8 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
                 self.advance(episodes, explore, stats)
                 if worlds.lengths.max() > _PREVIEW_TICKS:
                     return {}
-            rounds.append(episodes.take_settled())
-        return joined(rounds)
+            figures = joined([figures, episodes.take_settled()])
+        return figures
 
     def _mapping_changed(self) -> bool:
         """Bring `policy_of` up to date, for `Algorithm.add_module` can replace the mapping."""
@@ -213,8 +220,7 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
         return self.policy_of != before
 
     def _steps_in(self, stats: SampleStats) -> int:
-        by_agents = self.config.count_steps_by == "agent_steps"
-        return int(stats.agent_steps.sum()) if by_agents else stats.env_steps
+        return int(stats.agent_steps.sum()) if self._by_agents else stats.env_steps
 
     def log(self, stats: SampleStats, figures: Figures) -> None:
         """Report a sample, with the means of the episodes in `figures`."""

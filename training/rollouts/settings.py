@@ -77,6 +77,8 @@ def check_runner_settings(config: Any) -> None:
 def _unsupported(config: Any) -> Iterator[str]:
     if not (config.enable_rl_module_and_learner and config.enable_env_runner_and_connector_v2):
         yield "the old API stack"
+    if config.framework_str != "torch":
+        yield f"framework({config.framework_str!r})"
     for pipeline in ("env_to_module", "module_to_env", "learner"):
         builder = ray_compat.given(config, f"{pipeline}_connector")
         if builder is not None and not getattr(builder, "leaves_data_alone", False):
