@@ -4,14 +4,16 @@ An export that named a user's code would run that code when it is opened.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from covey.core.game import Game, Group
 from covey.core.options import Options, validate
+from covey.core.wrapper import GameWrapper
 from covey.envs.external.forms import MAX_CHOICES, MAX_OBSERVED
 
 _Size = Annotated[int, Field(ge=1)]
@@ -28,11 +30,25 @@ class _Group(Options):
     in_turns: bool
 
 
+class _Origin(Options):
+    module: str
+    name: str
+    arguments: dict[str, Any]
+    wrappers: list[str]
+
+
+class _Stored(Options):
+    model_config = ConfigDict(extra="allow")
+
+
 class Shapes(Options):
     fingerprint: str
     agents: list[str] = Field(min_length=1)
     groups: list[_Group] = Field(min_length=1)
     teams: dict[str, list[int]]
+    view_options: list[str] = Field(default_factory=list)
+    #: Of an ordinary environment.
+    origin: _Origin | None = None
 
 
 def spec_of(game: Game[Any]) -> dict[str, Any]:
@@ -43,13 +59,16 @@ def spec_of(game: Game[Any]) -> dict[str, Any]:
     ]
     teams = {team: np.flatnonzero(game.team_of == t).tolist() for t, team in enumerate(game.teams)}
     shapes = {"fingerprint": game.fingerprint, "agents": game.agents, "groups": groups}
+    shapes |= {"view_options": game.view_options, "origin": getattr(game.unwrapped, "origin", None)}
     return Shapes.model_validate(shapes | {"teams": teams}).model_dump(mode="json")
 
 
 class GameSpec(Game[Any]):
     """Enough of a Game to build its networks. It cannot be played."""
 
-    def __init__(self, id: str, outline: dict[str, Any]) -> None:
+    def __init__(
+        self, id: str, outline: dict[str, Any], options: dict[str, Any] | None = None
+    ) -> None:
         self._shapes = shapes = validate(Shapes, outline, "outline key")
         groups = []
         for own in shapes.groups:
@@ -58,8 +77,11 @@ class GameSpec(Game[Any]):
             space = spaces.Box(-np.inf, np.inf, own.shape, np.float32)
             settings = own.choices, own.units, own.network, own.continuous, own.in_turns
             groups.append(Group(own.name, tuple(own.agents), space, *settings))
-        super().__init__(id, Options(), shapes.agents, groups, shapes.teams)
-        self.source = None
+        super().__init__(
+            id, _Stored.model_validate(options or {}), shapes.agents, groups, shapes.teams
+        )
+        self.source, self.origin = None, shapes.origin and shapes.origin.model_dump()
+        self.view_options = tuple(n for n in shapes.view_options if n in (options or {}))  # type: ignore[misc]
 
     @property
     def fingerprint(self) -> str:
@@ -68,4 +90,16 @@ class GameSpec(Game[Any]):
     def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise ValueError(f"an export does not hold {self.id} itself; use load_player(path, env)")
 
-    allocate = _reset = _step = _observe = _redraw = global_state = render = _valid = _refuse
+    allocate = _reset = _step = _observe = _refuse
+
+
+class AsTrained(GameWrapper[Any]):
+    """Stands for the wrappers that an export names: it has their shapes, and none of their code."""
+
+    internal = True
+
+    def __init__(
+        self, game: Game[Any], groups: Sequence[Group], needs: list[str], held: dict[str, Any]
+    ) -> None:
+        super().__init__(game)
+        self.groups, self.needs, self.held = tuple(groups), needs, held

@@ -1,75 +1,76 @@
-"""Trained policies on disk: covey's exports, which hold no pickle, and RLlib's checkpoints."""
+"""Exports: trained policies on disk, which hold no pickle and name no code."""
 
 import json
-import pickle
+import os
+import tempfile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import safetensors
 import safetensors.numpy
-from pydantic import Field
+from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
-from ray.rllib.core.rl_module import RLModule
-from ray.rllib.utils import force_list
 
 from covey.core.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
 from covey.core.game import Game
-from covey.core.options import Options, brief, unknown, validate
+from covey.core.jit import Array
+from covey.core.options import brief, unknown, validate
 from covey.envs.adapters.rllib import flat_space, masked_space
-from covey.envs.game_spec import GameSpec, spec_of
-from covey.envs.registry import canonical_id, is_own, make_game
-from covey.policies.mapping import agents_by_policy, game_of_config
+from covey.envs.game_spec import GameSpec
+from covey.policies.checkpoints import is_checkpoint, read_checkpoint
+from covey.policies.manifest import VERSION, Manifest, StoredPolicy, describe, game_of
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.networks.board import BoardModule
-from covey.policies.networks.encoders import check_widths
+from covey.policies.networks.layers import check_widths
 from covey.policies.networks.modules import GameModule
+from covey.policies.onnx_module import OnnxModule
 from covey.policies.policy_set import PolicySet
+from covey.policies.tracing import traced
+
+__all__ = ["export_policy", "read_checkpoint", "read_export", "read_trained", "write_export"]
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
-VERSION = 1
-#: The folder of a checkpoint that has the best network, which then stands in for the latest.
-GATING = "gating"
 
-#: The only classes that an export can name.
+#: The only classes that an export can name. Any other is traced.
 _KINDS: dict[str, type[Any]] = {
     "actor_critic": GameModule,
     "board": BoardModule,
     "mcts": MCTSModule,
     "rllib_ppo": DefaultPPOTorchRLModule,
+    "onnx": OnnxModule,
 }
-_CONSTRUCTOR = "class_and_ctor_args.pkl"
-Trained = PolicySet
 
 
-class _Policy(Options):
-    kind: str
-    agents: list[str]
-    model: dict[str, Any]
+def export_policy(source: Algorithm | str | os.PathLike[str], path: str | os.PathLike[str]) -> Path:
+    """Write an export, which plays without the code that trained it, and return its path.
 
-
-class _Manifest(Options):
-    format: Literal["covey-policy"]
-    version: Literal[1]
-    game: str
-    options: dict[str, Any] = Field(default_factory=dict)
-    outline: dict[str, Any] | None = None  # in place of the options, for a user's own game
-    policies: dict[str, _Policy]
+    Args:
+        source: an Algorithm, or the path of a checkpoint that you trust.
+        path: a folder that does not exist yet, or is empty.
+    """
+    if (path := Path(path).expanduser()).exists() and (path.is_file() or any(path.iterdir())):
+        raise ValueError(f"{path}: exists already; choose a new folder")
+    if isinstance(source, Algorithm):
+        with tempfile.TemporaryDirectory() as folder:
+            policies = read_checkpoint(Path(source.save_to_path(folder)))
+    elif isinstance(source, str | os.PathLike):
+        policies = read_trained(Path(source).expanduser())
+    else:
+        raise ValueError(f"{brief(source)} cannot be exported; give an Algorithm or a checkpoint")
+    write_export(policies, path)
+    return path
 
 
 def read_trained(path: Path, *, checkpoints: bool = True) -> PolicySet:
-    """An export, a checkpoint, or the folder of a run."""
+    """An export, the folder of a run, or if `checkpoints` allows it a checkpoint."""
     if path.name == MANIFEST:
         path = path.parent
     for folder in (path, path / "policy"):
         if (folder / MANIFEST).is_file():
-            try:
-                return _read_export(folder)
-            except ValueError as error:
-                named = str(error).startswith(str(folder))
-                raise ValueError(error if named else f"{folder}: {error}") from None
-    if not checkpoints and (path / _CONSTRUCTOR).exists():
+            return read_export(folder)
+    if not checkpoints and is_checkpoint(path):
         raise ValueError(
             f"{path}: is an RLlib checkpoint, and opening one runs code from it; if you trust it, "
             "name it directly or give what `covey export` makes of it"
@@ -77,66 +78,27 @@ def read_trained(path: Path, *, checkpoints: bool = True) -> PolicySet:
     return read_checkpoint(path)
 
 
-def read_checkpoint(path: Path) -> PolicySet:
-    """Checkpoints are pickles: this runs code from `path`, so it must be trusted."""
-    modules_at = path.resolve() / "learner_group" / "learner" / "rl_module"
-    if not (path / _CONSTRUCTOR).is_file() or not modules_at.is_dir():
-        raise FileNotFoundError(
-            f"{path}: not an export (with {MANIFEST}) or an RLlib checkpoint (checkpoint_000000)"
-        )
-    from ray.rllib.algorithms import AlgorithmConfig
-
-    try:
-        config = pickle.loads((path / _CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"][0][0]
-        config = AlgorithmConfig.from_state(config) if isinstance(config, dict) else config
-        game = game_of_config(config)
-        agents = agents_by_policy(config, game)
-        modules = {policy: RLModule.from_checkpoint(str(modules_at / policy)) for policy in agents}
-        # By the config, so that a checkpoint cut off before this file is not taken for a whole one.
-        if any(getattr(c, "name", "") == GATING for c in force_list(config.callbacks_class)):
-            gate = path / GATING / "state.pkl"
-            for policy, weights in (pickle.loads(gate.read_bytes())["best"] or {}).items():
-                modules[policy].set_state({name: array.copy() for name, array in weights.items()})
-    except (pickle.UnpicklingError, EOFError, OSError) as error:
-        raise ValueError(f"{path}: the checkpoint is damaged ({error}); use another") from None
-    _refuse_connectors(config, path)
-    return PolicySet(game, modules, agents)
-
-
-def _refuse_connectors(config: Any, path: Path) -> None:
-    """A module that was fed changed observations, say by a filter, would silently play badly."""
-    for builder in (config._env_to_module_connector, config._module_to_env_connector):
-        if builder is not None and not getattr(builder, "leaves_data_alone", False):
-            raise ValueError(f"{path}: was trained with custom connectors, which covey cannot run")
-
-
-def write_export(trained: PolicySet, path: Path) -> None:
+def write_export(policies: PolicySet, path: Path) -> None:
     """Write the folder `path` whole, in place of any that is there."""
-    kinds = {kind: name for name, kind in _KINDS.items()}
-    policies = {}
-    weights: dict[str, Any] = {}
-    for number, (policy, module) in enumerate(trained.modules.items()):
-        if type(module) not in kinds or module.is_stateful():
-            raise ValueError(
-                f"policy {policy!r} is a {type(module).__name__} that cannot be rebuilt without "
-                "pickle; play it from its checkpoint"
-            )
-        policies[policy] = {
-            "kind": kinds[type(module)],
-            "agents": trained.agents[policy],
-            "model": _plain(module.model_config),
-        }
-        weights |= {f"{number}/{name}": value for name, value in module.get_state().items()}
-    game = trained.game
-    manifest: dict[str, Any] = {"format": "covey-policy", "version": VERSION, "game": game.id}
-    if is_own(game.source):
-        manifest["options"] = game.options.model_dump(mode="json", exclude_unset=True)
-    else:
-        manifest["outline"] = spec_of(game.full)
-    manifest["policies"] = policies
+    kinds, game = {kind: name for name, kind in _KINDS.items()}, policies.game
+    arrays: dict[str, Array] = {}
+    manifest = {"format": "covey-policy", "version": VERSION, **describe(game, arrays)}
+    stored = manifest["policies"] = {}
+    for number, (policy, module) in enumerate(policies.modules.items()):
+        agents = policies.agents[policy]
+        if not _can_be_rebuilt(module):
+            module = traced(module, policy, game, game.agents.index(agents[0]))
+        model = _plain(module.model_config)
+        stored[policy] = {"kind": kinds[type(module)], "agents": agents, "model": model}
+        arrays |= {f"{number}/{name}": value for name, value in module.get_state().items()}
     with replacing(path) as draft:
         write_json(draft / MANIFEST, manifest)
-        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(weights))
+        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+
+
+def _can_be_rebuilt(module: Any) -> bool:
+    own_catalog = type(getattr(module, "catalog", None)) not in (PPOCatalog, type(None))
+    return type(module) in _KINDS.values() and not module.is_stateful() and not own_catalog
 
 
 def _plain(model_config: Any) -> Any:
@@ -152,30 +114,34 @@ def _plain(model_config: Any) -> Any:
         raise ValueError(f"model_config cannot be stored as JSON: {error}") from None
 
 
+def read_export(folder: Path) -> PolicySet:
+    """It unpickles nothing, imports nothing that the files name, and keeps no path."""
+    try:
+        return _read_export(folder)
+    except ValueError as error:
+        named = str(error).startswith(str(folder))
+        raise ValueError(error if named else f"{folder}: {error}") from None
+
+
 def _read_export(folder: Path) -> PolicySet:
     content = read_mapping(folder / MANIFEST, MAX_MANIFEST_BYTES)
-    if content.get("version") != VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         found = brief(content.get("version"))
         raise ValueError(f"export version {found} is not one that this covey reads; upgrade covey")
-    manifest = validate(_Manifest, content, "manifest key")
-    game: Game[Any]
-    if manifest.outline is None:
-        game = make_game(canonical_id(manifest.game), **manifest.options)
-    else:
-        game = GameSpec(manifest.game, manifest.outline)
+    manifest = validate(Manifest, content, "manifest key")
     try:
-        weights = safetensors.numpy.load(read_bytes(folder / WEIGHTS, MAX_WEIGHT_BYTES))
+        arrays = safetensors.numpy.load(read_bytes(folder / WEIGHTS, MAX_WEIGHT_BYTES))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{WEIGHTS} is damaged ({error}); export it again") from None
-    modules = {}
+    game, modules = game_of(manifest, arrays), {}
     for number, (name, policy) in enumerate(manifest.policies.items()):
         try:
-            module = modules[name] = _build(game, policy)
+            module = modules[name] = _build(game, manifest, policy)
         except (LookupError, TypeError, RuntimeError) as error:
             cause = brief(str(error))
             raise ValueError(f"{name!r} cannot be built ({cause}); export it again") from None
         prefix = f"{number}/"
-        own = {key.removeprefix(prefix): w for key, w in weights.items() if key.startswith(prefix)}
+        own = {key.removeprefix(prefix): w for key, w in arrays.items() if key.startswith(prefix)}
         expected = {key: value.shape for key, value in module.get_state().items()}
         if {key: value.shape for key, value in own.items()} != expected:
             raise ValueError(f"the weights do not fit the manifest's {name!r}; export it again")
@@ -183,7 +149,7 @@ def _read_export(folder: Path) -> PolicySet:
     return PolicySet(game, modules, {name: p.agents for name, p in manifest.policies.items()})
 
 
-def _build(game: Game[Any], policy: _Policy) -> Any:
+def _build(game: Game[Any], manifest: Manifest, policy: StoredPolicy) -> Any:
     if policy.kind not in _KINDS:
         raise unknown("kind of policy", policy.kind, _KINDS)
     if not policy.agents or not set(policy.agents) <= set(game.agents):
@@ -191,15 +157,17 @@ def _build(game: Game[Any], policy: _Policy) -> Any:
     group = game.groups[game.group_of[game.agents.index(policy.agents[0])]]
     for name, widths in policy.model.items():
         if name.endswith("_hiddens") and widths:
-            check_widths(widths)
+            check_widths(widths, name)
     # The observation's layout is the game's to state, not a file's.
     settings = policy.model | {k: v for k, v in group.network.items() if v and k in policy.model}
     settings.pop("weights", None)
     if policy.kind == "mcts":
-        settings["game"] = game if isinstance(game, GameSpec) else (game.id, game.options.given())
+        outline = manifest.outline and GameSpec(manifest.game, manifest.outline)
+        settings["game"] = outline or (game.id, game.options.given())
     stock = policy.kind == "rllib_ppo"
+    flat = stock or (policy.kind == "onnx" and not settings.get("masks"))
     return _KINDS[policy.kind](
-        observation_space=flat_space(group) if stock else masked_space(group),
+        observation_space=flat_space(group) if flat else masked_space(group),
         action_space=group.action_space(),
         model_config=settings,
         catalog_class=PPOCatalog if stock else None,

@@ -1,41 +1,39 @@
 """A player bound to an ordinary Gymnasium or PettingZoo environment."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from covey.core.bots import Bot, Lineup
+from covey.core.bots import Lineup
 from covey.core.game import ACTING
+from covey.core.options import validate
 from covey.envs.external.apis import AGENT, GymApi
-from covey.envs.external.check import require_copies
-from covey.envs.external.copies import keeps_own_state, layers, unchecked
-from covey.envs.external.game import ExternalGame
+from covey.envs.external.copies import layers
+from covey.envs.external.game import ExternalGame, ExternalOptions
 from covey.envs.external.stage import Position
+from covey.policies.function_bot import FunctionBot
+from covey.policies.observing import Handed, by_agent, changed_observation
+from covey.policies.spec import PlayerSpec
 
 
 class ExternalPlayer:
     """It searches in a second instance. One with `get_state` is searched itself, and put back."""
 
-    def __init__(self, env: Any, game: ExternalGame, bots: list[Bot]) -> None:
+    def __init__(self, env: Any, spec: PlayerSpec) -> None:
+        settings = dict(spec.settings)
+        word = {"perfect_information": settings.pop("perfect_information", None)}
+        game = ExternalGame(env, validate(ExternalOptions, word, "player setting"), env)
+        bots = replace(spec, settings=settings).read(game).checked(game).bots(game)
         self._env, self._game, self._lineup = env, game, Lineup(bots)
         self._memories: tuple[Any, ...] | None = None
+        self._reads_state = any(getattr(bot, "reads_hidden_state", False) for bot in bots)
+        self._borrows = game.borrows and any(getattr(bot, "steps_the_game", False) for bot in bots)
         #: The agents that it can play.
         self.agents = [game.names[agent] for agent in self._lineup.agents]
-        copies = any(getattr(bot, "steps_the_game", False) for bot in bots)
-        self._borrows = copies and any(map(keeps_own_state, layers(env)))
-        if self._borrows:
-            game.stage.understudy = unchecked(env)
-        elif copies:
-            try:
-                require_copies(game)
-            except ValueError as error:
-                raise ValueError(
-                    f"{str(error).rpartition(';')[0]}; play with search=False, or in "
-                    "aec_env(maker, replay_moves=True) or parallel_env(maker, replay_moves=True)"
-                ) from None
 
     def reset(self, seed: int | None = None) -> None:
-        """Call after each reset of the environment."""
+        """Call after each reset of the environment. `seed` fixes the player's own chance."""
         self._memories = self._lineup.start(self._game.allocate(1), seed)
 
     def act(self, observations: Any, infos: Any = None) -> Any:
@@ -46,23 +44,39 @@ class ExternalPlayer:
         if self._memories is None:
             raise ValueError("the player has not started; call player.reset() after env.reset()")
         game, env, api = self._game, self._env, self._game.stage.api
-        by_agent = isinstance(observations, Mapping) and set(observations) <= set(game.names)
-        if not by_agent:
-            if type(api) is not GymApi and not api.takes_turns:
-                raise ValueError(f"give a dict of observations by agent, from {game.names[:5]}")
-            agent = env.agent_selection if api.takes_turns else AGENT
-            observations, infos = {agent: observations}, {agent: infos}
+        turn = env.agent_selection if api.takes_turns else AGENT if type(api) is GymApi else None
+        handed, keyed = by_agent(observations, infos, game.names, turn)
+        frame = api.look(env, *handed)
+        given = {name: seen for name, seen in handed.observations.items() if seen is not None}
+        asked = [
+            a for a in self.agents if a in handed.observations and frame.status.get(a) == ACTING
+        ]
+        for name in asked:
+            if name not in given and not api.takes_turns:
+                raise ValueError(f"the observation of {name} is None; give what the step returned")
+            if name in given and self._reads_state and game.contradicts(env, name, given[name]):
+                raise changed_observation(name)
+        if api.takes_turns:
+            told = {name: info for name, info in handed.infos.items() if info is not None}
+            frame = frame._replace(observations={**frame.observations, **given})
+            frame = frame._replace(infos={**frame.infos, **told})
+        chosen = self._decide(frame, asked) if asked else {}
+        return chosen if keyed else next(iter(chosen.values()), None)
+
+    def _decide(self, frame: Any, asked: list[Any]) -> dict[Any, Any]:
+        game, first = self._game, self._lineup.bots[0]
+        if isinstance(first, FunctionBot):  # it speaks the environment's own terms
+            answer = first.ask(Handed(frame.observations, frame.infos), asked)
+            if missing := [name for name in asked if name not in answer]:
+                raise ValueError(f"{first.name} gave no action for {missing[0]}; give one")
+            return {name: answer[name] for name in asked}
         state, position, actions = game.allocate(1), Position(0, [], 0), game.blank_actions(1)
-        position.env = env
-        game.enter(state, 0, position, api.look(env, observations, infos or {}))
+        position.env = self._env
+        game.enter(state, 0, position, frame)
         with self._lent(position):
-            self._lineup.act(self._memories, state, actions)
-        chosen = {
-            game.names[agent]: game.action_of(agent, actions[0, agent].tolist())
-            for agent in self._lineup.agents
-            if game.names[agent] in observations and state.status[0, agent] == ACTING
-        }
-        return chosen if by_agent else next(iter(chosen.values()), None)
+            self._lineup.act(self._memories or (), state, actions)
+        agents = {name: game.names.index(name) for name in asked}
+        return {name: game.action_of(a, actions[0, a].tolist()) for name, a in agents.items()}
 
     @contextlib.contextmanager
     def _lent(self, position: Position) -> Iterator[None]:

@@ -22,7 +22,10 @@ class FunctionBot(ObservingBot):
     ) -> None:
         super().__init__(game, agents)
         self._function, self.name, self._env = function, name, GameParallelEnv(game)
-        self._arguments = _count_arguments(function, name)
+        self.reads_infos = _count_arguments(function, name) == 2
+
+    def in_seats(self, agents: Sequence[int]) -> "FunctionBot":
+        return FunctionBot(self.game, agents, self._function, self.name)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "FunctionBot":
         raise ValueError(f"a function takes no setting {next(iter(settings))!r}; leave it out")
@@ -42,7 +45,7 @@ class FunctionBot(ObservingBot):
         """The function's actions for the agents `names`. It is shown no others."""
         observations = {name: handed.observations[name] for name in names}
         infos = {name: handed.infos.get(name) or {} for name in names}
-        answer = self._function(*(observations, infos)[: self._arguments])
+        answer = self._function(*(observations, infos)[: 1 + self.reads_infos])
         if not isinstance(answer, Mapping):
             raise ValueError(f"{self.name} returned {brief(answer)}; return a dict by agent")
         return answer

@@ -17,7 +17,7 @@ from covey.core.state_ops import put_rows, take_rows
 from covey.envs.external.check import require_copies
 from covey.envs.external.game import ExternalGame
 from covey.envs.registry import make_game
-from covey.policies.networks.modules import Weights, load_given_weights
+from covey.policies.networks.modules import Weights, load_given_weights, require_same_layers
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.planner import Planner, reads_hidden_state
@@ -48,10 +48,10 @@ def require_choices(game: Game[Any]) -> None:
 def require_search(game: Game[Any], learned: bool) -> None:
     """Refuse a game that cannot be searched by its true rules, or by `learned` ones."""
     require_choices(game)
-    if reads_hidden_state(game, learned):
-        game.full.require_searchable()
     if not learned and isinstance(rules := game.full.unwrapped, ExternalGame):
         require_copies(rules)
+    if reads_hidden_state(game, learned):
+        game.full.require_searchable()
 
 
 class MCTSModule(TorchRLModule):
@@ -87,6 +87,10 @@ class MCTSModule(TorchRLModule):
         self._offers: Sequence[tuple[Any, int]] = ()
         load_given_weights(self)
 
+    def set_state(self, state: Any) -> None:
+        require_same_layers(self, state)
+        super().set_state(state)
+
     def bots(
         self,
         agents: Sequence[int],
@@ -105,6 +109,16 @@ class MCTSModule(TorchRLModule):
             own = [agent for agent in agents if game.team_of[agent] == team]
             bots.append(SearchBot(planner, own, search, temperature, explore))
         return bots
+
+    def require_search(self) -> None:
+        require_search(self.game, learned=self.dynamics is not None)
+
+    @torch.inference_mode()
+    def prior(self, group: int, views: Array) -> Array:
+        """The logits for observations of a group that it learned to play."""
+        network: Any = self.predictor.networks[group]
+        seen = torch.from_numpy(views).to(self.predictor.members.device)
+        return network.logits(seen, network.features(seen)).cpu().numpy()
 
     def in_game(self, game: Game[Any]) -> "MCTSModule":
         """A copy that plans in `game`, which may differ from its own in level and size."""
@@ -140,14 +154,13 @@ class MCTSModule(TorchRLModule):
         game = self.game
         units = game.groups[game.group_of[agents[0]]].units
         chosen = np.zeros((len(agents), units), np.int64)
-        search = self.search and self.search.changed(reuse_subtree=False)
-        for bot in self.bots(np.unique(agents).tolist(), search, self.settings.temperature):
+        for bot in self.bots(np.unique(agents).tolist(), self.search, self.settings.temperature):
             own = np.isin(agents, bot.agents)
             rows, number = np.unique(worlds[own], return_inverse=True)
             # From torch's generator, which RLlib seeds.
             rng = torch.randint(2**62, (len(rows),)).numpy().astype(np.uint64)
             actions = np.zeros((len(rows), len(game.agents), game.units), np.int64)
-            bot.act((rng,), take_rows(state, rows), actions)
+            bot.act((rng, *bot.allocate(len(rows))[1:]), take_rows(state, rows), actions)
             chosen[own] = actions[number, agents[own], :units]
         return chosen[:, 0] if units == 1 else chosen
 

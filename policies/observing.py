@@ -1,7 +1,7 @@
 """Bots that can act on the observations that they are handed, in place of the game's own."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
+from covey.core.options import brief
 
 OBSERVATION, MASK = "observation", "action_mask"
 
@@ -25,7 +26,7 @@ class Handed(NamedTuple):
 
     def masks(self, agent: str) -> list[Any]:
         """The mask in its observation and the one in its info, where there are such."""
-        holders = self.observations[agent], self.infos.get(agent)
+        holders = self.observations.get(agent), self.infos.get(agent)
         return [own[MASK] for own in holders if isinstance(own, Mapping) and MASK in own]
 
     def acting(self, game: Game[Any], state: Any, agents: Array) -> list[int]:
@@ -62,12 +63,52 @@ class Handed(NamedTuple):
                     raise ValueError(f"the mask of {name} allows no action; allow one at least")
         return legal
 
+    def first_changed(self, game: Game[Any], state: Any, agents: list[int]) -> str | None:
+        """An agent, among some of one group, whose observation or mask is not the game's own."""
+        given = [agent for agent in agents if self.observations[game.agents[agent]] is not None]
+        views = game.observe(state, [0] * len(given), given) if given else ()
+        for agent, own in zip(given, views, strict=True):
+            seen = np.asarray(self.view(game.agents[agent]))
+            if seen.dtype.kind not in "biuf" or not np.array_equal(
+                seen.astype(np.float32).ravel(), own.astype(np.float32).ravel(), equal_nan=True
+            ):
+                return game.agents[agent]
+        changed = self.legal(game, state, agents) != Handed({}, {}).legal(game, state, agents)
+        return next((game.agents[agents[at]] for at in np.nonzero(changed)[0]), None)
+
+
+def by_agent(
+    observations: Any, infos: Any, names: Collection[Any], turn: Any
+) -> tuple[Handed, bool]:
+    """What `player.act` was given, and whether it was by agent. If not, it is for `turn`."""
+    keys, known = set(observations) if isinstance(observations, Mapping) else None, set(names)
+    # One observation may itself be a dict, with the key "agent" among others.
+    if keys is not None and (keys <= known or (turn is None and keys & known)):
+        if not isinstance(infos, Mapping | None):
+            raise ValueError(f"infos are {brief(infos)}; give a dict by agent")
+        return Handed(observations, infos or {}), True
+    if turn is None:
+        raise ValueError(f"give a dict of observations by agent, from {brief(list(names))}")
+    return Handed({turn: observations}, {} if infos is None else {turn: infos}), False
+
+
+def changed_observation(agent: Any, network: bool = False) -> ValueError:
+    """The error of a player that cannot act on what it was handed."""
+    cause, remedy = "reads the game's state", "or play a network, with no search and no guard"
+    if network:
+        cause, remedy = "observes in another way", "or make the game as it was in training"
+    return ValueError(
+        f"the observation or mask handed for {agent} is not the game's own, and this player "
+        f"{cause}, so it would ignore that; hand it what the game gave, {remedy}"
+    )
+
 
 class ObservingBot(Bot):
     """It needs no more of the State than its agents' observations and masks."""
 
     #: False if it observes another game than the one that it plays, such as with other options.
     takes_handed = True
+    reads_infos = False
 
     @abstractmethod
     def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from covey.core.bots import Bot
 from covey.core.game import Game
-from covey.policies.compatibility import require_same_game, viewed_as
+from covey.policies.compatibility import viewed_as
+from covey.policies.observing import ObservingBot
 from covey.policies.trained_bots import module_bots, needs_state
 
 
@@ -34,11 +35,6 @@ class PolicySet:
         search = settings.get("search")
         return any(map(needs_state, self.modules.values())) if search is None else bool(search)
 
-    def require_game(self, game: Game[Any], settings: Mapping[str, Any]) -> None:
-        """Refuse a `game` that is not the one it learned, unless `settings` ask for any."""
-        if not settings.get("any_game"):
-            require_same_game(self.game, game)
-
     def bots(self, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
         viewed, then = viewed_as(self.game, game), self.game
         bots: list[Bot] = []
@@ -53,4 +49,9 @@ class PolicySet:
                 if group.name in whole or game.agents[agent] in names
             ]
             bots += module_bots(module, viewed, seats, settings)
-        return game.full.adopt(bots) if bots and viewed is not game.full else bots
+        if not bots or viewed is game.full:
+            return bots
+        for bot in bots:
+            if isinstance(bot, ObservingBot):
+                bot.takes_handed = False
+        return game.full.adopt(bots)

@@ -15,6 +15,7 @@ from covey.core.bots import Bot, RandomBot, built_in_bots
 from covey.core.game import Game
 from covey.core.options import brief, unknown
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
+from covey.policies.compatibility import is_ordinary, require_same_game
 from covey.policies.function_bot import FunctionBot
 from covey.policies.search.settings import SearchSettings
 
@@ -35,6 +36,13 @@ class Source(Protocol):
 
     def searches(self, settings: Mapping[str, Any]) -> bool:
         """Whether the setting `search=False` would change how it plays."""
+
+
+@runtime_checkable
+class Learned(Source, Protocol):
+    """A Source that was trained on a game."""
+
+    game: Game[Any]
 
 
 @dataclass(frozen=True)
@@ -79,16 +87,15 @@ class PlayerSpec:
         Whatever can be refused before a game of `game` is refused here. Opening a checkpoint runs
         code from it, so pass `checkpoints=False` unless the user named it as their own.
         """
-        spec = self._read(game, checkpoints)
+        spec = self.read(game, checkpoints=checkpoints).checked(game)
         spec.bots(game)
         return spec
 
     def bots(self, game: Game[Any], team: int | None = None) -> list[Bot]:
         """Bots of `game.full` for every open seat of `game` that it can take, or only `team`'s."""
-        source = self._read(game, checkpoints=True)._source()
-        own, finish = getattr(game.full, "split_player_settings", lambda s: (dict(s), list))(
-            self.settings
-        )
+        spec = self.read(game)
+        source = (spec if spec is self else spec.checked(game))._source()
+        own, finish = game.full.split_player_settings(self.settings)
         if not (bots := source.bots(game if team is None else _only(game, team), own)):
             raise ValueError(
                 f"{self.name}: plays none of these agents; choose options that open its seats"
@@ -117,7 +124,8 @@ class PlayerSpec:
             return _BuiltIn(self.source)
         return self.source if isinstance(self.source, Source) else _Code(self.source)
 
-    def _read(self, game: Game[Any], checkpoints: bool) -> "PlayerSpec":
+    def read(self, game: Game[Any], *, checkpoints: bool = True) -> "PlayerSpec":
+        """With a path replaced by what is there."""
         source, built_in = self.source, game.full.players
         if not isinstance(source, str | os.PathLike) or source in built_in:
             return self
@@ -128,12 +136,27 @@ class PlayerSpec:
             raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
         from covey.policies.export import read_trained  # loads torch and Ray
 
-        policies = read_trained(path, checkpoints=checkpoints)
-        try:
-            policies.require_game(game, self.settings)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-        return replace(self, source=policies)
+        return replace(self, source=read_trained(path, checkpoints=checkpoints))
+
+    def checked(self, game: Game[Any]) -> "PlayerSpec":
+        """Itself, unless it learned another game than `game` and was not asked to play any."""
+        if isinstance(self.source, Learned) and not _flag(self.settings, "any_game"):
+            try:
+                require_same_game(self.source.game, game)
+            except ValueError as error:
+                raise ValueError(f"{self.name}: {error}") from None
+        return self
+
+    @property
+    def learned_ordinary_env(self) -> bool:
+        """Once read: whether it was trained on a Gymnasium or PettingZoo environment."""
+        return isinstance(self.source, Learned) and is_ordinary(self.source.game)
+
+
+def _flag(settings: Mapping[str, Any], name: str) -> bool:
+    if not isinstance(value := settings.get(name, False), bool):
+        raise ValueError(f"player setting {name!r}: give true or false (got {brief(value)})")
+    return value
 
 
 def _name_of(source: Any) -> str:

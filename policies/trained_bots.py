@@ -9,7 +9,7 @@ from pydantic import Field
 from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.options import Options, validate
-from covey.policies.network_bot import NetworkBot
+from covey.policies.network_bot import NetworkBot, PriorBot
 from covey.policies.search.settings import SearchSettings
 
 
@@ -31,7 +31,7 @@ class PlayerSettings(Options):
 def needs_state(module: Any) -> bool:
     """Whether a module, or its class, acts on a game's State and not on observations.
 
-    Such a module has `choose` and `offer` for runners, and `in_game` and `bots` for players.
+    Such a module gives runners `choose` and `offer`, and players `in_game`, `bots` and `prior`.
     """
     return getattr(module, "needs_state", False)
 
@@ -57,14 +57,15 @@ def module_bots(
 ) -> list[Bot]:
     """`module` in `seats` of the full `game`. Make them again once its weights have changed."""
     search, temperature = playing_style(module, settings)
+    if not len(seats):
+        return []
     if needs_state(module):
-        return module.in_game(game).bots(seats, search, temperature) if len(seats) else []
-    groups = game.group_of[list(seats)]
+        module = module.in_game(game)
+    if search is not None:
+        module.require_search()
+        return module.bots(seats, search, temperature)
+    kind, groups = PriorBot if needs_state(module) else NetworkBot, game.group_of[list(seats)]
     return [
-        NetworkBot(game, np.array(seats)[groups == group].tolist(), module, temperature)
+        kind(game, np.array(seats)[groups == group].tolist(), module, temperature)
         for group in np.unique(groups)
     ]
-
-
-def trained_bots(trained: Any, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
-    return trained.bots(game, settings)

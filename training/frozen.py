@@ -1,46 +1,71 @@
 """Trained policies as modules that play in someone else's training, and do not learn."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ray.rllib.core.rl_module import RLModuleSpec
 
 from covey.core.game import Game
 from covey.core.options import unknown
-from covey.policies.compatibility import viewed_as
-from covey.policies.mcts_module import MCTSModule
+from covey.policies.compatibility import needed_state, same_view, viewed_as
 from covey.policies.networks.modules import GameModule, Weights
+from covey.policies.policy_set import PolicySet
 from covey.policies.spec import PlayerSpec
-from covey.policies.trained_bots import playing_style
-
-#: An export or checkpoint, alone or with a player's settings.
-Frozen = str | os.PathLike[str] | tuple[str | os.PathLike[str], Mapping[str, Any]]
+from covey.policies.trained_bots import needs_state, playing_style
 
 
-def frozen_spec(game: Game[Any], group_name: str, frozen: Frozen, masks: bool) -> RLModuleSpec:
+def frozen_spec(game: Game[Any], group_name: str, player: Any, masks: bool) -> RLModuleSpec:
+    """`player` is an export or a checkpoint, alone or with its settings, or a PlayerSpec of one."""
     groups = {group.name: group for group in game.groups}
     if group_name not in groups:
         raise unknown("group of agents", group_name, groups)
-    source, settings = frozen if isinstance(frozen, tuple) else (frozen, {})
-    trained, group = PlayerSpec(Path(source), settings).loaded(game).source, groups[group_name]
-    agents = {game.agents[agent] for agent in group.agents}
+    spec = PlayerSpec.of(player).loaded(game)
+    try:
+        module, settings = _seated(spec, game, group_name, masks)
+    except ValueError as error:
+        raise ValueError(f"{spec.name}: {error}") from None
+    weights = {"weights": Weights(module.get_state())}
+    return RLModuleSpec(type(module), model_config=module.model_config | settings | weights)
+
+
+def _seated(spec: PlayerSpec, game: Game[Any], group_name: str, masks: bool) -> tuple[Any, Any]:
+    """The module and what changes in its config. What a seat would drop is refused."""
+    if not isinstance(trained := spec.source, PolicySet):
+        raise ValueError("only a trained policy can be frozen; give an export or a checkpoint")
+    agents = {game.agents[a] for g in game.groups if g.name == group_name for a in g.agents}
     able = [trained.modules[p] for p, plays in trained.agents.items() if agents <= set(plays)]
     if not able:
-        raise ValueError(f"{source}: has no policy that plays {group_name}; choose another")
-    module = able[0]
-    model_config = {**module.model_config, "weights": Weights(module.get_state())}
-    if isinstance(module, MCTSModule):
-        search, temperature = playing_style(module, settings)
+        raise ValueError(f"has no policy that plays {group_name}; choose another")
+    module, viewed = able[0], viewed_as(trained.game, game)
+    search, temperature = playing_style(module, spec.settings)
+    if needed_state(trained.game):
+        raise ValueError("a frozen seat cannot keep its wrappers' state; put it in an OpponentPool")
+    if not same_view(trained.game.full, game.full) and not (
+        needs_state(module) and _only_observes_otherwise(viewed, game.full)
+    ):
+        names = ", ".join(trained.game.view_options)
+        raise ValueError(f"was trained with other options among {names}; use its values of those")
+    if needs_state(module):
+        if search and search.reuse_subtree:
+            raise ValueError(
+                "a frozen seat keeps no tree between moves; give it the setting reuse_subtree=False"
+            )
         style = {"search": search and dict(search), "temperature": temperature}
-        model_config["mcts"] = model_config["mcts"] | style
-        model_config["game"] = (game.source, viewed_as(trained.game, game).options.given())
-    elif settings or not masks or not isinstance(module, GameModule):
+        mcts = module.model_config["mcts"] | style
+        return module, {"mcts": mcts, "game": (viewed.source, viewed.options.given())}
+    if not masks or not isinstance(module, GameModule):
         raise ValueError(
-            f"{source}: without search, only a policy that configure chose can be frozen, with "
-            "no settings and with masks=True"
+            "without search, only a policy that configure chose can be frozen, with masks=True; "
+            "put this one in an OpponentPool"
         )
-    elif module.observation_space["observation"].shape != group.observation_space.shape:
-        raise ValueError(f"{source}: was trained on other observations; use its options")
-    return RLModuleSpec(type(module), model_config=model_config)
+    if temperature != 1:
+        raise ValueError(
+            f"a frozen network samples as in training, not at temperature {temperature:g}; give it "
+            "the setting temperature=1, or put it in an OpponentPool"
+        )
+    return module, {}
+
+
+def _only_observes_otherwise(viewed: Game[Any], game: Game[Any]) -> bool:
+    """Whether `game` takes the actions of a player of `viewed` as they are."""
+    bots = [viewed.make_bot("random", viewed.groups[0].agents)]
+    return game.adopt(bots) == bots

@@ -46,7 +46,8 @@ class GymApi:
 
     def look(self, env: Any, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> Frame:
         """The frame of a running episode, given what its last reset or step returned."""
-        if env.has_wrapper_attr("action_masks"):  # sb3-contrib's convention
+        told = "action_mask" in (infos.get(AGENT) or ())
+        if not told and env.has_wrapper_attr("action_masks"):  # sb3-contrib's convention
             infos = {AGENT: {"action_mask": env.get_wrapper_attr("action_masks")()}}
         return Frame({AGENT: ACTING}, observations, infos, {})
 

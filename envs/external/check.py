@@ -9,7 +9,7 @@ import numpy as np
 from covey.core.bots import RandomBot
 from covey.core.jit import Array
 from covey.core.state_ops import leaves, map_leaves
-from covey.envs.external.copies import keeps_own_state, layers
+from covey.envs.external.copies import global_luck, global_luck_kept, keeps_own_state, layers
 from covey.envs.external.game import ExternalGame, State
 from covey.envs.external.stage import Position
 
@@ -17,7 +17,24 @@ _EPISODES, _MOVES, _COPY_EVERY = 3, 24, 5
 _MUZERO = 'or use search(model="learned"), which needs no copies'
 
 
+@global_luck_kept()
 def require_copies(game: ExternalGame) -> None:
+    if game.copies_checked:
+        return
+    try:
+        _require_copies(game)
+    except ValueError as error:
+        if not game.bound:
+            raise
+        # A player cannot replay moves that it has not seen.
+        raise ValueError(
+            f"{str(error).rpartition(';')[0]}; play with search=False, or in "
+            "aec_env(maker, replay_moves=True) or parallel_env(maker, replay_moves=True)"
+        ) from None
+    game.copies_checked = True
+
+
+def _require_copies(game: ExternalGame) -> None:
     replaying = game.options.replay_moves
     if (difference := next(_differences(game, replaying), None)) is None:
         return
@@ -31,6 +48,7 @@ def require_copies(game: ExternalGame) -> None:
     raise ValueError(f"a {kind} of {game.id} does not continue the game: {difference}; {remedy}")
 
 
+@global_luck_kept()
 def require_replays(game: ExternalGame, purpose: str) -> None:
     if difference := next(_differences(game, replaying=True), None):
         raise ValueError(
@@ -42,7 +60,7 @@ def require_replays(game: ExternalGame, purpose: str) -> None:
 def _differences(game: ExternalGame, replaying: bool) -> Iterator[str]:
     """Play at random, and then play on from copies, once the original has long moved on."""
     game = copy.copy(game)  # with environments of its own
-    game.stage.replays = replaying
+    game.stage.replays, drawn = replaying, 0
     for seed in range(_EPISODES):
         state, rng = game.allocate(1), np.array([seed], np.uint64)
         game.reset(state, [0], [seed])
@@ -56,7 +74,11 @@ def _differences(game: ExternalGame, replaying: bool) -> Iterator[str]:
                 except Exception as error:
                     yield f"copying it raised {error!r}"
             bot.act(rng, state, actions := game.blank_actions(1))
+            luck = global_luck()
             steps.append((actions, game.step(state, actions), map_leaves(np.copy, state)))
+            # A search would foresee such draws if a reset seeds them. Once may be another thread.
+            if (drawn := drawn + (luck != global_luck())) > 1:
+                yield "it draws from a global random generator"
         for first, start in starts.items():
             for _ in range(2):  # the first go must leave the copy as it was
                 yield from _follow(game, map_leaves(np.copy, start), steps[first:], first)

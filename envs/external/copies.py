@@ -1,10 +1,12 @@
 """Saving the state of an environment and its wrappers, and loading it into another."""
 
+import contextlib
 import io
 import itertools
 import pickle
 import random
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from pettingzoo.utils import wrappers
 _ENVS = (gymnasium.Env, AECEnv, ParallelEnv)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CODE = (type, FunctionType, ModuleType)
+_BARREN = (int, float, str, type(None), np.ndarray, gymnasium.Space, EnvSpec, *_ENVS, *_CODE)
+_DEPTH = 3
 _CHECKS = (
     wrappers.OrderEnforcingWrapper,
     wrappers.AssertOutOfBoundsWrapper,
@@ -52,10 +56,55 @@ def keeps_own_state(layer: Any) -> bool:
     return hasattr(type(layer), "get_state") and hasattr(type(layer), "set_state")
 
 
+def generators_of(env: Any) -> list[Any]:
+    """Those among its attributes, and those of the objects that it holds, such as a deck."""
+    found: dict[int, Any] = {}
+    met: set[int] = set()
+    holders = deque((vars(layer), 0) for layer in layers(env))
+    while holders:
+        holder, depth = holders.popleft()
+        for value in holder.values() if isinstance(holder, dict) else holder:
+            if isinstance(value, _GENERATORS):
+                found[id(value)] = value
+            elif depth < _DEPTH and not isinstance(value, _BARREN) and id(value) not in met:
+                met.add(id(value))
+                inner = value if isinstance(value, dict | list | tuple) else None
+                if inner := inner or getattr(value, "__dict__", None):
+                    holders.append((inner, depth + 1))
+    return list(found.values())
+
+
+def luck_of(env: Any) -> list[Any]:
+    """Changes when the environment draws from a generator of its own."""
+    return [
+        own.bit_generator.state["state"] if _is_usual(own) else pickle.dumps(own)
+        for own in generators_of(env)
+    ]
+
+
+def global_luck() -> bytes:
+    """Changes when anything draws from `random` or `numpy.random`."""
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
+@contextlib.contextmanager
+def global_luck_kept() -> Iterator[None]:
+    """A reset may seed the global generators, which are the user's."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def _is_usual(value: Any) -> bool:
+    return type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64
+
+
 def reseed(env: Any, seed: int) -> None:
     """Give each of the environment's random generators a future that no player could know."""
-    found = (v for layer in layers(env) for v in vars(layer).values() if isinstance(v, _GENERATORS))
-    for number, generator in enumerate(found):
+    for number, generator in enumerate(generators_of(env)):
         if isinstance(generator, np.random.Generator):
             generator.bit_generator.state = type(generator.bit_generator)([seed, number]).state
         else:
@@ -82,12 +131,30 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self._layers:
             return _shared, (self._layers[id(value)],)
-        if type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
+        if _is_usual(value):
             return _generator, (next(self._generators), value.bit_generator.state)
         if isinstance(value, _CODE) and value not in (_shared, _generator):
             self.code.append(value)
             return _shared, (len(self._layers) + len(self.code) - 1,)
         return NotImplemented
+
+
+class _LucklessPickler(_Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return (
+            (_shared, (0,)) if isinstance(value, _GENERATORS) else super().reducer_override(value)
+        )
+
+
+def contents(value: Any, source: list[Any]) -> bytes:
+    """Equal for values that differ in their generators alone."""
+    pickler = _LucklessPickler(file := io.BytesIO(), source)
+    pickler.fast = True  # or the bytes would tell which equal objects are the same one
+    try:
+        pickler.dump(value)
+    except (ValueError, RecursionError):  # it contains itself
+        _LucklessPickler(file := io.BytesIO(), source).dump(value)
+    return file.getvalue()
 
 
 class _Unpickler(pickle.Unpickler):
@@ -144,6 +211,15 @@ class Copier:
         for name in own.keys() - fixed.keys():
             fixed[name] = _is_fixed(name, own[name], source)
         return {name: value for name, value in own.items() if not fixed[name]}
+
+    def held(self, env: Any) -> list[Any]:
+        """What `save` keeps of each layer, down to one that has `get_state`."""
+        source, held = layers(env), []
+        for layer in source:
+            if keeps_own_state(layer):
+                return [*held, layer.get_state()]
+            held.append(self._changing(layer, source))
+        return held
 
     def save(self, env: Any) -> Saved:
         source, attributes = layers(env), list[dict[str, Any]]()

@@ -38,6 +38,8 @@ class ActionForm:
     def action(self, units: Sequence[int]) -> Any:
         if isinstance(self.space, spaces.Discrete):
             return units[0] + int(self.space.start)
+        if not self.exists[np.arange(self.units), units[: self.units]].all():
+            raise ValueError(f"the action {list(units)} is not in {self.space}; obey the masks")
         chosen = units[: self.units] + self.start
         return chosen.astype(self.space.dtype).reshape(self.space.shape or ())
 

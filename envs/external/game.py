@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 from pydantic import ConfigDict, Field
 
 from covey.core.checks import within
@@ -14,10 +15,13 @@ from covey.core.jit import Array
 from covey.core.options import Options, brief
 from covey.envs.external import sources
 from covey.envs.external.apis import Frame, api_of
+from covey.envs.external.copies import keeps_own_state, layers, unchecked
 from covey.envs.external.forms import ActionForm, ObservationForm
-from covey.envs.external.stage import Position, Stage
+from covey.envs.external.information import STEPS, Probe, known_to_be_open
+from covey.envs.external.stage import Position, Stage, redrawer
 
-_PICTURE_SIDE = 320
+_PICTURE_SIDE = 640
+ORDINARY = "a game of "
 _NOWHERE = Position(0, [], 0)
 
 
@@ -29,6 +33,9 @@ class ExternalOptions(Options):
     replay_moves: bool = Field(
         False, description="reach a position by replaying its moves, and not by a copy"
     )
+    perfect_information: bool | None = Field(
+        None, description="whether a search may see all of its state; None lets covey try to tell"
+    )
 
     def given(self) -> dict[str, Any]:
         return super().given() | (self.model_extra or {})
@@ -39,7 +46,7 @@ class State(NamedTuple):
     positions: Array  # (W,) of Position
     legal: Array  # (W, A, U, K)
     views: tuple[Array, ...]  # for each group, (W, its agents, ...) as the environment gave them
-    illegal: Array  # (W, A) actions so far that were replaced by the first legal one
+    illegal: Array  # (W, A) actions so far that the mask did not allow
 
 
 class ExternalGame(Game[State]):
@@ -75,6 +82,10 @@ class ExternalGame(Game[State]):
         agents = list(map(str, self.names))
         teams = {agent: (number,) for number, agent in enumerate(agents)}
         super().__init__(sources.name_of(source), options, agents, groups, teams)
+        units = np.array([groups[group].units for group in self.group_of])
+        self._has_unit = np.arange(self.units) < units[:, None]
+        #: Whether a group's action space has actions that the environment's lacks.
+        self.needs_masks = not all(acts.exists.all() for _, acts in self._forms)
         self._index = {
             name: (agent, int(self.group_of[agent]), int(self._place[agent]))
             for agent, name in enumerate(self.names)
@@ -82,8 +93,19 @@ class ExternalGame(Game[State]):
         forms = {name: self._forms[group][1] for name, (_, group, _) in self._index.items()}
         self.stage = Stage(create, api, forms, options.replay_moves)
         self.stage.spares += [sample] if env is None else []
-        size = sum(len(g.agents) * g.observation_space.low.size for g in groups)
-        self.state_space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        self.simultaneous = not api.takes_turns
+        #: Whether it stands for an instance that the user steps, and whether a search borrows that.
+        self.bound = env is not None
+        self.borrows = self.bound and any(map(keeps_own_state, layers(env)))
+        if self.borrows:
+            self.stage.understudy = unchecked(env)
+        self.copies_checked = self.borrows
+        self.origin = sources.origin_of(sample)
+        self._redraws, self._known_open = redrawer(sample) is not None, known_to_be_open(sample)
+        if self._known_open and api.takes_turns:  # a board game, which is won, drawn or lost
+            self.score_range = (-1.0, 1.0)
+        word = options.perfect_information
+        self._word = sample.metadata.get("perfect_information") if word is None else word
         self.source, self._draws = source, "rgb_array" in sample.metadata.get("render_modes", ())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,9 +115,51 @@ class ExternalGame(Game[State]):
     @property
     def fingerprint(self) -> str:
         """By shapes alone, since an environment goes by many names and wrappers."""
-        return "a game of " + " and ".join(
+        return ORDINARY + " and ".join(
             f"{len(g.agents)} seeing {g.observation_space.shape} with {g.units}x{g.choices} actions"
             for g in self.groups
+        )
+
+    def require_searchable(self) -> None:
+        if self._doubt:
+            raise ValueError(self._refusal(self._doubt))
+
+    def contradicts(self, env: Any, name: Any, observation: Any) -> bool:
+        """Whether covey can tell that the running `env` did not give `name` this observation."""
+        if self.stage.api.takes_turns:
+            return not data_equivalence(env.observe(name), observation, exact=True)
+        return not (self._word or self._redraws) and self._probe.contradicts(env, name, observation)
+
+    @functools.cached_property
+    def _probe(self) -> Probe:
+        def legal(name: Any, frame: Frame) -> Array:
+            seen, acts = self._forms[self._index[name][1]]
+            mask = seen.split(frame.observations[name], frame.infos.get(name))[1]
+            return np.reshape(acts.legal(mask), acts.exists.shape) != 0
+
+        return Probe(self.stage, legal, STEPS // 10 if self._known_open else STEPS)
+
+    @functools.cached_property
+    def _doubt(self) -> str | None:
+        """Why a search might see more than an agent knows."""
+        if self._redraws or self._word or (self._word is None and self._known_open):
+            return None
+        if self._word is not None:
+            return "perfect_information is False"
+        try:
+            self.stage.spares.append(self.stage.create())
+        except ValueError:
+            return "it cannot be duplicated to be tried out"
+        if not (secret := self._probe.secret()) and not self._probe.lucky:
+            # Random play may never get as far as the step that deals the cards.
+            self.stage.chance_refusal = self._refusal("it draws on chance late in an episode")
+        return secret
+
+    def _refusal(self, cause: str) -> str:
+        return (
+            f"a search of {self.id} might see what an agent cannot know ({cause}); give it a "
+            "method redraw_hidden(agent, rng), or if nothing is hidden pass "
+            "perfect_information=True"
         )
 
     def action_of(self, agent: int, units: list[int]) -> Any:
@@ -143,9 +207,8 @@ class ExternalGame(Game[State]):
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
         wrong = ~np.take_along_axis(state.legal, actions[..., None], axis=3)[..., 0]
-        if (wrong := wrong & (state.status == ACTING)[..., None]).any():
-            actions = np.where(wrong, state.legal.argmax(axis=3), actions)
-            state.illegal[...] += wrong.any(axis=2)
+        # The environment says what becomes of such a move.
+        state.illegal[...] += (wrong & self._has_unit).any(axis=2) & (state.status == ACTING)
         pairs = zip(state.status.tolist(), actions.tolist(), strict=True)
         for row, (status, units) in enumerate(pairs):
             if move := {agent: units[agent] for agent, now in enumerate(status) if now == ACTING}:
@@ -166,17 +229,19 @@ class ExternalGame(Game[State]):
         self._forms[group][0].write(state.views[group][worlds, places], extras, out)
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
-        """Only chance is redrawn: an environment does not say what else it hides."""
+        """The chance to come, and whatever the environment's `redraw_hidden` draws."""
+        count, agent = len(self.agents), self.teams.index(team)
+        _, group, place = self._index[self.names[agent]]
         for row, seed in enumerate(seeds.tolist()):
-            state.positions[row] = state.positions[row].redrawn(seed)
+            state.positions[row] = position = state.positions[row].redrawn(seed * count + agent)
+            if self._redraws and count > 1 and (state.status[row] == ACTING).any():
+                seen = state.views[group][row, place].copy()
+                self.enter(state, row, position, self.stage.look_again(position))
+                if not np.array_equal(seen, state.views[group][row, place], equal_nan=True):
+                    raise ValueError(f"redraw_hidden changed what {team} sees; leave that as it is")
 
     def infos(self, state: State) -> dict[str, Array]:
         return {"illegal_moves": state.illegal}
-
-    def global_state(self, state: State) -> Array:
-        worlds = np.arange(len(state.status))
-        seen = (self.observe(state, worlds, worlds * 0 + a) for a in range(len(self.agents)))
-        return np.concatenate([views.reshape(len(worlds), -1) for views in seen], axis=1)
 
     @functools.cached_property
     def _painter(self) -> Any:
@@ -197,15 +262,9 @@ class ExternalGame(Game[State]):
             picture = Image.fromarray(
                 self.stage.replay(self._painter, state.positions[world]).render()
             )
-            picture.thumbnail((2 * _PICTURE_SIDE, 2 * _PICTURE_SIDE))
+            picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
             return np.array(picture)
-        view = np.atleast_3d(state.views[0][world, 0].astype(float))
-        shades = view @ np.arange(1, view.shape[2] + 1)
-        shades = (255 * (shades - shades.min()) / (np.ptp(shades) or 1)).astype(np.uint8)
-        size = (_PICTURE_SIDE, _PICTURE_SIDE)
-        return np.array(
-            Image.fromarray(shades).resize(size, Image.Resampling.NEAREST).convert("RGB")
-        )
+        return super().render(state, world)
 
     def shared_level_from(self, data: Any) -> Any:
         def fits(move: Any) -> bool:

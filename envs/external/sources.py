@@ -1,17 +1,27 @@
 """From the way that a user names an environment to a function that makes one."""
 
+import contextlib
 import copy
 import functools
 import inspect
+import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import pettingzoo
+from gymnasium.envs.registration import EnvSpec
 from pettingzoo.env_registry.exceptions import FailedToImport, PettingZooRegistryError
 
+from covey.envs.external.copies import layers
+
 _CONFIG_NAMES = ("config", "env_config", "cfg")
+#: The modules of wrappers that change neither observations nor actions.
+_NEEDLESS = (
+    *(f"gymnasium.wrappers.{name}" for name in ("common", "rendering", "stateful_reward")),
+    "pettingzoo.utils.",
+)
 
 
 def resolve(source: Any) -> Any:
@@ -43,6 +53,44 @@ def name_of(source: Any) -> str:
         return getattr(getattr(source, "spec", None), "id", type(source).__name__)
     name = getattr(source, "__name__", type(source).__name__)
     return source.__module__.rpartition(".")[2] if name in ("env", "raw_env") else name
+
+
+def origin_of(env: Any) -> dict[str, Any]:
+    """What tells a game from another of the same shapes, however each was named.
+
+    It has the class, a registered environment's arguments, and the wrappers that a policy needs.
+    """
+    *outer, rules = layers(env)
+    kind, spec, arguments = type(rules), getattr(rules, "spec", None), {}
+    if isinstance(spec, EnvSpec):
+        parameters = inspect.signature(kind).parameters.values()
+        arguments = {p.name: p.default for p in parameters if p.default is not p.empty}
+        arguments |= spec.kwargs
+    module, name = kind.__module__, kind.__name__
+    if module.startswith("covey."):  # one class adapts every game
+        module, name = "covey", rules.metadata["name"]
+    return {
+        "module": module,
+        "name": name,
+        "arguments": as_data({key: own for key, own in arguments.items() if "render" not in key}),
+        "wrappers": [
+            type(layer).__name__
+            for layer in reversed(outer)
+            if not isinstance(layer, gymnasium.RewardWrapper)
+            and not type(layer).__module__.startswith(_NEEDLESS)
+        ],
+    }
+
+
+def as_data(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `values` that JSON can hold."""
+    kept = {}
+    for name, value in values.items():
+        with contextlib.suppress(TypeError, ValueError, AttributeError):
+            kept[name] = json.loads(
+                json.dumps(value, allow_nan=False, default=lambda a: a.tolist())
+            )
+    return kept
 
 
 def create(source: Any, options: Mapping[str, Any]) -> Any:

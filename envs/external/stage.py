@@ -4,11 +4,22 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from covey.envs.external.apis import Api, Frame
-from covey.envs.external.copies import Copier, Saved, reseed, unchecked
+from covey.envs.external.copies import (
+    Copier,
+    Saved,
+    global_luck_kept,
+    layers,
+    luck_of,
+    reseed,
+    unchecked,
+)
 from covey.envs.external.forms import ActionForm
 
-#: The units of each acting agent by its number, or a seed for the environment's generators.
+#: The units of each acting agent by its number, or a redraw: a seed times the count of agents,
+#: plus the number of the agent for whom it is made.
 Move = dict[int, list[int]] | int
 
 
@@ -47,6 +58,12 @@ class Position:
         return Position, (self.seed, self.moves, self.count, self.imagined)
 
 
+def redrawer(env: Any) -> Callable[[Any, np.random.Generator], Any] | None:
+    """The method `redraw_hidden(agent, rng)` of the environment or of a wrapper, if any."""
+    own = (layer for layer in layers(env) if hasattr(type(layer), "redraw_hidden"))
+    return next((layer.redraw_hidden for layer in own), None)
+
+
 class Stage:
     """Makes an environment for each real episode under way, and one for all imagined ones."""
 
@@ -54,14 +71,18 @@ class Stage:
         self, create: Callable[[], Any], api: Api, forms: Mapping[Any, ActionForm], replays: bool
     ) -> None:
         self.create, self.api, self.replays = create, api, replays
-        self._forms = list(forms.items())
+        self.names, self._forms = list(forms), list(forms.items())
         self.copier = Copier()
         self.spares: list[Any] = []
+        #: If set, the error for an imagined step that draws on chance.
+        self.chance_refusal: str | None = None
+        self._redrawn: Any = None  # what `redraw_hidden` last returned
 
     @cached_property
     def understudy(self) -> Any:
         env = unchecked(self.create())
-        self.api.reset(env, 0)
+        with global_luck_kept():
+            self.api.reset(env, 0)
         return env
 
     def start(self, seed: int) -> tuple[Position, Frame]:
@@ -78,26 +99,44 @@ class Stage:
         after = position.after(move)
         if position.imagined:
             env = self._imagine(position)
-            frame = self._play(env, move)
+            luck = self.chance_refusal and luck_of(env)
+            frame = self.play(env, move)
+            if self.chance_refusal and luck != luck_of(env):
+                raise ValueError(self.chance_refusal)
             after.saved = None if self.replays else self.copier.save(env)
             return after, frame
         after.env = self.replay(self._spare(), position) if position.env is None else position.env
         position.env = None
-        return after, self._play(after.env, move)
+        return after, self.play(after.env, move)
 
     def replay(self, env: Any, position: Position) -> Any:
         self.api.reset(env, position.seed)
         for move in position.moves[: position.count]:
             if isinstance(move, int):
-                reseed(env, move)
+                self._redraw(env, move)
             else:
-                self._play(env, move)
+                self.play(env, move)
         return env
+
+    def look_again(self, position: Position) -> Frame:
+        """What all agents see at a new redraw, in an environment that has `redraw_hidden`."""
+        env = self._imagine(position)
+        if self.api.takes_turns:
+            return self.api.look(env, {}, {})
+        if not isinstance(self._redrawn, tuple) or len(self._redrawn) != 2:
+            raise ValueError("redraw_hidden must return observations and infos, as reset does")
+        return self.api.look(env, *self._redrawn)
+
+    def _redraw(self, env: Any, move: int) -> None:
+        reseed(env, move)
+        if redraw := redrawer(env):
+            rng = np.random.default_rng([move, 2**32])  # a stream that `reseed` does not use
+            self._redrawn = redraw(self.names[move % len(self.names)], rng)
 
     def _spare(self) -> Any:
         return self.spares.pop() if self.spares else self.create()
 
-    def _play(self, env: Any, move: dict[int, list[int]]) -> Frame:
+    def play(self, env: Any, move: dict[int, list[int]]) -> Frame:
         forms = self._forms
         return self.api.step(env, {forms[a][0]: forms[a][1].action(u) for a, u in move.items()})
 
@@ -107,7 +146,7 @@ class Stage:
         if self.replays:
             return self.replay(env, position)
         if position.saved is None and position.origin is not None:
-            reseed(self._imagine(position.origin), position.moves[position.count - 1])  # type: ignore[arg-type]
+            self._redraw(self._imagine(position.origin), position.moves[position.count - 1])  # type: ignore[arg-type]
             position.saved, position.origin = copier.save(env), None
         if position.saved is not None:
             copier.load(env, position.saved)

@@ -15,6 +15,7 @@ import numpy as np
 
 from covey.core.files import replacing
 from covey.envs.halite import kaggle, observations, orders, state
+from covey.policies.compatibility import needed_wrappers
 from covey.policies.halite import agent as submission_agent
 from covey.policies.networks.board import BoardModule, offsets_within
 from covey.policies.policy_set import PolicySet
@@ -46,6 +47,13 @@ def write_submission(trained: PolicySet, path: Path) -> None:
             f"policy {policy!r} is a {type(module).__name__}, but only a BoardModule can become a "
             "submission; train with the network that configure chooses"
         )
+    if not module.network.layers.is_plain:
+        raise ValueError(
+            f"policy {policy!r} has layers that a submission lacks; train with relu, no layer norm "
+            "and no head_fcnet_hiddens"
+        )
+    if wrappers := needed_wrappers(trained.game):
+        raise ValueError(f"a submission cannot run the wrapper {wrappers[0]}; train without it")
     actor = {
         name.removeprefix("network."): values
         for name, values in module.get_state().items()

@@ -9,7 +9,6 @@ from covey.core.bots import Bot
 from covey.core.game import ACTING
 from covey.core.jit import Array
 from covey.core.state_ops import put_rows, take_rows
-from covey.policies.search.models import RulesModel
 from covey.policies.search.planner import Planner
 from covey.policies.search.search import Decision
 from covey.policies.search.settings import SearchSettings
@@ -39,7 +38,11 @@ class SearchBot(Bot):
 
     @property
     def steps_the_game(self) -> bool:
-        return self.searches and isinstance(self.planner.model, RulesModel)
+        return self.searches and self.planner.model.true_rules
+
+    @property
+    def reads_hidden_state(self) -> bool:
+        return self.searches and self.planner.redraws
 
     def without_search(self) -> "SearchBot":
         return SearchBot(self.planner, self.agents.tolist(), None, self.temperature)

@@ -59,6 +59,8 @@ def _slots(array: Array) -> Array:
 class RulesModel:
     """A position is a row of the game's State."""
 
+    true_rules = True
+
     def __init__(self, game: Game[Any], predictor: Predictor) -> None:
         self.game, self.predictor = game, predictor
 
@@ -90,6 +92,8 @@ class RulesModel:
 
 class LearnedModel:
     """A position is the agents' latent vectors. Only the root is ever looked at in the game."""
+
+    true_rules = False
 
     def __init__(self, game: Game[Any], predictor: Predictor, dynamics: Dynamics) -> None:
         self.rules, self.dynamics = RulesModel(game, predictor), dynamics

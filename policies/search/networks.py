@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from covey.core.game import Game
-from covey.policies.networks.encoders import build_network, mlp, quiet_linear
+from covey.policies.networks.encoders import build_network
+from covey.policies.networks.layers import Layers, LayerStyle, quiet_linear
 
 
 class Prediction(NamedTuple):
@@ -47,7 +48,9 @@ class Predictor(nn.Module):
         )
         self.width: int = self.networks[0].width  # type: ignore[assignment]
         estimates = len(game.agents) if by_mover else 1
-        self.values = nn.ModuleList(quiet_linear(self.width, estimates) for _ in game.groups)
+        self.values = nn.ModuleList(
+            Layers.of(settings).head(self.width, estimates) for _ in game.groups
+        )
         self.modelled = [group.name in modelled for group in game.groups]
         self.context = nn.Linear(self.width, self.width) if any(self.modelled) else None
         order = np.argsort([agent for group in game.groups for agent in group.agents])
@@ -130,7 +133,7 @@ class Dynamics(nn.Module):
         self.own = nn.ModuleList(nn.Linear(width, width) for _ in groups)
         self.shared = nn.Linear(width * len(groups), width, bias=False)
         self.onward = nn.ModuleList(
-            nn.Sequential(mlp(width, [width]), nn.Linear(width, width)) for _ in groups
+            nn.Sequential(LayerStyle().mlp(width, [width]), nn.Linear(width, width)) for _ in groups
         )
         self.heads = nn.ModuleList(quiet_linear(width, 2 * count + 2) for count in actions)
 

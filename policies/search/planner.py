@@ -15,6 +15,7 @@ from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.search import (
     Decision,
     Forest,
+    Model,
     capacity,
     empty_forest,
     new_forest,
@@ -50,7 +51,8 @@ class Planner:
         self.game, self.team, self.discount = game, team, discount
         self.agents = np.flatnonzero(game.team_of == team)
         self._rules = RulesModel(game, predictor)
-        self.model = LearnedModel(game, predictor, dynamics) if dynamics else self._rules
+        self.model: Model = LearnedModel(game, predictor, dynamics) if dynamics else self._rules
+        self.redraws = reads_hidden_state(game, not self.model.true_rules)
         self._slot_team = game.team_of.repeat(game.units)
         self._outside = ~np.isin(self._slot_team, [team, *searched])
         self._shape = (len(self._slot_team), game.choices, len(game.teams))
@@ -61,7 +63,7 @@ class Planner:
     def hide(self, state: Any, rng: Array) -> Any:
         """`state` as the team might imagine it."""
         seeds = next_seeds(rng, np.arange(len(rng)))
-        return self.game.redraw(state, self.game.teams[self.team], seeds)
+        return self.game.redraw(state, self.game.teams[self.team], seeds) if self.redraws else state
 
     def by_network(self, state: Any, rng: Array, temperature: float) -> Array:
         """Actions (W, A, U) without search."""
@@ -73,7 +75,7 @@ class Planner:
 
     def blank_forest(self, worlds: int, settings: SearchSettings) -> Forest:
         """Room for trees that are kept from move to move."""
-        if self.model is not self._rules:
+        if not self.model.true_rules:
             raise ValueError(
                 "reuse_subtree needs the true rules; leave it off with a learned model"
             )

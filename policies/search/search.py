@@ -15,7 +15,13 @@ from covey.policies.search.tree import NONE, Evaluation, Policy, Tree
 
 
 class Model(Protocol):
-    """A game's true rules, or learned ones. Positions are arrays with a row each, like a State."""
+    """All that the tree knows of a game: its true rules, or learned ones.
+
+    Positions are arrays with a row each, like a State.
+    """
+
+    #: Whether its positions are the game's own States, which it steps.
+    true_rules: bool
 
     def roots(self, state: Any) -> tuple[Any, Evaluation]:
         """The positions that stand for the rows of a game's State."""

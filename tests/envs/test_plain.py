@@ -1,6 +1,7 @@
 """Ordinary Gymnasium and PettingZoo environments as Games."""
 
 import pickle
+import random
 
 import gymnasium
 import numpy as np
@@ -60,11 +61,23 @@ def test_a_time_limit_of_a_wrapper_is_copied_and_truncates():
     assert worlds.status()[0, 0] == ACTING
 
 
-def test_an_illegal_action_is_replaced_and_counted():
+def test_an_illegal_action_does_what_it_does_in_the_environment():
+    ours, theirs = aec_env(CONNECT_FOUR), pettingzoo.make("aec", CONNECT_FOUR)
+    for env in (ours, theirs):
+        env.reset(seed=0)
+        for _ in range(7):  # the column holds six
+            env.last()
+            env.step(3)
+    assert ours.rewards == theirs.rewards == {"player_0": -1, "player_1": 0}
+    assert all(ours.terminations.values()) and ours.infos["player_0"]["illegal_moves"] == 1
     env = parallel_env(Corridor)
     env.reset(seed=0)
-    seen, *_, infos = env.step({"agent": 0})
-    assert seen["agent"]["observation"].argmax() == 1 and infos["agent"]["illegal_moves"] == 1
+    with pytest.raises(AssertionError):  # the Corridor's own
+        env.step({"agent": 0})
+    env = parallel_env(Darts)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match=r"\[2, 0\] is not in MultiDiscrete"):
+        env.step({"0": 0, "1": [2, 0]})
 
 
 def test_parallel_agents_keep_their_own_spaces_and_ends():
@@ -120,6 +133,18 @@ def test_copies_that_diverge_are_refused_with_the_remedy(source, remedy):
         require_copies(make_game(source))
 
 
+def test_a_replay_would_foresee_a_global_generator_that_a_reset_seeds():
+    class Seeding(GloballySlippery):
+        def reset(self, *, seed=None, options=None):
+            random.seed(seed)
+            return super().reset(seed=seed)
+
+    before = random.getstate()
+    with pytest.raises(ValueError, match="draws from a global random generator"):
+        require_copies(make_game(Seeding, replay_moves=True))
+    assert random.getstate() == before
+
+
 def test_replaying_the_moves_gets_round_an_engine_that_cannot_be_copied():
     game = make_game(Foreign, replay_moves=True)
     worlds = Worlds(game, 1, seed=0)
@@ -128,7 +153,18 @@ def test_replaying_the_moves_gets_round_an_engine_that_cannot_be_copied():
     assert [game.step(copy, [[1]])[0, 0] for _ in range(3)] == [0, 0, 1]
 
 
-@pytest.mark.parametrize("source", [Slippery, Darts])
+class SlipperyWithin(Corridor):
+    """Its generator is not one of its own attributes."""
+
+    def reset(self, *, seed=None, options=None):
+        self.parts = {"floor": [np.random.default_rng(seed)]}
+        return super().reset()
+
+    def slip(self):
+        return int(self.parts["floor"][0].random() < 0.4)
+
+
+@pytest.mark.parametrize("source", [Slippery, SlipperyWithin, Darts])
 @pytest.mark.parametrize("replay_moves", [False, True])
 def test_a_search_cannot_see_the_luck_to_come(source, replay_moves):
     """Worlds that look alike, but were seeded apart, give a search the same futures."""

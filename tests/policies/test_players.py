@@ -10,8 +10,8 @@ from ray.rllib.core.columns import Columns
 
 from covey.envs import aec_env, parallel_env, rllib_env
 from covey.envs.registry import GAMES
-from covey.evaluation.scoring import Entrant, evaluate
-from covey.policies import load_player
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_checkpoint, write_export
 from covey.policies.players import load_bots
 from covey.training import MCTSConfig, configure
@@ -60,7 +60,7 @@ def test_it_gives_the_runners_logits_on_an_environment_with_other_observations(t
     (bot,) = load_bots(folder / source, parallel_env("Pursuit-v0").game)
     rows, agents = np.nonzero(np.ones((4, 4)))
     legal = worlds.legal()[rows, agents]
-    logits = bot.logits(worlds.state.inner, rows, agents, legal)
+    logits = bot.logits(bot.game.observe(worlds.state.inner, rows, agents), legal)
     table = runner.sample(num_timesteps=4)[0].tables[0][1]
     np.testing.assert_array_equal(logits[:, 0], table[Columns.ACTION_DIST_INPUTS][:16])
 
@@ -129,7 +129,7 @@ def poison(folder):
 
 
 DAMAGE = {
-    "version 2 is not one": edit_manifest(version=2),
+    "version 3 is not one": edit_manifest(version=3),
     "unknown kind of policy": edit_manifest(kind="os.system"),
     "do not fit": edit_manifest(model={"fcnet_hiddens": [8]}),
     "widths up to": edit_manifest(model={"fcnet_hiddens": [10**9]}),
@@ -169,7 +169,7 @@ def test_a_flatland_policy_plays_other_levels_with_its_own_view(build, tmp_path,
     config = MCTSConfig().search(simulations=2).env_runners(num_envs_per_env_runner=2)
     config = configure(config if searches else ppo(), "Flatland-v0", arrays=True, **small | view)
     save(build(config), tmp_path)
-    entrants = [Entrant("trained", str(tmp_path), {})]
+    entrants = [PlayerSpec(str(tmp_path), name="trained")]
     (row,) = evaluate("Flatland-v0", small | {"n_agents": 6}, entrants, 2, 0)["players"]
     assert row["score"] == pytest.approx(row["normalized_reward"])
     assert 0 < row["score"] <= 1 and 0 <= row["arrived"] <= 1

@@ -1,0 +1,60 @@
+"""The policies in an RLlib checkpoint. It is a pickle, so reading one runs code from it."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.core.rl_module import RLModule
+
+from covey.core import ray_compat
+from covey.envs.wrappers.held_state import set_held
+from covey.policies.checkpoint_state import read_checkpoint_state
+from covey.policies.mapping import agents_by_policy, game_of_config
+from covey.policies.policy_set import PolicySet
+
+_CONSTRUCTOR = "class_and_ctor_args.pkl"
+_MODULES = "learner_group/learner/rl_module"
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / _CONSTRUCTOR).is_file()
+
+
+def read_checkpoint(path: Path) -> PolicySet:
+    """Under gating, the best networks stand in for the latest."""
+    if not is_checkpoint(path) or not (path / _MODULES).is_dir():
+        raise FileNotFoundError(
+            f"{path}: not an export (with manifest.json) or an RLlib checkpoint (checkpoint_000000)"
+        )
+    try:
+        config = pickle.loads((path / _CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"][0][0]
+        config = AlgorithmConfig.from_state(config) if isinstance(config, dict) else config
+        game = game_of_config(config)
+        agents = agents_by_policy(config, game)
+        modules = {p: RLModule.from_checkpoint(str(path.resolve() / _MODULES / p)) for p in agents}
+        saved = read_checkpoint_state(path)
+    except (pickle.UnpicklingError, EOFError, OSError) as error:
+        raise ValueError(f"{path}: the checkpoint is damaged ({error}); use another") from None
+    except ImportError as error:
+        raise ValueError(
+            f"{path}: needs code that is not here ({error}); add it to PYTHONPATH, or use an export"
+        ) from None
+    _refuse_connectors(config, path)
+    set_held(game, saved["game"])
+    for policy, weights in (saved["callbacks"].get("gating", {}).get("best") or {}).items():
+        modules[policy].set_state({name: array.copy() for name, array in weights.items()})
+    for module in modules.values():
+        module.eval()  # or dropout would be on
+    return PolicySet(game, modules, agents)
+
+
+def _refuse_connectors(config: Any, path: Path) -> None:
+    """A module that was fed changed observations, say by a filter, would silently play badly."""
+    for name in ("env_to_module_connector", "module_to_env_connector"):
+        builder = ray_compat.given(config, name)
+        if builder is not None and not getattr(builder, "leaves_data_alone", False):
+            raise ValueError(
+                f"{path}: was trained with custom connectors, which covey cannot run; change "
+                "observations in a GameWrapper instead"
+            )

@@ -1,0 +1,133 @@
+"""A network of any design as an ONNX graph: arithmetic alone, which can be run from a stranger."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.torch import TorchRLModule
+
+from covey.core.files import MEGABYTE
+from covey.core.jit import Array
+from covey.core.options import Options, brief, validate
+
+# onnxruntime reports to its makers over the network, unless it finds this when it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+MAX_GRAPH_BYTES, MAX_NODES, MAX_WORKING_BYTES = 1024 * MEGABYTE, 20_000, 2048 * MEGABYTE
+#: Rows in one run, which bounds the memory that it needs.
+_ROWS = 256
+LOGITS = "logits"
+
+
+class OnnxSettings(Options):
+    graph_bytes: int = Field(ge=1, le=MAX_GRAPH_BYTES)
+    #: Whether it takes "observation" and "action_mask", or else one flat "observation".
+    masks: bool
+    temperature: float = Field(1.0, ge=0)
+    #: The class that was traced, for people to read.
+    traced_from: str = ""
+
+
+class OnnxModule(TorchRLModule):
+    """Gives logits, and does not learn. Its state is the graph's bytes."""
+
+    def setup(self) -> None:
+        size = validate(OnnxSettings, self.model_config, "ONNX setting").graph_bytes
+        self._graph, self._session = np.zeros(size, np.uint8), None
+
+    def get_state(self, *arguments: Any, **named: Any) -> dict[str, Array]:
+        return {"graph": self._graph}
+
+    def set_state(self, state: Mapping[str, Array]) -> None:
+        self._session = _open(state["graph"].tobytes())
+        self._graph = state["graph"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_session": None}
+
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, torch.Tensor]:
+        session = self._session = self._session or _open(self._graph.tobytes())
+        given = inputs_by_name(batch[Columns.OBS])
+        count, parts = len(given["observation"]), []
+        try:
+            inputs = {own.name: _as_input(given[own.name], own) for own in session.get_inputs()}
+            for start in range(0, count, _ROWS):
+                rows = {name: array[start : start + _ROWS] for name, array in inputs.items()}
+                parts += session.run([LOGITS], rows)
+            logits = np.concatenate(parts, dtype=np.float32)
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise _unfit(f"it fails with {brief(str(error))}") from None
+        return {Columns.ACTION_DIST_INPUTS: torch.from_numpy(logits)}
+
+
+def inputs_by_name(observations: Any) -> dict[str, Any]:
+    return observations if isinstance(observations, dict) else {"observation": observations}
+
+
+def _as_input(tensor: torch.Tensor, wanted: Any) -> Array:
+    name = wanted.type.removeprefix("tensor(").removesuffix(")")
+    return tensor.numpy().astype("float32" if name == "float" else name, copy=False)
+
+
+def _unfit(cause: str) -> ValueError:
+    return ValueError(f"the ONNX graph cannot be played: {cause}; export the policy again")
+
+
+def _open(data: bytes) -> Any:
+    import onnxruntime
+
+    _check(data)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    _limit_memory()
+    # The optimiser works out constants as it loads, outside that limit.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise _unfit(f"it does not load ({brief(str(error))})") from None
+
+
+@functools.cache
+def _limit_memory() -> None:
+    import onnxruntime as ort
+
+    memory = ort.OrtMemoryInfo(
+        "Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    )
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({"max_mem": MAX_WORKING_BYTES}))
+
+
+def _check(data: bytes) -> None:
+    """Only standard operators, each run once, on data that is in `data`."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except DecodeError:
+        raise _unfit("it is damaged") from None
+    graph, kinds = model.graph, onnx.AttributeProto
+    if len(graph.node) > MAX_NODES:
+        raise _unfit(f"it has more than {MAX_NODES:,} operations")
+    if model.functions or model.training_info or graph.sparse_initializer:
+        raise _unfit("it has functions, training steps or sparse tensors")
+    tensors = list(graph.initializer)
+    for node in graph.node:
+        if node.domain or not onnx.defs.has(node.op_type):
+            raise _unfit(f"{brief(node.op_type)} is not a standard operator")
+        for own in node.attribute:
+            if own.HasField("g") or own.graphs or own.type in (kinds.GRAPH, kinds.GRAPHS):
+                raise _unfit(f"its {node.op_type} is a loop or a branch")
+            if own.HasField("sparse_tensor") or own.sparse_tensors:
+                raise _unfit("it has sparse tensors")
+            tensors += [own.t, *own.tensors]
+    if any(t.external_data or t.data_location != onnx.TensorProto.DEFAULT for t in tensors):
+        raise _unfit("it names another file")

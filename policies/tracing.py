@@ -1,0 +1,148 @@
+"""A user's RLModule as an OnnxModule that is checked to give the same logits."""
+
+import contextlib
+import copy
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch import torch_distribution as distributions
+from torch import Tensor, nn
+
+from covey.core.bots import RandomBot
+from covey.core.game import Game
+from covey.core.jit import Array
+from covey.core.worlds import Worlds
+from covey.policies.network_bot import logits_of, require_playable
+from covey.policies.networks.distributions import UnitCategorical
+from covey.policies.networks.inputs import acting, legal_of, module_input, to_tensors
+from covey.policies.onnx_module import LOGITS, MAX_GRAPH_BYTES, OnnxModule, inputs_by_name
+from covey.policies.trained_bots import needs_state
+
+_ROWS, _MOST_STEPS, _TRACED_ROWS = 96, 200, 5
+_TOLERANCE = 1e-3
+#: The ways of reading logits that a player repeats.
+_DISTRIBUTIONS = (
+    distributions.TorchCategorical,
+    distributions.TorchMultiCategorical,
+    distributions.TorchDiagGaussian,
+    UnitCategorical,
+)
+
+
+class _Actor(nn.Module):
+    def __init__(self, module: Any, names: list[str]) -> None:
+        super().__init__()
+        self.module, self.names = module, names
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        seen = dict(zip(self.names, inputs, strict=True)) if len(inputs) > 1 else inputs[0]
+        return self.module.forward_inference({Columns.OBS: seen})[Columns.ACTION_DIST_INPUTS]
+
+
+def traced(module: Any, policy: str, game: Game[Any], agent: int) -> OnnxModule:
+    """`module`, which plays `policy` for the group of `agent`."""
+    try:
+        return _traced(module, game, agent)
+    except ValueError as error:
+        name = type(module).__name__
+        raise ValueError(f"policy {policy!r}, a {name}, cannot be exported: {error}") from None
+
+
+def _traced(module: Any, game: Game[Any], agent: int) -> OnnxModule:
+    if needs_state(module):
+        raise ValueError("it searches with code of its own; play it from its checkpoint")
+    require_playable(module)
+    if not issubclass(module.get_inference_action_dist_cls(), _DISTRIBUTIONS):
+        raise ValueError("it has an action distribution of its own; use one of RLlib's usual ones")
+    module = copy.deepcopy(module).cpu().eval()
+    views, legal = _examples(game, agent)
+    expected = logits_of(module, views, legal)
+    inputs = inputs_by_name(to_tensors(module_input(module, views, legal)))
+    graph = _graph(module, {name: own[:_TRACED_ROWS] for name, own in inputs.items()})
+    if len(graph) > MAX_GRAPH_BYTES:
+        raise ValueError(
+            f"it takes over {MAX_GRAPH_BYTES // 2**20} MB; play it from its checkpoint"
+        )
+    settings = {"graph_bytes": len(graph), "masks": len(inputs) > 1}
+    twin = OnnxModule(
+        observation_space=module.observation_space,
+        action_space=module.action_space,
+        model_config=settings
+        | {"temperature": module.model_config.get("temperature", 1.0)}
+        | {"traced_from": type(module).__name__},
+    )
+    twin.set_state({"graph": np.frombuffer(graph, np.uint8)})
+    # Again, and for one row: a trace would freeze a counter, a random number or a batch's size.
+    for rows in (slice(None), slice(1)):
+        seen = views[rows], legal[rows]
+        for found in (logits_of(twin, *seen), logits_of(module, *seen)):
+            if not np.allclose(found, expected[rows], _TOLERANCE, _TOLERANCE):
+                raise ValueError(
+                    "its logits depend on more than the observation; keep chance, counters and "
+                    "other rows of the batch out of its forward pass"
+                )
+    return twin
+
+
+def _graph(module: Any, inputs: dict[str, Tensor]) -> bytes:
+    rows = {0: torch.export.Dim.DYNAMIC}
+    try:
+        with _quietly():
+            program = torch.onnx.export(
+                _Actor(module, [*inputs]).eval(),
+                tuple(inputs.values()),
+                input_names=[*inputs],
+                output_names=[LOGITS],
+                dynamic_shapes=((rows,) * len(inputs),),
+                verbose=False,
+            )
+            return program.model_proto.SerializeToString()  # type: ignore[union-attr]
+    except Exception as error:  # the user's code may raise anything under the tracer
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:160]
+        raise ValueError(
+            f"torch cannot trace it ({cause}); use only torch operations, with no branch on a "
+            "tensor's values, or play it from its checkpoint"
+        ) from None
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The tracer prints pages about its own workings."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(level)
+
+
+def _examples(game: Game[Any], agent: int) -> tuple[Array, Array]:
+    """Observations and masks of the group of `agent`, from all stages of random episodes."""
+    worlds, full = Worlds(game, 2, seed=0), game.full
+    group = np.array(game.groups[game.group_of[agent]].agents)
+    bot, luck = RandomBot(full, game.seats.tolist()), np.arange(2, dtype=np.uint64)
+    views, masks, rng = [], [], np.random.default_rng(0)
+    for _ in range(_MOST_STEPS):
+        rows, agents = acting(game, worlds.state, group)
+        if len(rows):
+            some = rng.permutation(len(rows))[:2]
+            views.append(game.observe(worlds.state, rows[some], agents[some]))
+            masks.append(legal_of(game, worlds.legal(), rows[some], agents[some]))
+        bot.act(luck, game.full_state(worlds.state), actions := full.blank_actions(2))
+        worlds.step(actions[:, game.seats, : game.units])
+        if worlds.over.all():
+            if sum(map(len, views)) >= _ROWS:
+                break
+            worlds.reset()
+    if not views:
+        raise ValueError("its agents never act in random play; play it from its checkpoint")
+    chosen = np.resize(rng.permutation(sum(map(len, views))), _ROWS)
+    return np.concatenate(views)[chosen], np.concatenate(masks)[chosen]
