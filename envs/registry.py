@@ -57,7 +57,7 @@ GAMES = {
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
     "FlatlandRobust-v0": BuiltIn(
-        "covey.envs.flatland.robust.game:RobustFlatland",
+        "covey.envs.flatland.game:build_robust",
         "covey.envs.flatland.robust.options:RobustOptions",
         "Flatland behind a guard, which overrides the actions that could lead to a deadlock",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},

@@ -1,6 +1,6 @@
 """The rules over W worlds: who is asked, what their choices mean, and what is reported.
 
-`levels` (W,) is always `pool.addresses(state.levels)`.
+`levels` (W,) is always `addresses(state.levels)`.
 """
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from covey.core import game
 from covey.core.jit import Array, kernel
 from covey.envs.flatland import routes, rules
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DO_NOTHING
 from covey.envs.flatland.rewards import arrival_reward, route_gained
@@ -17,7 +18,6 @@ ABSENT, ACTING, UNASKED, TERMINATED = game.ABSENT, game.ACTING, game.WAITING, ga
 
 # Flags that say how a game is played.
 BY_ROUTES, CHOICES_ONLY, ARRIVAL, DENSE = 1, 2, 4, 8
-TRANSLATED = 16  # the actions are five-way already, also those of trains that were not asked
 
 
 @kernel
@@ -33,7 +33,7 @@ def reset(levels: Array, rows: Array, trains: Array, visits: Array, status: Arra
             status[world, train] = ACTING if train < len(level.services) else ABSENT
 
 
-@kernel
+@helper
 def five_way(
     level: Tables, mode: int, trains: Array, status: Array, chosen: Array, actions: Array
 ) -> None:
@@ -44,7 +44,7 @@ def five_way(
     moves, distances = level.moves, level.distances
     for number in range(len(level.services)):
         train, goal = trains[number], level.services[number].goal
-        if mode & TRANSLATED or (status[number] == ACTING and not mode & BY_ROUTES):
+        if status[number] == ACTING and not mode & BY_ROUTES:
             actions[number] = chosen[number]
         elif status[number] == ACTING or on_map(train.state):
             choice = chosen[number] if status[number] == ACTING else routes.BEST_ROUTE
@@ -53,7 +53,7 @@ def five_way(
             actions[number] = DO_NOTHING
 
 
-@kernel
+@helper
 def running(status: Array) -> bool:
     for number in range(len(status)):
         if status[number] == ACTING or status[number] == UNASKED:
@@ -71,9 +71,13 @@ def step(
     status: Array,
     log: Array,
     chosen: Array,
+    overrides: Array,
     rewards: Array,
 ) -> None:
-    """`chosen` is (W, A, 1) and `rewards` (W, A)."""
+    """`chosen` is (W, A, 1) and `rewards` (W, A).
+
+    `overrides` (W, A), which may have no rows, are a guard's five-way actions, or NO_ACTION.
+    """
     actions, came_from = np.empty(trains.shape[1], np.int64), np.empty(trains.shape[1], np.int64)
     for world in range(len(levels)):
         if not running(status[world]):
@@ -82,6 +86,8 @@ def step(
         five_way(level, mode, own, status[world], chosen[world, :, 0], actions)
         for number in range(len(level.services)):
             came_from[number] = own[number].place
+            if len(overrides) and overrides[world, number] != routes.NO_ACTION:
+                actions[number] = overrides[world, number]
             if log.shape[1]:
                 log[world, time[world], number] = actions[number]
         time[world] += 1

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, inline, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import UNREACHABLE, leads
 from covey.envs.flatland.routes import next_place
@@ -21,7 +22,7 @@ class Forecast(NamedTuple):
     headings: Array  # (D + 1, cells): a bit for each of their headings
 
 
-@kernel
+@subroutine
 def predict(level: Tables, trains: Array, steps: int, only_on_map: bool) -> Forecast:
     """`steps` is D + 1. Like the original, it ignores malfunctions and departure times, and
     rounds the steps that a train spends in a cell down."""
@@ -50,7 +51,7 @@ def predict(level: Tables, trains: Array, steps: int, only_on_map: bool) -> Fore
     return Forecast(cells, crowd, headings)
 
 
-@inline
+@helper
 def in_conflict(forecast: Forecast, number: int, place: Any, distance: int, pace: float) -> bool:
     """Whether train `number`, `distance` cells short of `place`, will meet one head on there.
 

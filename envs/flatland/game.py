@@ -1,6 +1,7 @@
 """Flatland-v0 as a Game."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from covey.core.bots import Bot, IdleBot, RandomBot
 from covey.core.checks import within
 from covey.core.game import ABSENT, TERMINATED, Game, Group, is_live
 from covey.core.jit import Array
+from covey.core.options import validate
 from covey.core.shared_levels import addresses
 from covey.envs.flatland import batch, routes
 from covey.envs.flatland.level import Level, empty_level
@@ -20,11 +22,15 @@ from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import PlannerBot
 from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
-from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State
+from covey.envs.flatland.robust.bots import Guarded
+from covey.envs.flatland.robust.game import RobustFlatland, is_guarded
+from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
+from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State, find_state, with_fields
 from covey.envs.flatland.timetable import MAX_STEPS
 
 TRAINS = "trains"
 MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
+_NO_OVERRIDES = np.zeros((0, 0), np.int8)
 _PLAYERS: dict[str, Any] = {
     "random": RandomBot,
     "idle": IdleBot,
@@ -38,6 +44,8 @@ class Flatland(Game[State]):
 
     options: FlatlandOptions
     score_name = "normalized reward"
+    score_range = (0.0, 1.0)  # no official reward is positive, and each return is capped
+    allows_illegal = True
     view_options: ClassVar[tuple[str, ...]] = (
         *("observation", "tree_depth", "prediction_depth"),
         *("observation_radius", "tree_conflicts", "actions", "ask"),
@@ -53,12 +61,14 @@ class Flatland(Game[State]):
             + batch.DENSE * (options.reward == "dense")
         )
         self.default_action = routes.HALT if by_routes else DO_NOTHING
+        self.simultaneous = options.ask == "always"
         everyone = tuple(range(self.supply.trains))
+        choices = routes.ROUTE_CHOICES if by_routes else ACTIONS
         super().__init__(
             "Flatland-v0",
             self.supply.options,
             [f"train_{number}" for number in everyone],
-            [self._group(everyone, options)],
+            [Group(TRAINS, everyone, self._observation_space(options), choices)],
             {TRAINS: everyone},
         )
         features = observations.CRITIC_FEATURES * len(everyone) + 1
@@ -66,10 +76,6 @@ class Flatland(Game[State]):
         self.players = dict.fromkeys(_PLAYERS, (TRAINS,))
         if (options.actions, options.ask) != ("rail", "always"):
             del self.players["planner"]  # it steers every train in every step
-
-    def _group(self, everyone: tuple[int, ...], options: Any) -> Group:
-        choices = routes.ROUTE_CHOICES if options.actions == "routes" else ACTIONS
-        return Group(TRAINS, everyone, self._observation_space(options), choices)
 
     def _observation_space(self, options: FlatlandOptions) -> spaces.Box:
         trees = (tree.FEATURES * (4 ** (options.tree_depth + 1) - 1) // 3,)
@@ -95,24 +101,47 @@ class Flatland(Game[State]):
             return self
         if not all(level.malfunctions.fixed for level in self.supply.levels):
             return self
-        return type(self)(type(self.options).model_validate(given | {"malfunctions": "file"}))
+        game = copy.copy(self)  # which keeps all that a subclass has added
+        game.supply = copy.copy(self.supply)
+        game.options = game.supply.options = self.options.model_copy(
+            update={"malfunctions": "file"}
+        )
+        return game
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return _PLAYERS[name](self, agents)
 
     def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
-        theirs: Any = bots[0].game
-        return theirs.lend(bots, self)
+        theirs = bots[0].game
+        return [theirs.lend(bots, self)] if is_guarded(theirs) else self.translated(bots)
 
-    def lend(self, bots: Sequence[Bot], host: "Flatland") -> list[Bot]:
-        """`bots` of this game as bots of `host`."""
-        form = self.options.actions, self.options.ask
-        if host.continuous:
-            raise ValueError(f"the player steers trains, but {host.id} takes priorities")
-        if form == (host.options.actions, host.options.ask):
+    def translated(self, bots: Sequence[Bot]) -> list[Bot]:
+        """`bots` of a game with any `actions` and `ask`, as bots of one with this game's."""
+        theirs = bots[0].game.options
+        if (theirs.actions, theirs.ask) == (self.options.actions, self.options.ask):
             return list(bots)
-        host.require_plain_actions(f"a player of actions={form[0]}, ask={form[1]}")
-        return [Translated(host, bot) for bot in bots]
+        self.require_plain_actions(f"a player of actions={theirs.actions}, ask={theirs.ask}")
+        return [Translated(self, bot) for bot in bots]
+
+    def split_player_settings(
+        self, settings: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Callable[[list[Bot]], list[Bot]]]:
+        """Any player may ask for a guard."""
+        own = dict(settings)
+        asked = {name: own.pop(name) for name in GuardOptions.model_fields if name in own}
+        if not asked:
+            return own, list
+        if "guard" not in asked:
+            raise ValueError(f"the setting {next(iter(asked))!r} is a guard's; add guard=reserved")
+        robust = RobustFlatland(self, validate(GuardOptions, asked, "guard option"))
+
+        def behind_guard(bots: list[Bot]) -> list[Bot]:
+            # A wrapper's stand-in for a bot has that bot's attributes.
+            if any(hasattr(bot, "robust") for bot in bots):
+                raise ValueError("the player carries its own guard; leave out 'guard'")
+            return [Guarded(self, robust, bots, plain=True)]
+
+        return own, behind_guard
 
     def require_plain_actions(self, who: str) -> None:
         if (self.options.actions, self.options.ask) != ("rail", "always"):
@@ -135,25 +164,31 @@ class Flatland(Game[State]):
         batch.reset(addresses(state.levels[rows]), rows, *state[2:5])
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
-        self._require_trains(state)
-        batch.step(addresses(state.levels), self.mode, state.time, *state[2:6], actions, rewards)
+        self.require_trains(state)
+        overrides = _NO_OVERRIDES
+        if state.guard and self.mode & (batch.BY_ROUTES | batch.CHOICES_ONLY):
+            overrides = state.guard.overrides()  # which `actions` of these forms cannot express
+        levels = addresses(state.levels)
+        batch.step(levels, self.mode, state.time, *state[2:6], actions, overrides, rewards)
 
-    def _require_trains(self, state: State) -> None:
+    def require_trains(self, state: State) -> None:
         if state.trains.shape[1] != len(self.agents):
             raise ValueError("the state has another number of trains; use the same options")
 
-    def rail_actions(self, state: State, actions: Array) -> Array:
+    def rail_actions(self, state: Any, actions: Array) -> Array:
         """The five-way actions (W, A) that `step` would make of this game's `actions` (W, A)."""
+        state = find_state(state)
         chosen = np.ascontiguousarray(actions, np.int64).reshape(state.trains.shape)
         return batch.translate(
             addresses(state.levels), self.mode, state.trains, state.status, chosen
         )
 
-    def as_asked(self, state: State) -> State:
+    def as_asked(self, state: Any) -> Any:
         """A State of any `ask` setting, with the trains acting that this game would ask."""
-        status = state.status.copy()
-        batch.ask_again(addresses(state.levels), self.mode, state.time, state.trains, status)
-        return state._replace(status=status)
+        own = find_state(state)
+        status = own.status.copy()
+        batch.ask_again(addresses(own.levels), self.mode, own.time, own.trains, status)
+        return with_fields(state, status=status)
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
         options = self.options
@@ -246,3 +281,14 @@ class Flatland(Game[State]):
             and within(trains["speed"], 0, timetable.unit + 1)
             and bool(np.isfinite(trains["score"]).all())
         )
+
+
+def rules_of(options: FlatlandOptions, **changes: Any) -> Flatland:
+    """The plain game inside one that has more `options`."""
+    given = options.given()
+    own = {name: given[name] for name in given if name in FlatlandOptions.model_fields}
+    return Flatland(FlatlandOptions.model_validate(own | changes))
+
+
+def build_robust(options: RobustOptions) -> RobustFlatland:
+    return RobustFlatland(rules_of(options), options)

@@ -79,7 +79,7 @@ def empty_level() -> Level:
 
 @inline
 def open_level(address: int) -> Tables:
-    """The tables of the Level at one of `pool.addresses(state.levels)`."""
+    """The tables of the Level at one of `addresses(state.levels)`."""
     a = _arrays(address)  # a compiled function cannot return the record in `terms`
     return Tables(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9][0])
 

@@ -45,6 +45,12 @@ GENERATOR_ONLY = (
     *("max_rails_between_cities", "p_level_free", "speed_ratios", "line_length", "level_seed"),
 )
 
+#: Beside `level`, each of these replaces the level's own only if it is set.
+LEVEL_CHANGES = (
+    *("malfunction_interval", "malfunction_duration_min", "malfunction_duration_max"),
+    *("acceleration_delta", "braking_delta", "penalties", "max_episode_steps"),
+)
+
 _Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 _Interval = Annotated[float, Field(ge=0)]
 
@@ -113,6 +119,15 @@ class FlatlandOptions(Options):
     penalties: Penalties = Field(
         {}, validate_default=True, description="DefaultRewards' settings, as a mapping"
     )
+
+    def resolved(self) -> dict[str, Any]:
+        """Without the defaults that a preset or a level takes the place of."""
+        given = self.given()
+        if self.level is not None:
+            left_open = (*GENERATOR_ONLY, *LEVEL_CHANGES, "malfunctions")
+            return {name: value for name, value in self if name not in left_open} | given
+        penalties = Penalties(**dict(self.penalties))
+        return dict(self) | PRESETS.get(self.preset or "", {}) | given | {"penalties": penalties}
 
     @field_validator("malfunctions", "observation", mode="before")
     @classmethod

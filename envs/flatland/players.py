@@ -23,27 +23,38 @@ class ShortestPath(Bot):
             _follow_shortest(addresses(state.levels), state.trains, self.agents, actions)
 
 
-class Translated(Bot):
-    """A bot that picks routes, or is asked only at choices, where all trains take five actions."""
+class Relayed(Bot):
+    """The bot `inner`, of another form of Flatland, as a bot of `game`."""
 
     def __init__(self, game: Game[Any], inner: Bot) -> None:
         super().__init__(game, inner.agents.tolist())
         self.inner = inner
 
+    def shown(self, state: Any) -> Any:
+        """`state` as `inner` takes it."""
+        return state
+
     def allocate(self, worlds: int) -> Any:
         return self.inner.allocate(worlds)
 
-    def reset(self, memory: Any, state: State, rows: Array, seeds: Array) -> None:
-        self.inner.reset(memory, state, rows, seeds)
+    def reset(self, memory: Any, state: Any, rows: Array, seeds: Array) -> None:
+        self.inner.reset(memory, self.shown(state), rows, seeds)
 
-    def redraw(self, memory: Any, state: State, rows: Array, seeds: Array) -> None:
-        self.inner.redraw(memory, state, rows, seeds)
+    def redraw(self, memory: Any, state: Any, rows: Array, seeds: Array) -> None:
+        self.inner.redraw(memory, self.shown(state), rows, seeds)
 
     def valid(self, memory: Any) -> bool:
         return self.inner.valid(memory)
 
-    def act(self, memory: Any, state: State, actions: Array) -> None:
-        theirs: Any = self.inner.game
+    def act(self, memory: Any, state: Any, actions: Array) -> None:
+        self.inner.act(memory, self.shown(state), actions)
+
+
+class Translated(Relayed):
+    """A bot that picks routes, or is asked only at choices, where all trains take five actions."""
+
+    def act(self, memory: Any, state: Any, actions: Array) -> None:
+        theirs = self.inner.game.unwrapped
         asked, chosen = theirs.as_asked(state), np.zeros_like(actions)
         self.inner.act(memory, asked, chosen)
         actions[:, self.agents, 0] = theirs.rail_actions(asked, chosen)[:, self.agents]

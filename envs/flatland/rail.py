@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from covey.core.jit import Array, kernel
+from covey.envs.flatland.jit import helper
 
 NORTH, EAST, SOUTH, WEST = range(4)
 ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)
@@ -54,6 +55,8 @@ class Rail:
         self.moves = np.full((len(self.places), ACTIONS), NOWHERE, np.int32)
         _describe_places(self.grid, decked, self.index, self.places, self.neighbours)
         _list_moves(self.places, self.neighbours, self.moves)
+        # A level makes them read-only, and a kernel is compiled again for each of the two kinds.
+        self.neighbours.flags.writeable = self.moves.flags.writeable = False
         self.cells = int(self.places["cell"].max(initial=-1)) + 1
 
     def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
@@ -84,7 +87,7 @@ class Rail:
         return distances
 
 
-@kernel
+@helper
 def leads(track: int, heading: int, direction: int) -> bool:
     return (track >> (15 - 4 * heading - direction)) & 1 == 1
 
@@ -137,7 +140,7 @@ def _describe_places(
             cell += has_places
 
 
-@kernel
+@helper
 def only_exit(track: int, heading: int) -> int:
     direction = 0
     while direction < WEST and not leads(track, heading, direction):

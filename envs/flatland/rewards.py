@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.state import DONE, STOPPED, off_map, on_map
@@ -12,7 +13,7 @@ from covey.envs.flatland.state import DONE, STOPPED, off_map, on_map
 ARRIVAL_BONUS = 1.0
 
 
-@kernel
+@helper
 def _punctuality(terms: Any, stop: Any, arrival: int, departure: int) -> float:
     late = min(stop.latest_arrival - arrival, 0)
     early = min(departure - stop.earliest_departure, 0)
@@ -22,7 +23,7 @@ def _punctuality(terms: Any, stop: Any, arrival: int, departure: int) -> float:
     )
 
 
-@kernel
+@helper
 def note_visits(level: Tables, service: Any, train: Any, visits: Array, time: int) -> None:
     """Follow a train into and out of its intermediate stops."""
     here = train.place if on_map(train.state) else NOWHERE
@@ -36,7 +37,7 @@ def note_visits(level: Tables, service: Any, train: Any, visits: Array, time: in
             visit.since = 0
 
 
-@kernel
+@helper
 def _stops_reward(level: Tables, service: Any, visits: Array) -> float:
     """Each stop counts its best visit, among the places at which the train ever stood still."""
     total, best = 0.0, -np.inf
@@ -53,7 +54,7 @@ def _stops_reward(level: Tables, service: Any, visits: Array) -> float:
     return total
 
 
-@kernel
+@helper
 def final_reward(level: Tables, service: Any, train: Any, visits: Array, time: int) -> float:
     """What a train is paid when it arrives, or when time is up before it has."""
     terms, spare = level.terms, service.latest_arrival - time
@@ -70,13 +71,13 @@ def final_reward(level: Tables, service: Any, train: Any, visits: Array, time: i
     return reward + _stops_reward(level, service, visits)
 
 
-@kernel
+@helper
 def arrival_reward(terms: Any, train: Any, reward: float) -> float:
     """A bonus on arrival, and the official `reward` scaled down."""
     return (ARRIVAL_BONUS if train.state == DONE else 0.0) + reward / terms.horizon
 
 
-@kernel
+@helper
 def route_gained(level: Tables, service: Any, train: Any, came_from: int) -> float:
     """The share of its route that a train gained in a step."""
     distances = level.distances[service.goal]

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, inline, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, STOP, UNREACHABLE
 from covey.envs.flatland.rules import INTENT, intend, is_straight, new_speed
@@ -25,7 +26,7 @@ NO_ACTION = -1
 NO_ARRIVAL = -1
 
 
-@inline
+@helper
 def ranked_moves(moves: Array, distances: Array, goal: int, place: int) -> tuple[int, int]:
     """The action for the shortest route, and the one for the next shortest or NO_ACTION.
 
@@ -46,7 +47,7 @@ def ranked_moves(moves: Array, distances: Array, goal: int, place: int) -> tuple
     return best, second
 
 
-@inline
+@helper
 def next_place(moves: Array, distances: Array, goal: int, place: int) -> int:
     """One move along the shortest route. There must be one, and `place` not its end."""
     nearer = distances[goal, place] - 1
@@ -57,7 +58,7 @@ def next_place(moves: Array, distances: Array, goal: int, place: int) -> int:
     return moves[place, RIGHT]
 
 
-@inline
+@helper
 def action_into(moves: Array, place: int, beyond: int) -> int:
     """The move from `place` to its neighbour `beyond`: FORWARD if it will do, as it gains speed."""
     if moves[place, FORWARD] == beyond:
@@ -65,12 +66,12 @@ def action_into(moves: Array, place: int, beyond: int) -> int:
     return LEFT if moves[place, LEFT] == beyond else RIGHT
 
 
-@kernel
+@helper
 def halt(train: Any) -> int:
     return DO_NOTHING if off_map(train.state) else STOP  # STOP can put a train on the map
 
 
-@kernel
+@helper
 def route_action(moves: Array, distances: Array, goal: int, train: Any, choice: int) -> int:
     """The five-way action for a route choice. Without a second route, that choice is the best."""
     if choice == HALT:
@@ -79,7 +80,7 @@ def route_action(moves: Array, distances: Array, goal: int, train: Any, choice: 
     return second if choice == SECOND_ROUTE and second != NO_ACTION else best
 
 
-@kernel
+@subroutine
 def wanted_places(level: Tables, trains: Array, time: int, actions: Array) -> Array:
     """The place (N,) that each train would enter in step `time`, or NOWHERE."""
     places, services = level.places, level.services
@@ -93,19 +94,19 @@ def wanted_places(level: Tables, trains: Array, time: int, actions: Array) -> Ar
     return wanted
 
 
-@kernel
+@helper
 def may_leave_cell(terms: Any, service: Any, train: Any) -> bool:
     return on_map(train.state) and train.progress + service.max_speed >= terms.unit
 
 
-@kernel
+@helper
 def faces_junction(level: Tables, place: int) -> bool:
     """Whether other track joins or crosses in the cell straight ahead."""
     beyond = level.moves[place, FORWARD]
     return beyond != NOWHERE and level.places[beyond].ways > 2
 
 
-@kernel
+@helper
 def has_choice(level: Tables, service: Any, train: Any, time: int) -> bool:
     """Whether it may depart, or leave a switch, the cell before a junction, or one of its stops."""
     if train.broken:
@@ -120,7 +121,7 @@ def has_choice(level: Tables, service: Any, train: Any, time: int) -> bool:
     return level.places[train.place].exits > 1 or faces_junction(level, train.place)
 
 
-@kernel
+@helper
 def first_departure(service: Any, train: Any, time: int) -> int:
     """The first step in which a train that is off the map can enter it."""
     step = time + train.broken + 1
@@ -129,7 +130,7 @@ def first_departure(service: Any, train: Any, time: int) -> int:
     return step
 
 
-@kernel
+@helper
 def predicted_arrival(level: Tables, service: Any, train: Any, time: int) -> int:
     """The step in which an undisturbed train on its shortest route arrives, or NO_ARRIVAL."""
     terms, goal = level.terms, service.goal
@@ -152,7 +153,7 @@ def predicted_arrival(level: Tables, service: Any, train: Any, time: int) -> int
     return time - (-left // service.max_speed)
 
 
-@kernel
+@subroutine
 def occupants(level: Tables, trains: Array) -> Array:
     """The train in each resource, or NOBODY."""
     holder = np.full(2 * level.terms.cells, NOBODY, np.int16)
@@ -162,7 +163,7 @@ def occupants(level: Tables, trains: Array) -> Array:
     return holder
 
 
-@kernel
+@subroutine
 def deadlocked(level: Tables, trains: Array) -> Array:
     """Which trains (N,) can never leave their cell: each way on is held by another such train."""
     count, holder = len(level.services), occupants(level, trains)
@@ -182,7 +183,7 @@ def deadlocked(level: Tables, trains: Array) -> Array:
     return stuck
 
 
-@kernel
+@helper
 def _release_followers(blockers: Array, stuck: Array) -> None:
     changed = True
     while changed:
@@ -193,7 +194,7 @@ def _release_followers(blockers: Array, stuck: Array) -> None:
                     stuck[number], changed = False, True
 
 
-@kernel
+@subroutine
 def _behind_a_ring(blockers: Array, stuck: Array) -> Array:
     """Trains that follow one another round a full ring can all move at once."""
     following, changed = stuck.copy(), True

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, STOP
 from covey.envs.flatland.rewards import final_reward, note_visits
@@ -31,7 +32,7 @@ INTENT = np.dtype(
 )
 
 
-@kernel
+@helper
 def start(level: Tables, trains: Array, visits: Array) -> None:
     for number in range(len(trains)):
         train = trains[number]
@@ -45,7 +46,7 @@ def start(level: Tables, trains: Array, visits: Array) -> None:
         visits[row].best = -np.inf
 
 
-@kernel
+@subroutine
 def advance(
     level: Tables, trains: Array, visits: Array, time: int, actions: Array, rewards: Array
 ) -> bool:
@@ -80,7 +81,7 @@ def advance(
     return time >= terms.horizon or not running
 
 
-@kernel
+@helper
 def break_down(breakdowns: Array, trains: Array, time: int) -> None:
     """A malfunction strikes a train in any state, unless it is broken already."""
     first, end = 0, len(breakdowns)
@@ -95,18 +96,18 @@ def break_down(breakdowns: Array, trains: Array, time: int) -> None:
         first += 1
 
 
-@kernel
+@helper
 def is_move(action: int) -> bool:
     return LEFT <= action <= RIGHT
 
 
-@kernel
+@helper
 def is_straight(place: Any, beyond: Any) -> bool:
     """Turning round at a dead end counts as straight."""
     return (place.heading + beyond.heading) % 2 == 0
 
 
-@kernel
+@helper
 def new_speed(terms: Any, service: Any, state: int, speed: int, action: int, straight: bool) -> int:
     """Any move starts a standing train, but a running one gains speed only straight ahead."""
     standing = state in (STOPPED, MALFUNCTION)
@@ -115,7 +116,7 @@ def new_speed(terms: Any, service: Any, state: int, speed: int, action: int, str
     return max(speed + terms.braking, 0) if action == STOP else speed
 
 
-@kernel
+@helper
 def intend(
     terms: Any,
     service: Any,
@@ -145,7 +146,7 @@ def intend(
         intent.place = beyond
 
 
-@kernel
+@subroutine
 def check_motion(places: Array, cells: int, trains: Array, intents: Array) -> None:
     """Grant the moves after which no two trains share a resource.
 
@@ -176,7 +177,7 @@ def check_motion(places: Array, cells: int, trains: Array, intents: Array) -> No
             follower = claimant[places[trains[follower].place].resource]
 
 
-@kernel
+@helper
 def next_state(state: int, broken: bool, due: bool, action: int, free: bool, halts: bool) -> int:
     """`due`: its departure time has come. `free`: nothing hinders it. `halts`: it brakes to 0."""
     goes = is_move(action) and free
@@ -195,7 +196,7 @@ def next_state(state: int, broken: bool, due: bool, action: int, free: bool, hal
     return READY_TO_DEPART
 
 
-@kernel
+@helper
 def move(terms: Any, service: Any, train: Any, time: int, action: int, intent: Any) -> float:
     """Change a train's state, place and speed. Return the penalty for a forced stop."""
     was, speed = train.state, train.speed

@@ -17,7 +17,10 @@ class Schedule(NamedTuple):
 
 
 def plan_level(source: Any, seed: int = 0, **settings: Any) -> Schedule:
-    """`source` is what `load_level` takes, and `settings` are those of the `planner` player."""
+    """The plan for `source`, which is what `load_level` takes.
+
+    `seed` fixes the search, and `settings` are those of the `planner` player.
+    """
     budget, level = validate(PlannerSettings, settings, "planner setting"), load_level(source)
     game = Flatland(FlatlandOptions(level=level, malfunctions="none", observation="none"))
     state, dispatcher = game.allocate(1), Dispatcher(level, budget, check_seed(seed))

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper
 
 # A train's state, numbered as in flatland-rl.
 WAITING, READY_TO_DEPART, MALFUNCTION_OFF_MAP, MOVING, STOPPED, MALFUNCTION, DONE = range(7)
@@ -52,12 +53,30 @@ class State(NamedTuple):
     guard: Any = ()  # what a guard holds, so that players read guarded and plain States alike
 
 
-@kernel
+def find_state(state: Any) -> Any:
+    """The State inside that of any wrappers, not copied. None if there is none."""
+    if isinstance(state, State):
+        return state
+    parts = map(find_state, state) if isinstance(state, tuple) else ()
+    return next((part for part in parts if part is not None), None)
+
+
+def with_fields(state: Any, **fields: Any) -> Any:
+    """`state`, sharing its arrays, with these `fields` in the State inside it."""
+    if isinstance(state, State):
+        return state._replace(**fields)
+    if find_state(state) is None:
+        return state
+    parts = [with_fields(part, **fields) for part in state]
+    return state._make(parts) if hasattr(state, "_make") else tuple(parts)
+
+
+@helper
 def on_map(state: int) -> bool:
     return MOVING <= state <= MALFUNCTION
 
 
-@kernel
+@helper
 def off_map(state: int) -> bool:
     """Yet to depart. A train that is done is neither on the map nor off it."""
     return state < MOVING

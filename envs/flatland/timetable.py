@@ -107,6 +107,11 @@ class Rules(Options):
     braking_delta: Braking = Fraction(-1)
     penalties: Penalties = Penalties()
 
+    def changed(self) -> list[str]:
+        """The names of the settings that differ from flatland-rl's defaults."""
+        own = self.model_dump()
+        return [name for name, usual in Rules().model_dump().items() if own[name] != usual]
+
     def unit(self, speeds: Sequence[Fraction]) -> int:
         """The parts into which a cell is cut so that all movement is in whole numbers."""
         steps = [*speeds, self.acceleration_delta, self.braking_delta]

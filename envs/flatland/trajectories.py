@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.files import MEGABYTE, replacing, require_unused
+from covey.core.files import MEGABYTE, is_litter, replacing, require_unused
 from covey.core.game import ACTING
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import brief, unknown
 from covey.envs.flatland.formats.official_writer import official_pickle
-from covey.envs.flatland.formats.sources import load_level, naming
+from covey.envs.flatland.formats.sources import load_level, naming, own_format
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import FORWARD
-from covey.envs.flatland.state import DONE, MOVING, STATE_NAMES, State
+from covey.envs.flatland.state import DONE, MOVING, STATE_NAMES, State, find_state
 from covey.envs.flatland.timetable import as_speed
 
 MAX_LOG = 2048 * MEGABYTE
@@ -41,6 +41,7 @@ _WRAPPED_NUMBER = re.compile(r"np\.\w+\((\d+)\)|<[\w.]+: (\d)>")
 _STATE = re.compile(r"'state': (?:<[\w.]+: )?(\d)")
 _MALFUNCTION = re.compile(r"'malfunction': (?:np\.\w+\()?(\d+)")
 _SPEED = re.compile(r"'speed': (?:Fraction\((\d+), ([1-9]\d*)\)|([\d.]+))")
+_LEVEL_FORMATS = ("pkl", "json")
 _TOLERANCE = 1e-6
 
 
@@ -80,26 +81,44 @@ def _position(level: Level, train: Any) -> tuple[tuple[int, int], int] | None:
 
 
 def write_trajectory(
-    episode: Any, folder: str | os.PathLike[str], episode_id: str = "episode", world: int = 0
+    episode: Any,
+    folder: str | os.PathLike[str],
+    episode_id: str = "episode",
+    world: int = 0,
+    level_format: str = "pkl",
 ) -> None:
-    """Write the finished episode of an environment, or of one `world` of a State, to a new folder.
+    """Write a finished episode of a game that was made with `record=True`.
 
-    The game must have been made with `record=True`.
+    Args:
+        episode: an environment, or a State.
+        folder: a new folder, which gets flatland-rl's layout.
+        episode_id: the episode's name in it.
+        world: the row of the State.
+        level_format: "pkl", which both engines replay, or "json", which only covey replays and
+            which holds any acceleration, braking and penalties.
     """
-    state = episode if isinstance(episode, State) else episode.game.full_state(episode.game_state)
-    folder = Path(folder).expanduser()
-    if not isinstance(state, State) or not state.log.shape[1]:
+    env = getattr(episode, "unwrapped", episode)
+    state, folder = find_state(getattr(env, "game_state", episode)), Path(folder).expanduser()
+    if level_format not in _LEVEL_FORMATS:
+        raise unknown("level_format", level_format, _LEVEL_FORMATS)
+    if state is None or not state.log.shape[1]:
         raise ValueError("the episode's actions were not kept; make Flatland-v0 with record=True")
     if not re.fullmatch(r"[A-Za-z][\w-]{0,99}", episode_id):
         raise ValueError(f"episode_id {brief(episode_id)} must be a letter, then letters or digits")
     require_unused(folder, "choose another folder")
     level = state.levels[world]
+    with naming(folder):
+        remedy = "pass level_format='json', which covey alone replays"
+        saved = official_pickle(level, remedy) if level_format == "pkl" else own_format(level)
     actions = state.log[world, : state.time[world], : level.trains]
     steps, metrics = _simulate(level, actions)
     if not steps or not steps[-1].done.all():
         raise ValueError("the episode has not ended; play it out before writing it")
     if steps[-1].trains.tobytes() != state.trains[world, : level.trains].tobytes():
-        raise ValueError("the episode's malfunctions were redrawn on the way; write the real one")
+        raise ValueError(
+            "the episode does not follow from its level and actions, as after a redraw or under "
+            "changed rules; write a real episode of Flatland-v0's rules"
+        )
 
     def outcome(step: _Step, number: int) -> tuple[Any, ...]:
         train = step.trains[number]
@@ -129,7 +148,7 @@ def write_trajectory(
     with replacing(folder) as draft:
         for part in (LEVELS, "event_logs"):
             (draft / part).mkdir(parents=True)
-        (draft / LEVELS / f"{episode_id}.pkl").write_bytes(official_pickle(level))
+        (draft / LEVELS / f"{episode_id}.{level_format}").write_bytes(saved)
         for name, (columns, rows) in tables.items():
             with (draft / name).open("w", newline="", encoding="utf-8") as file:
                 writer = csv.writer(file, delimiter="\t", lineterminator="\n")
@@ -152,11 +171,16 @@ class ReplayedEpisode:
 def replay_trajectories(folder: str | os.PathLike[str]) -> list[ReplayedEpisode]:
     """Play each episode of a trajectory folder from its level and actions, and compare."""
     folder = Path(folder).expanduser()
-    levels = sorted((folder / LEVELS).glob("*.pkl"))
-    levels = [path for path in levels if not re.search(r"_step\d+$", path.stem)]
-    if not levels:
+    if not (levels := _level_files(folder)):
         raise FileNotFoundError(f"{folder}: no {LEVELS}/*.pkl in it; give a trajectory folder")
-    return [_replay(folder, path) for path in levels]
+    return [_replay(folder, path) for path in levels.values()]
+
+
+def _level_files(folder: Path) -> dict[str, Path]:
+    """By episode, without the snapshots that flatland-rl takes on the way."""
+    paths = sorted(path for kind in _LEVEL_FORMATS for path in (folder / LEVELS).glob(f"*.{kind}"))
+    starts = (path for path in paths if not re.search(r"_step\d+$", path.stem))
+    return {path.stem: path for path in starts if not is_litter(path.name)}
 
 
 def _rows(path: Path, episode: str, *columns: str) -> Iterator[dict[str, str]]:
@@ -198,7 +222,7 @@ def _number(path: Path, text: str) -> float:
 
 def recorded_trains(folder: Path, episode: str) -> tuple[Level, Array]:
     """The level of an episode, and its trains' records (steps, N) from the start."""
-    level, steps, _ = _play_again(folder, folder / LEVELS / f"{episode}.pkl")
+    level, steps, _ = _play_again(folder, _level_files(folder)[episode])
     return level, np.stack([_started(level)[1].trains[0], *(step.trains for step in steps)])
 
 

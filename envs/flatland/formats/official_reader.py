@@ -17,7 +17,7 @@ from covey.envs.flatland.rail import MAX_SIDE
 from covey.envs.flatland.schema import FORMAT, MAX_TARGETS, VERSION
 from covey.envs.flatland.timetable import MAX_STOPS, MAX_TRAINS, NEVER, Penalties
 
-#: The key under which covey keeps, in a pickle, the rules that flatland-rl does not store.
+#: Holds the rules that flatland-rl does not store: a RailEnv's, and those in covey's older pickles.
 RULES_KEY = "covey_rules"
 _MAX_EFFECTS = 20
 _FIELDS_IN_2020 = 12

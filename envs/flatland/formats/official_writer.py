@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from covey.envs.flatland.formats import pickles
-from covey.envs.flatland.formats.official_reader import RULES_KEY
 from covey.envs.flatland.formats.pickles import Call
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.malfunctions import RING
@@ -14,7 +13,13 @@ from covey.envs.flatland.malfunctions import RING
 _HIT, _MISS = 0, 2  # below and above any probability
 
 
-def official_pickle(level: Level) -> bytes:
+def official_pickle(level: Level, remedy: str = "save it as .json") -> bytes:
+    """`remedy` ends the refusal of a level that flatland-rl would play under other rules."""
+    if changed := level.timetable.rules.changed():
+        raise ValueError(
+            f"flatland-rl's files cannot hold this level's {' and '.join(changed)}, so it would "
+            f"be played with the defaults; {remedy}"
+        )
     data, malfunctions = level.to_data(), level.malfunctions
     settings = malfunctions.rate, malfunctions.min_duration, malfunctions.max_duration
     saved = {
@@ -24,7 +29,6 @@ def official_pickle(level: Level) -> bytes:
         "max_episode_steps": level.horizon,
         "elapsed_steps": 0,
         "malfunction": _call("malfunction_generators.MalfunctionProcessData", *settings),
-        RULES_KEY: data["rules"],
     }
     if malfunctions.draws is not None:
         ring = np.full(RING, _MISS, np.uint8)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from covey.core.files import MEGABYTE, read_bytes, read_mapping, replacing
+from covey.core.files import MEGABYTE, is_litter, read_bytes, read_mapping, replacing
 from covey.core.options import brief
 from covey.envs.flatland.formats.official_reader import read_live, read_saved
 from covey.envs.flatland.formats.official_writer import official_pickle
@@ -35,7 +35,8 @@ def _name(source: Any) -> str:
 
 def level_files(folder: Path) -> list[Path]:
     """The levels in `folder` and below it, in order of name."""
-    files = sorted(p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and p.is_file())
+    found = (p for p in folder.rglob("*") if p.suffix.lower() in SUFFIXES and p.is_file())
+    files = sorted(path for path in found if not is_litter(path.relative_to(folder)))
     if not files:
         raise ValueError(f"{folder}: holds no {', '.join(SUFFIXES)} file; check the path")
     return files
@@ -53,17 +54,16 @@ def list_sources(source: Any) -> list[Any]:
 
 
 def load_level(source: Any, **changes: Any) -> Level:
-    """A `.pkl`, `.mpk` or `.json` file, a flatland-rl `RailEnv`, a Level, or its plain data.
+    """The level in `source`, checked.
 
-    `changes` replace top-level keys of that data. One that is a dict changes only the keys it has.
+    Args:
+        source: a `.pkl`, `.mpk` or `.json` file, a flatland-rl `RailEnv`, a Level, or its data.
+        changes: replace keys of that data. A dict, at any depth, changes only the keys it has.
     """
     if isinstance(source, Level) and not changes:
         return source
-    data = _plain(source)
+    data = _changed(_plain(source), changes)
     with naming(source):
-        for key, value in changes.items():
-            merges = isinstance(value, dict) and isinstance(data.get(key), dict)
-            data[key] = data[key] | value if merges else value
         untimed = data.get("max_episode_steps", 0) is None
         if untimed:
             # The limit of the competitions that such files come from.
@@ -77,6 +77,12 @@ def load_level(source: Any, **changes: Any) -> Level:
             stacklevel=2,
         )
     return level
+
+
+def _changed(data: Any, changes: Any) -> Any:
+    if not (isinstance(data, dict) and isinstance(changes, dict)):
+        return changes
+    return data | {key: _changed(data.get(key), value) for key, value in changes.items()}
 
 
 def _plain(source: Any) -> dict[str, Any]:
@@ -98,14 +104,22 @@ def _plain(source: Any) -> dict[str, Any]:
 
 
 def save_level(level: Level, path: str | os.PathLike[str]) -> None:
-    """Write covey's own format to a new `.json` file, or flatland-rl's to a new `.pkl` file."""
+    """Write `level` to a new file at `path`: covey's own `.json`, or flatland-rl's `.pkl`.
+
+    Only `.json` holds acceleration, braking and penalties other than the defaults.
+    """
+    if not isinstance(level, Level):
+        raise ValueError(f"{brief(level)} is not a Level; give load_level's or a State's")
     path = Path(path).expanduser()
     if path.suffix not in (".json", ".pkl"):
         raise ValueError(f"{path}: unknown kind of file; end the name with .json or .pkl")
     if path.exists():
         raise ValueError(f"{path}: already exists; choose another name")
+    with naming(path):
+        content = official_pickle(level) if path.suffix == ".pkl" else own_format(level)
     with replacing(path) as draft:
-        if path.suffix == ".json":
-            draft.write_text(json.dumps(level.to_data(), separators=(",", ":")) + "\n")
-        else:
-            draft.write_bytes(official_pickle(level))
+        draft.write_bytes(content)
+
+
+def own_format(level: Level) -> bytes:
+    return json.dumps(level.to_data(), separators=(",", ":")).encode() + b"\n"

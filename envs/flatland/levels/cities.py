@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.core.rng import below
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.rail import COLUMN_STEP, EAST, NORTH, ROW_STEP, SOUTH, WEST
 
 CITY = np.dtype(
@@ -75,14 +76,14 @@ def scatter_cities(rng: Array, height: int, width: int, radius: int, count: int)
     return centres
 
 
-@kernel
+@helper
 def _bearing(rows: int, columns: int) -> int:
     if abs(rows) >= abs(columns):
         return NORTH if rows < 0 else SOUTH
     return WEST if columns < 0 else EAST
 
 
-@kernel
+@helper
 def nearest_city(cities: Array, city: int, direction: int) -> int:
     """The nearest that lies in `direction`, or -1. A negative direction means any."""
     nearest, least = -1, 0
@@ -102,12 +103,12 @@ def face_neighbours(cities: Array) -> None:
         city.facing = _bearing(other.row - city.row, other.column - city.column)
 
 
-@kernel
+@helper
 def _first_gate(city: Any) -> int:
     return (city.tracks - city.gates) // 2
 
 
-@kernel
+@helper
 def track_cell(city: Any, track: int, direction: int, depth: int) -> tuple[int, int]:
     """The cell of a city's `track` that is `depth` cells from its platform in `direction`."""
     across = track - _first_gate(city)
@@ -116,7 +117,7 @@ def track_cell(city: Any, track: int, direction: int, depth: int) -> tuple[int, 
     return city.row + across, city.column + depth * COLUMN_STEP[direction]
 
 
-@kernel
+@helper
 def _build_city(links: Array, city: Any, radius: int) -> None:
     """Towards each end, every track crosses over to its neighbour on the side of the middle."""
     half, first_gate = city.tracks // 2, _first_gate(city)
@@ -135,7 +136,7 @@ def _build_city(links: Array, city: Any, radius: int) -> None:
             links[track_cell(city, neighbour, outward, end)] |= _LINK[(side + 2) % 4, outward]
 
 
-@kernel
+@helper
 def _nearest_gate(city: Any, radius: int, row: int, column: int) -> tuple[int, int, int]:
     """Its cell, and the heading with which a train comes in."""
     nearest, least = (0, 0, 0), -1
@@ -148,7 +149,7 @@ def _nearest_gate(city: Any, radius: int, row: int, column: int) -> tuple[int, i
     return nearest
 
 
-@kernel
+@subroutine
 def _lay_line(
     links: Array, built_up: Array, start: tuple[int, int, int], end: tuple[int, int, int]
 ) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.core.rng import below
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.levels import cities as track
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import DIAMOND_CROSSING, UNREACHABLE, Rail
@@ -195,7 +196,7 @@ def _draw_lines(
     return True
 
 
-@kernel
+@helper
 def _follow(moves: Array, distances: Array, visited: Array, places: Array) -> bool:
     for call in range(1, len(visited)):
         place = places[call - 1]

@@ -8,7 +8,7 @@ from covey.envs.flatland.formats.sources import list_sources, load_level, naming
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.levels.generator import Generator, longest_horizon, retimed
 from covey.envs.flatland.malfunctions import Malfunctions
-from covey.envs.flatland.options import GENERATOR_ONLY, PRESETS, FlatlandOptions
+from covey.envs.flatland.options import GENERATOR_ONLY, LEVEL_CHANGES, PRESETS, FlatlandOptions
 from covey.envs.flatland.timetable import Rules
 
 _MALFUNCTION_OPTIONS = {
@@ -16,7 +16,6 @@ _MALFUNCTION_OPTIONS = {
     "malfunction_duration_min": "min_duration",
     "malfunction_duration_max": "max_duration",
 }
-_CHANGES_TO_A_LEVEL = (*_MALFUNCTION_OPTIONS, *Rules.model_fields, "max_episode_steps")
 
 
 def _malfunction_settings(values: dict[str, Any]) -> dict[str, Any]:
@@ -27,7 +26,8 @@ def _malfunction_settings(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rule_settings(options: FlatlandOptions) -> dict[str, Any]:
-    return {name: value for name, value in options.given().items() if name in Rules.model_fields}
+    """Only those that were set, so that a level keeps the rest of its own."""
+    return options.model_dump(include=set(Rules.model_fields), exclude_unset=True)
 
 
 class Generated:
@@ -43,6 +43,11 @@ class Generated:
             self._new_rail = False
         if self._new_rail and not self._new_timetable:
             raise ValueError("a new rail needs a new timetable; set regenerate_rail=False too")
+        if self._new_rail and options.level_seed:
+            raise ValueError(
+                "level_seed does nothing while every reset makes a new level; set "
+                "regenerate_rail=False or regenerate_schedule=False, or seed reset()"
+            )
         options = options.model_copy(update=PRESETS.get(options.preset or "", {}) | options.given())
         if options.malfunction_duration_min > options.malfunction_duration_max:
             raise ValueError("malfunction_duration_min is above malfunction_duration_max; lower it")
@@ -95,7 +100,7 @@ class Given:
                         "holds no random state, so flatland-rl plays other malfunctions each "
                         "time; use malfunctions='random' or 'none'"
                     )
-        kept = {name: value for name, value in given.items() if name not in _CHANGES_TO_A_LEVEL}
+        kept = {name: value for name, value in given.items() if name not in LEVEL_CHANGES}
         self.options = type(options).model_validate(kept | {"level": self.levels})
 
         self.trains = max(level.trains for level in self.levels)

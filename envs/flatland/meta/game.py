@@ -1,18 +1,17 @@
 """FlatlandMeta-v0 as a Game."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from covey.core.bots import Bot, RandomBot
-from covey.core.game import ABSENT, Group, is_live
+from covey.core.game import ABSENT, Game, is_live
 from covey.core.jit import Array
 from covey.core.shared_levels import addresses
 from covey.envs.flatland import batch
-from covey.envs.flatland.game import TRAINS, Flatland
-from covey.envs.flatland.meta.episodes import play_out
+from covey.envs.flatland.game import TRAINS, rules_of
 from covey.envs.flatland.meta.observations import FEATURES, observe_schedules
 from covey.envs.flatland.meta.options import PLANNER, MetaOptions
 from covey.envs.flatland.meta.players import FixedPriorizer, Prioritized
@@ -27,51 +26,49 @@ from covey.envs.flatland.state import State
 class MetaFlatland(RobustFlatland):
     """One step is a whole episode. A train with no action has the lowest priority."""
 
+    id = "FlatlandMeta-v0"
     options: MetaOptions
-    view_options = (*RobustFlatland.view_options, "plan_iterations", "repair_iterations")
 
     def __init__(self, options: MetaOptions) -> None:
-        super().__init__(options)
-        self.id = "FlatlandMeta-v0"
+        self._sees_schedule = options.observation == "schedule"
+        view = {"observation": "none"} if self._sees_schedule else {}
+        super().__init__(rules_of(options, **view), options)
+        self.view_options = (*self.view_options, "plan_iterations", "repair_iterations")  # type: ignore[misc]
         self.mode |= batch.BY_ROUTES
         self.settings = (self.settings[0], GIVEN, *self.settings[2:])
         self.players = dict.fromkeys(("random", *PRIORIZERS), (TRAINS,))
-
-    def _group(self, everyone: tuple[int, ...], options: Any) -> Group:
-        space = spaces.Box(-1, 1, (FEATURES,), np.float32)
-        if options.observation != "schedule":
-            space = self._observation_space(options)
-        return Group(TRAINS, everyone, space, choices=1, continuous=True)
+        (group,) = self.groups
+        space = group.observation_space
+        if self._sees_schedule:
+            space = spaces.Box(-1, 1, (FEATURES,), np.float32)
+        self.groups = (
+            dataclasses.replace(group, observation_space=space, choices=1, continuous=True),
+        )
+        self.choices, self.continuous, self._limits = 1, True, np.ones_like(self._limits)
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return RandomBot(self, agents) if name == "random" else FixedPriorizer(self, agents, name)
 
-    def lend(self, bots: Sequence[Bot], host: Flatland) -> list[Bot]:
-        if isinstance(host, MetaFlatland):
-            return list(bots)
-        if isinstance(host, RobustFlatland):
-            raise ValueError("a player of priorities carries its own guard; use Flatland-v0")
-        return [Prioritized(host, self, bots)]
+    def lend(self, bots: Sequence[Bot], host: Game[State]) -> Bot:
+        return Prioritized(host, self, bots)
+
+    def _legal(self, state: State, out: Array) -> None:
+        out[...] = True
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        if self.options.observation == "schedule":
+        if self._sees_schedule:
             observe_schedules(addresses(state.levels), worlds, agents, out)
         else:
-            super()._observe(state, worlds, agents, out)
+            self.game._run_observe(state, worlds, agents, out)
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
-        self._require_trains(state)
-        levels, live = addresses(state.levels), is_live(state.status)
+        live = is_live(self._own(state).status)
         state.guard.priorities[live] = actions[live, 0]
-        if self.options.guard == PLANNER:
-            plans = np.full(len(levels), None, object)
-            while not self.over(state).all():
-                paid, mode = np.zeros_like(rewards), self.mode | batch.TRANSLATED
-                batch.step(levels, mode, state.time, *state[2:6], self.drive(state, plans), paid)
-                rewards += paid
-        else:
-            arrays = (state.time, *state[2:6])
-            play_out(levels, self.mode, arrays, tuple(state.guard), self.settings, rewards)
+        plans = np.full(len(live), None, object)
+        while not self.over(state).all():
+            paid = np.zeros_like(rewards)
+            self.game._run_step(state, self.drive(state, plans), paid)
+            rewards += paid
         if self.options.reward == "official":  # the others are scaled by the steps already
             rewards /= np.array([[level.horizon] for level in state.levels])
         rewards /= np.maximum((state.status != ABSENT).sum(axis=1, keepdims=True), 1)
@@ -100,4 +97,4 @@ class MetaFlatland(RobustFlatland):
         return actions
 
     def infos(self, state: State) -> dict[str, Array]:
-        return Flatland.infos(self, state)
+        return self.game.infos(state)

@@ -1,27 +1,24 @@
 """Bots that give priorities, and what lets one play a plain Flatland-v0."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from covey.core.bots import Bot
+from covey.core.game import Game
 from covey.core.jit import Array, kernel
 from covey.core.shared_levels import addresses
-from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.robust.bots import Guarded, Memory
 from covey.envs.flatland.robust.priorities import PRIORIZERS, prioritize
-from covey.envs.flatland.state import State
-
-if TYPE_CHECKING:
-    from covey.envs.flatland.meta.game import MetaFlatland
+from covey.envs.flatland.state import State, find_state, with_fields
 
 
 class FixedPriorizer(Bot):
     """Ranks the trains once, as a priorizer does at the start."""
 
-    def __init__(self, game: Flatland, agents: Sequence[int], name: str) -> None:
+    def __init__(self, game: Game[Any], agents: Sequence[int], name: str) -> None:
         super().__init__(game, agents)
         self.priorizer = PRIORIZERS.index(name)
 
@@ -41,19 +38,20 @@ def _scores(levels: Array, time: Array, trains: Array, priorizer: int) -> Array:
 class Prioritized(Guarded):
     """`bots` give priorities at the start, and the trains then run as they would in `robust`."""
 
-    robust: "MetaFlatland"
-
     def allocate(self, worlds: int) -> Memory:
         return super().allocate(worlds)._replace(plans=np.full(worlds, None, object))
 
-    def reset(self, memory: Memory, state: State, rows: Array, seeds: Array) -> None:
+    def reset(self, memory: Memory, state: Any, rows: Array, seeds: Array) -> None:
         super().reset(memory, state, rows, seeds)
         # Only `rows` are asked, or the others' generators would move on.
-        status = np.zeros_like(state.status)
-        status[rows] = self.robust.as_asked(state).status[rows]
+        asked = find_state(self.robust.rules.as_asked(state)).status
+        status = np.zeros_like(asked)
+        status[rows] = asked[rows]
         priorities = self.robust.blank_actions(len(status))
-        self.lineup.act(memory.inner, state._replace(status=status), priorities)
+        self.lineup.act(
+            memory.inner, with_fields(state, status=status, guard=memory.guard), priorities
+        )
         memory.guard.priorities[rows], memory.plans[rows] = priorities[rows, :, 0], None
 
-    def act(self, memory: Memory, state: State, actions: Array) -> None:
-        actions[:] = self.robust.drive(state._replace(guard=memory.guard), memory.plans)
+    def act(self, memory: Memory, state: Any, actions: Array) -> None:
+        actions[:] = self.robust.drive(find_state(state)._replace(guard=memory.guard), memory.plans)

@@ -5,6 +5,7 @@ import numpy as np
 from covey.core.jit import Array, kernel
 from covey.envs.flatland import routes
 from covey.envs.flatland.forecast import Forecast, in_conflict, predict
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.state import (
@@ -32,7 +33,7 @@ CHANNELS = 23
 CRITIC_FEATURES = 8
 
 
-@kernel
+@helper
 def _squash(value: float, halfway: int) -> float:
     """Into (-1, 1), by a scale that is the same on every level."""
     return value / (abs(value) + halfway)
@@ -62,7 +63,7 @@ def observe_paths(
                     _describe_branch(level, own, number, beyond, holder, forecast, branch)
 
 
-@kernel
+@helper
 def _describe_train(level: Tables, trains: Array, number: int, time: int, view: Array) -> None:
     train, service, terms = trains[number], level.services[number], level.terms
     view[ON_MAP], view[READY] = on_map(train.state), train.state == READY_TO_DEPART
@@ -77,7 +78,7 @@ def _describe_train(level: Tables, trains: Array, number: int, time: int, view: 
     view[TIME_LEFT] = 1 - time / terms.horizon
 
 
-@kernel
+@helper
 def _describe_branch(
     level: Tables,
     trains: Array,

@@ -6,8 +6,8 @@ route is. Other trains are expected on their shortest routes.
 
 import numpy as np
 
-from covey.core.jit import Array, helper, kernel
-from covey.envs.flatland.integers import wide
+from covey.core.jit import Array, kernel
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.observations.paths import PATH_FEATURES
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
@@ -74,9 +74,9 @@ def describe_choice(
     if distances[goal, train.place] == 0:
         return
     best, second = ranked_moves(moves, distances, goal, train.place)
-    one, other = wide(moves[train.place, best]), wide(NOWHERE)
+    one, other = moves[train.place, best], NOWHERE
     if second != NO_ACTION:
-        other = wide(moves[train.place, second])
+        other = moves[train.place, second]
         extra = distances[goal, other] - distances[goal, one]
         view[DETOUR] = extra / (extra + _HALFWAY_DETOUR)
     # Stepping along the branch with further to go finds the place at which the two meet.
@@ -114,4 +114,4 @@ def add_place(
         view[stretch + SLOWER] = max(view[stretch + SLOWER], slower)
     if level.distances[service.goal, here] == 0:
         return NOWHERE
-    return wide(next_place(level.moves, level.distances, service.goal, here))
+    return next_place(level.moves, level.distances, service.goal, here)

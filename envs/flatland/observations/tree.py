@@ -9,6 +9,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.envs.flatland.forecast import Forecast, in_conflict, predict
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DIAMOND_CROSSING, NOWHERE, UNREACHABLE, only_exit
 from covey.envs.flatland.state import NOBODY, off_map, on_map
@@ -23,7 +24,7 @@ _FAR = 1000  # normalising ignores distances to the target from here up
 _BRANCH = np.dtype([("node", "i8"), ("place", "i8"), ("distance", "i8"), ("depth", "i8")])
 
 
-@kernel
+@helper
 def count_nodes(depth: int) -> int:
     return ((4 << 2 * depth) - 1) // 3
 
@@ -56,7 +57,7 @@ def observe_trees(
             first += 1
 
 
-@kernel
+@subroutine
 def _survey(level: Tables, trains: Array) -> tuple[Array, Array]:
     """For each cell, the last train in it and how many have yet to depart from it."""
     present = np.full(level.terms.cells, NOBODY, np.int16)
@@ -69,12 +70,12 @@ def _survey(level: Tables, trains: Array) -> tuple[Array, Array]:
     return present, waiting
 
 
-@kernel
+@helper
 def _as_float(distance: int) -> float:
     return np.inf if distance == UNREACHABLE else float(distance)
 
 
-@kernel
+@helper
 def _grow(
     level: Tables,
     trains: Array,
@@ -112,7 +113,7 @@ def _grow(
         )  # fmt: skip
 
 
-@kernel
+@helper
 def _walk(
     level: Tables,
     trains: Array,
@@ -166,7 +167,7 @@ def _walk(
             last_distance = distance + _steps_to_repeat(level, first)
 
 
-@kernel
+@subroutine
 def _steps_to_repeat(level: Tables, here: int) -> int:
     seen, steps = np.zeros(len(level.places), np.bool_), 0
     while not seen[here]:
@@ -175,7 +176,7 @@ def _steps_to_repeat(level: Tables, here: int) -> int:
     return steps
 
 
-@kernel
+@helper
 def _largest_near(nodes: Array, first: int, end: int) -> float:
     largest = 1.0
     for node in range(len(nodes)):
@@ -185,7 +186,7 @@ def _largest_near(nodes: Array, first: int, end: int) -> float:
     return largest + 1
 
 
-@kernel
+@helper
 def _flatten(nodes: Array, radius: int, out: Array) -> None:
     """Normalised, it is `FlattenedNormalizedTreeObsForRailEnv`'s vector."""
     count, scale, nearest, span, bound = len(nodes), 1.0, 0.0, 1.0, np.inf

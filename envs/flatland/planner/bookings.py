@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, helper, kernel
-from covey.envs.flatland.integers import wide
+from covey.core.jit import Array, kernel
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.planner.plan import leaves
 from covey.envs.flatland.state import NOBODY
 
@@ -28,7 +28,7 @@ def no_bookings(resources: int, trains: int) -> Bookings:
 @helper
 def first_after(slots: Array, counts: Array, resource: int, time: int) -> int:
     """The first booking that begins after `time`, or their count."""
-    first, end = 0, wide(counts[resource])
+    first, end = 0, counts[resource]
     while first < end:
         middle = (first + end) >> 1
         if slots[resource, middle].enters > time:

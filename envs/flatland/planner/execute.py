@@ -4,9 +4,9 @@ The planned times satisfy that order, so it has no cycle in which trains wait on
 than a ring that moves as one. No delay can therefore cause a deadlock.
 """
 
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array, kernel
 from covey.envs.flatland import routes
-from covey.envs.flatland.integers import wide
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book
 from covey.envs.flatland.planner.plan import (
@@ -74,7 +74,7 @@ def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
         if train.state == DONE:
             run.cost = run.least_cost = 0.0
             continue
-        cells = wide(plan.distances[service.goal, train.place])
+        cells = plan.distances[service.goal, train.place]
         if off_map(train.state):
             run.ready = routes.first_departure(service, train, time)
         else:

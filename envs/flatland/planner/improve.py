@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array, kernel
 from covey.core.rng import below, uniform
-from covey.envs.flatland.integers import wide
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book, first_after, unbook
 from covey.envs.flatland.planner.plan import (
@@ -202,7 +202,7 @@ def improve(
     )
     members, met = np.empty(MOST_REPLANNED, np.int64), np.empty(len(runs) + 1, np.int64)
     for _ in range(iterations):
-        group, size = members[: 2 + below(rng, 0, MOST_REPLANNED - 1)], wide(1)
+        group, size = members[: 2 + below(rng, 0, MOST_REPLANNED - 1)], 1
         group[0] = pick_delayed(runs, live, rng)
         for _ in range(3):
             if size < len(group):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, helper
-from covey.envs.flatland.integers import wide
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper
 from covey.envs.flatland.planner.bookings import Bookings, first_after
 from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, may_leave
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
@@ -125,7 +125,7 @@ def search(
             repeated = action != FORWARD and (departs or beyond == moves[node.place, FORWARD])
             if beyond == NOWHERE or repeated:
                 continue
-            leg, stop = wide(node.leg), NO_STOP
+            leg, stop = node.leg, NO_STOP
             if leg < last_leg and distances[legs[leg].goal, beyond] == 0:
                 leg, stop = leg + 1, leg
             cells, arrives = distances[legs[leg].goal, beyond], distances[target, beyond] == 0

@@ -7,7 +7,8 @@ in `reasons` the trains that must give way. Neither rules out a deadlock.
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array
+from covey.envs.flatland.jit import subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.robust.state import CONFLICT
@@ -21,7 +22,7 @@ STAY = np.dtype(
 NO_STAY = -1
 
 
-@kernel
+@subroutine
 def predicted_paths(
     level: Tables, trains: Array, wanted: Array, order: Array
 ) -> tuple[Array, Array]:
@@ -45,7 +46,7 @@ def predicted_paths(
     return paths, ends
 
 
-@kernel
+@subroutine
 def timed(level: Tables, trains: Array, wanted: Array, order: Array, reasons: Array) -> None:
     """A train gives way to any before it in `order` that it is predicted to meet.
 
@@ -75,7 +76,7 @@ def timed(level: Tables, trains: Array, wanted: Array, order: Array, reasons: Ar
             reasons[number] = CONFLICT
 
 
-@kernel
+@subroutine
 def timeless(level: Tables, trains: Array, wanted: Array, order: Array, reasons: Array) -> None:
     """In `order`, a train reserves its whole path, unless it would run against a reservation."""
     places = level.places

@@ -4,30 +4,31 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.envs.flatland import batch, routes
-from covey.envs.flatland.integers import wide
+from covey.envs.flatland.jit import subroutine
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.robust import conflicts
 from covey.envs.flatland.robust.priorities import insert_by_priority, prioritize
-from covey.envs.flatland.robust.reserved import reserved
+from covey.envs.flatland.robust.reserved import count_detours, reserved
 from covey.envs.flatland.robust.state import (
     ALLOWED,
     CAPPED,
     REROUTED,
     RESERVED,
+    STALLED,
     TIMED,
     GuardState,
 )
 from covey.envs.flatland.state import off_map, on_map
 
 
-@kernel
+@subroutine
 def right_of_way(trains: Array, wanted: Array, priorities: Array) -> tuple[Array, int]:
     """The trains on the map and then those that would depart, and how many the first are."""
-    order, size = np.empty(len(wanted), np.int64), wide(0)
+    order, size = np.empty(len(wanted), np.int64), 0
     for number in range(len(wanted)):
         if on_map(trains[number].state):
-            insert_by_priority(order, wide(0), size, number, priorities)
+            insert_by_priority(order, 0, size, number, priorities)
             size += 1
     active = size
     for number in range(len(wanted)):
@@ -65,11 +66,13 @@ def guard_worlds(
         prioritize(level, own, time[world], priorizer, held.priorities[world])
         order, active = right_of_way(own, wanted, held.priorities[world])
         room = max_active - active
+        origins, turns, added = held.origins[world], held.turns[world], held.added[world]
+        if guard == RESERVED:
+            count_detours(level, own, origins, reasons, held.nearest[world], added)
         reasons.fill(ALLOWED)
         if guard == RESERVED:
-            origins, turns = held.origins[world], held.turns[world]
             limits = room, max_detour, give_way
-            reserved(level, own, wanted, order, limits, origins, turns, actions, reasons)
+            reserved(level, own, wanted, order, limits, origins, turns, added, actions, reasons)
         else:
             if guard == TIMED:
                 conflicts.timed(level, own, wanted, order, reasons)
@@ -82,6 +85,6 @@ def guard_worlds(
             if reasons[number] != ALLOWED and reasons[number] != REROUTED:
                 actions[number] = routes.halt(own[number])
             held.taken[world, number] = actions[number]
-            held.tally[world, 0] += wanted[number] != NOWHERE
+            held.tally[world, 0] += wanted[number] != NOWHERE or reasons[number] == STALLED
             held.tally[world, 1] += reasons[number] != ALLOWED
     return safe

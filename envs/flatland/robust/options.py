@@ -15,7 +15,9 @@ from covey.envs.flatland.timetable import MAX_TRAINS
 class GuardOptions(Options):
     guards: ClassVar[tuple[str, ...]] = GUARDS
 
-    guard: str = Field("reserved", description="'reserved' (no deadlock), 'timed' or 'timeless'")
+    guard: str = Field(
+        "reserved", description="'reserved' (no deadlock or livelock), 'timed' or 'timeless'"
+    )
     priorizer: Any = Field(
         "distance",
         description="'distance', 'same_start', 'same_start_heading', 'slack', a score for each "
@@ -25,7 +27,7 @@ class GuardOptions(Options):
         None, ge=1, le=MAX_TRAINS, description="the most trains on the map at once"
     )
     max_detour: int = Field(
-        10, ge=0, le=1000, description="cells that 'reserved' may add to a route to keep it safe"
+        10, ge=0, le=1000, description="cells that 'reserved' may add to a journey to keep it safe"
     )
     give_way: bool = Field(
         True, description="'reserved' also keeps a train off the map while it would join a queue"

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array
 from covey.core.options import brief
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.routes import predicted_arrival
 
@@ -28,7 +29,7 @@ def checked_scores(scores: Any, shape: tuple[int, ...] | None = None) -> Array:
     return np.broadcast_to(values, shape)
 
 
-@kernel
+@subroutine
 def prioritize(level: Tables, trains: Array, time: int, priorizer: int, priorities: Array) -> None:
     """Write one world's `priorities` (A,), unless they are GIVEN."""
     services, places = level.services, level.places

@@ -1,4 +1,4 @@
-"""The `reserved` guard: after any step, every train on the map can still finish.
+"""The `reserved` guard: no deadlock, and every train that asks for its shortest route arrives.
 
 Each train on the map holds a route to its target. Train i waits on train j if j stands in, or has
 been granted, a cell of i's route. While that graph has no cycle, some train has a clear run, then
@@ -7,15 +7,22 @@ the choice; whatever then happens only removes edges.
 
 So a train may take a cell if it has a route from there past none of the trains that would then
 wait on it, directly or through others. The guard finds those trains, and then such a route.
+
+Some train always moves. After a step's grants, some train waits on none. Nobody was on its route at
+its turn either, so if it asked to leave its cell it was granted an empty one.
+
+No train moves for ever. Rerouting adds at most `max_detour` cells to a journey until the train is
+nearer its target than ever before, so that happens within `max_detour` + 1 moves. Once the map is
+empty a departure is granted, and so the trains off it finish too.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from covey.core.jit import Array, helper, kernel
-from covey.envs.flatland.integers import wide
+from covey.core.jit import Array
+from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
 from covey.envs.flatland.robust.state import (
@@ -27,9 +34,11 @@ from covey.envs.flatland.robust.state import (
     NO_ROUTE,
     QUEUE,
     REROUTED,
+    STALLED,
 )
 from covey.envs.flatland.routes import action_into, next_place
-from covey.envs.flatland.state import NOBODY, on_map
+from covey.envs.flatland.rules import is_move, is_straight
+from covey.envs.flatland.state import MOVING, NOBODY, on_map
 
 STANDING, GRANTED = 0, 1
 NODE = np.dtype([("place", "i4"), ("parent", "i4"), ("excess", "i4")])
@@ -54,7 +63,7 @@ class Claims(NamedTuple):
 
 @helper
 def is_switch(moves: Array, place: int) -> bool:
-    return moves[place, LEFT] != moves[place, RIGHT]
+    return not moves[place, LEFT] == moves[place, FORWARD] == moves[place, RIGHT]
 
 
 @helper
@@ -63,19 +72,19 @@ def onward(
 ) -> tuple[int, int]:
     """One move along a held route of which `used` turns are behind, and how many are then."""
     if not is_switch(moves, place):
-        return wide(moves[place, LEFT]), used
+        return moves[place, LEFT], used
     if used < MAX_TURNS and turns[used] != DO_NOTHING:
         beyond = moves[place, turns[used]]
         if beyond != NOWHERE and distances[goal, beyond] != UNREACHABLE:
-            return wide(beyond), used + 1
-    return wide(next_place(moves, distances, goal, place)), MAX_TURNS
+            return beyond, used + 1
+    return next_place(moves, distances, goal, place), MAX_TURNS
 
 
 @helper
 def mark_route(level: Tables, claims: Claims, number: int, place: int, passes: int) -> None:
     """Enter a train in `passing` along its route beyond `place`, or with 0 strike it out."""
     goal, word, bit = level.services[number].goal, number >> 6, 1 << (number & 63)
-    passing, turns, used = claims.passing, claims.turns[number], wide(0)
+    passing, turns, used = claims.passing, claims.turns[number], 0
     while 0 < level.distances[goal, place] < UNREACHABLE:
         place, used = onward(level.moves, level.distances, goal, place, turns, used)
         resource = level.places[place].resource
@@ -83,21 +92,36 @@ def mark_route(level: Tables, claims: Claims, number: int, place: int, passes: i
 
 
 @helper
+def count_detours(
+    level: Tables, trains: Array, origins: Array, reasons: Array, nearest: Array, added: Array
+) -> None:
+    """Bring `nearest` and `added` up to date, given the last step's `origins` and `reasons`."""
+    for number in range(len(level.services)):
+        goal, place = level.services[number].goal, trains[number].place
+        origin = min(origins[number], len(level.places) - 1)
+        distance = level.distances[goal, place]
+        if distance < nearest[number] or not on_map(trains[number].state):
+            nearest[number], added[number] = distance, 0
+        elif reasons[number] == REROUTED and origin != place:
+            added[number] += 1 + distance - level.distances[goal, origin]
+
+
+@helper
 def gather_claims(level: Tables, claims: Claims, trains: Array, origins: Array) -> None:
     """The graph before any move, with each held route brought up to where its train now is."""
     turns = claims.turns
     for number in range(len(level.services)):
-        place = wide(trains[number].place)
+        place = trains[number].place
         if on_map(trains[number].state):
             # A guard that was not reset with its episode can hold a place of another level.
-            origin = min(wide(origins[number]), len(level.places) - 1)
+            origin = min(origins[number], len(level.places) - 1)
             if origin != place and is_switch(level.moves, origin):
                 for turn in range(1, MAX_TURNS):
                     turns[number, turn - 1] = turns[number, turn]
                 turns[number, -1] = DO_NOTHING
             resource = claims.held[number, STANDING] = level.places[place].resource
             claims.holders[resource, STANDING] = number
-            mark_route(level, claims, number, place, wide(1))
+            mark_route(level, claims, number, place, 1)
         origins[number] = place
 
 
@@ -134,7 +158,7 @@ def closes_cycle(holders: Array, waiting: Array, resource: int) -> bool:
 def held_route_serves(level: Tables, claims: Claims, number: int, here: int, beyond: int) -> bool:
     """Whether a train's route goes from `here` to `beyond`, and past none of those `waiting`."""
     moves, distances, goal = level.moves, level.distances, level.services[number].goal
-    place, used = onward(moves, distances, goal, here, claims.turns[number], wide(0))
+    place, used = onward(moves, distances, goal, here, claims.turns[number], 0)
     if place != beyond:
         return False
     while not closes_cycle(claims.holders, claims.waiting, level.places[place].resource):
@@ -145,8 +169,10 @@ def held_route_serves(level: Tables, claims: Claims, number: int, here: int, bey
 
 
 @helper
-def search_route(level: Tables, claims: Claims, goal: int, start: int, spare: int) -> int:
-    """The last node of the shortest safe route from `start`, or NO_NODE.
+def search_route(
+    level: Tables, claims: Claims, goal: int, start: int, spare: int, avoided: int
+) -> int:
+    """The last node of the shortest safe route from `start` without `avoided`, or NO_NODE.
 
     It is at most `spare` cells longer than the shortest of all. The frontier holds little more
     than the branches not yet taken, so a scan beats a heap.
@@ -163,7 +189,9 @@ def search_route(level: Tables, claims: Claims, goal: int, start: int, spare: in
                 best = index
         current, frontier[best] = frontier[best], frontier[size]
         place = nodes[current].place
-        if closed[place] or closes_cycle(claims.holders, claims.waiting, places[place].resource):
+        if closed[place] or place == avoided:
+            continue
+        if closes_cycle(claims.holders, claims.waiting, places[place].resource):
             continue
         closed[place] = True
         if distances[goal, place] == 0:
@@ -188,7 +216,7 @@ def list_turns(level: Tables, claims: Claims, goal: int, here: int, last: int) -
     moves, nodes, count = level.moves, claims.nodes, 0
     while last != NO_NODE:
         beyond, last = nodes[last].place, nodes[last].parent
-        place = here if last == NO_NODE else wide(nodes[last].place)
+        place = here if last == NO_NODE else nodes[last].place
         if place == NOWHERE or not is_switch(moves, place):
             continue
         if count or beyond != next_place(moves, level.distances, goal, place):
@@ -198,31 +226,32 @@ def list_turns(level: Tables, claims: Claims, goal: int, here: int, last: int) -
 
 @helper
 def try_to_enter(
-    level: Tables, claims: Claims, number: int, here: int, beyond: int, spare: int
+    level: Tables, claims: Claims, number: int, here: int, beyond: int, spare: int, avoided: int
 ) -> bool:
     """Grant the move from `here` (NOWHERE off the map) if a safe route goes with it.
 
-    That is the route that the train holds, or else one within `spare` cells of the shortest.
+    That is the route that the train holds, or else one within `spare` cells of the shortest that
+    does not pass the place `avoided`.
     """
-    goal, resource = level.services[number].goal, wide(level.places[beyond].resource)
+    goal, resource = level.services[number].goal, level.places[beyond].resource
     if claims.holders[resource, GRANTED] != NOBODY or level.distances[goal, beyond] == UNREACHABLE:
         return False
     find_waiting(claims, number, resource)
     for word in range(len(claims.waiting) if here == NOWHERE else 0):
         claims.waiting[word] |= claims.standing_still[word]
     if here == NOWHERE or not held_route_serves(level, claims, number, here, beyond):
-        last = search_route(level, claims, goal, beyond, spare) if spare >= 0 else NO_NODE
+        last = search_route(level, claims, goal, beyond, spare, avoided) if spare >= 0 else NO_NODE
         if last == NO_NODE:
             return False
         count = list_turns(level, claims, goal, here, last)
         if count > MAX_TURNS:
             return False
         if here != NOWHERE:
-            mark_route(level, claims, number, here, wide(0))
+            mark_route(level, claims, number, here, 0)
         for turn in range(MAX_TURNS):
             action = claims.frontier[count - 1 - turn] if turn < count else DO_NOTHING
             claims.turns[number, turn] = action
-        mark_route(level, claims, number, beyond if here == NOWHERE else here, wide(1))
+        mark_route(level, claims, number, beyond if here == NOWHERE else here, 1)
         claims.passing[resource, number >> 6] |= 1 << (number & 63)
     claims.holders[resource, GRANTED], claims.held[number, GRANTED] = number, resource
     return True
@@ -230,20 +259,27 @@ def try_to_enter(
 
 @helper
 def grant_move(
-    level: Tables, claims: Claims, number: int, here: int, beyond: int, max_detour: int
+    level: Tables, claims: Claims, number: int, here: int, beyond: int, detour: int
 ) -> tuple[int, int]:
-    """For a train on the map: the reason for any override, and the action of a REROUTED one."""
+    """For a train on the map: the reason for any override, and the action of a REROUTED one.
+
+    `detour` is the cells that may still be added to its journey. A route that comes back `here`
+    gains nothing, so a train gets one only if it turns off its shortest route by its own choice.
+    """
     moves, distances = level.moves, level.distances[level.services[number].goal]
     if not 0 < distances[here] < UNREACHABLE:
         return NO_ROUTE, DO_NOTHING  # it came here before it was guarded
-    spare = max_detour + distances[here] - 1
-    if try_to_enter(level, claims, number, here, beyond, max(spare - distances[beyond], 0)):
+    spare = detour + distances[here] - 1
+    avoided = here if distances[beyond] < distances[here] else NOWHERE
+    if try_to_enter(
+        level, claims, number, here, beyond, max(spare - distances[beyond], 0), avoided
+    ):
         return ALLOWED, DO_NOTHING
     for action in range(LEFT, RIGHT + 1):
-        other = wide(moves[here, action])
+        other = moves[here, action]
         if other in (NOWHERE, beyond) or action != action_into(moves, here, other):
             continue
-        if try_to_enter(level, claims, number, here, other, spare - distances[other]):
+        if try_to_enter(level, claims, number, here, other, spare - distances[other], here):
             return REROUTED, action
     if distances[beyond] == UNREACHABLE:
         return NO_ROUTE, DO_NOTHING
@@ -260,7 +296,7 @@ def grant_departure(
     To `give_way` is to wait for a free start and a shortest route with no standing train on it.
     A train that would only join a queue is in nobody's way off the map.
     """
-    start, goal = wide(level.services[number].start), level.services[number].goal
+    start, goal = level.services[number].start, level.services[number].goal
     resource = level.places[start].resource
     if level.distances[goal, start] == 0 and not LEFT <= action <= RIGHT:
         return NO_ROUTE  # only a moving train arrives, and it would move past its target
@@ -271,13 +307,22 @@ def grant_departure(
     # Departures only add to the graph, so what fails for one train fails for the next like it.
     bit, spare = 1 << goal if goal < 63 else 0, 0 if give_way else max_detour
     if not claims.refused[start] & bit:
-        if try_to_enter(level, claims, number, wide(NOWHERE), start, spare):
+        if try_to_enter(level, claims, number, NOWHERE, start, spare, NOWHERE):
             return ALLOWED
         claims.refused[start] |= bit
     return QUEUE if give_way else DEADLOCK
 
 
-@kernel
+@helper
+def stalls(level: Tables, train: Any, action: int) -> bool:
+    """Whether a train asks to move and never will. At speed 0 it takes a bend only from a halt."""
+    beyond = level.moves[train.place, action]
+    if train.state != MOVING or train.speed or not is_move(action) or beyond == NOWHERE:
+        return False
+    return action != FORWARD or not is_straight(level.places[train.place], level.places[beyond])
+
+
+@subroutine
 def reserved(
     level: Tables,
     trains: Array,
@@ -286,6 +331,7 @@ def reserved(
     limits: tuple[int, int, bool],
     origins: Array,
     turns: Array,
+    added: Array,
     actions: Array,
     reasons: Array,
 ) -> None:
@@ -311,15 +357,17 @@ def reserved(
     )
     gather_claims(level, claims, trains, origins)
     for number in order:
-        train, beyond = trains[number], wide(wanted[number])
+        train, beyond = trains[number], wanted[number]
         if on_map(train.state):
             stands = train.broken > 0 or train.speed == 0
             if beyond != NOWHERE:
-                here = wide(train.place)
-                reason, other = grant_move(level, claims, number, here, beyond, max_detour)
+                here, detour = train.place, max_detour - added[number]
+                reason, other = grant_move(level, claims, number, here, beyond, detour)
                 reasons[number], stands = reason, reason != ALLOWED and reason != REROUTED
                 if reason == REROUTED:
                     actions[number] = other
+            if reasons[number] in (ALLOWED, REROUTED) and stalls(level, train, actions[number]):
+                reasons[number] = STALLED
             if stands and give_way:
                 claims.standing_still[number >> 6] |= 1 << (number & 63)
         elif room <= 0:
