@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := callbacks cli core envs evaluation experiments policies training
 INSTALL := -m pip install --quiet --constraint
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+PARALLEL := --numprocesses 2 --dist loadgroup
+APART := faults or install or neighbours
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all test-install faults neighbours bench lint
+.PHONY: setup demo test test-all test-numpy1 test-install faults neighbours bench lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -33,10 +34,20 @@ demo: setup
 		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
 
 test: setup
-	$(PYTEST) -m "not (slow or faults or install or neighbours)"
+	$(BIN)/pytest $(PARALLEL) -m "not ($(APART) or slow)"
 
 test-all: setup
-	$(PYTEST) -m "not (faults or install or neighbours)"
+	$(BIN)/pytest $(PARALLEL) -m "not ($(APART))"
+
+# Beside flatland-rl, which holds numpy below 2.
+test-numpy1: build/numpy1/installed .venv-reference/installed
+	build/numpy1/bin/pytest $(PARALLEL) -m "not ($(APART) or slow)"
+
+build/numpy1/installed: pyproject.toml
+	test -x build/numpy1/bin/python || $(PYTHON) -m venv build/numpy1
+	build/numpy1/bin/python -m pip install --quiet $$(grep '^torch==' constraints.txt) \
+		--editable ".[dev]" flatland-rl
+	touch $@
 
 test-install: setup
 	$(BIN)/pytest -m install
