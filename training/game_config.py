@@ -174,6 +174,11 @@ class GameConfig(AlgorithmConfig):
         """Derive covey's settings from `game` and the user's settings. It can be repeated."""
         assert self.covey_setup is not None
         self.check_game(game)
+        masks = self.plays_all_seats or self.env_config.get("masks")
+        if not masks and getattr(game.full.unwrapped, "needs_masks", False):
+            raise ValueError(
+                f"the parts of {game.id}'s action differ in size, so it needs masks; set masks=True"
+            )
         if not self.plays_all_seats:
             self._set_policies(self.covey_setup, game)
         new_stack = self.enable_env_runner_and_connector_v2 or self.covey_setup.arrays

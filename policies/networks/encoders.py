@@ -9,9 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from covey.core.options import brief
-from covey.policies.networks.layers import MAX_DEPTH, Layers, LayerStyle, check_widths, quiet_linear  # noqa: F401
-
-mlp = LayerStyle().mlp
+from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 
 #: Added to the logit of an illegal action. Finite, so that entropies and gradients stay so.
 ILLEGAL = -1e9

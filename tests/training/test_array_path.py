@@ -24,7 +24,7 @@ def seed_episodes(monkeypatch, stock, seeds):
     """Make both runners play `seeds` in order, in one world each."""
     face, for_stock, for_arrays = stock.env_runner.env.envs[0].unwrapped, iter(seeds), iter(seeds)
     start, reset = face._start, Worlds.reset
-    monkeypatch.setattr(face, "_start", lambda seed: start(next(for_stock)))
+    monkeypatch.setattr(face, "_start", lambda *_: start(next(for_stock), None))
     monkeypatch.setattr(
         Worlds,
         "reset",

@@ -10,9 +10,12 @@ import ray
 from covey.training import ray_start, start_ray
 
 SPY = """
-import json, os, pathlib, ray
+import importlib.util, json, os, pathlib, sys, ray
 from ray._private import services
-from covey.training import ray_start
+
+# By its file, which spares this process the import of RLlib and torch.
+spec = importlib.util.spec_from_file_location("ray_start", sys.argv[1])
+spec.loader.exec_module(ray_start := importlib.util.module_from_spec(spec))
 
 def init(address, **options):
     token = pathlib.Path(os.environ["RAY_AUTH_TOKEN_PATH"])
@@ -35,7 +38,9 @@ print(json.dumps(os.environ["HOME"]))
 
 def test_its_settings_hold_even_when_ray_was_imported_first(tmp_path):
     env = {"HOME": str(tmp_path), "RAY_ENABLE_AUTO_CONNECT": "0"}
-    run = subprocess.run([sys.executable, "-c", SPY], env=env, capture_output=True, check=True)
+    run = subprocess.run(
+        [sys.executable, "-c", SPY, ray_start.__file__], env=env, capture_output=True, check=True
+    )
     during, home_after = map(json.loads, run.stdout.splitlines())
     assert during == {
         "address": "local",

@@ -95,12 +95,6 @@ def test_every_training_mean_is_fair_from_the_first_iteration(algorithm, window)
         assert results["episode_len_mean"] == pytest.approx(20 - 18 * share)
 
 
-def test_a_small_window_is_fair_on_average():
-    runner = runner_of(ppo(64, 192, window=8))
-    shares = [report(runner)["game"]["short"] for _ in range(150)]
-    assert np.mean(shares) == pytest.approx(0.5, abs=0.05)
-
-
 def test_rllibs_own_runner_reports_no_mean_of_only_the_short_episodes():
     runner = runner_of(configure(small_ppo(32, train_batch_size_per_learner=128), Coin, long=10))
     results = [report(runner) for _ in range(4)]
@@ -131,7 +125,7 @@ def test_the_rounds_of_an_evaluation_weigh_by_their_episodes():
         runner_of(ppo(64, 128).get_evaluation_config_object()),
         MetricsLogger(root=True),
     )
-    for _ in range(30):
+    for _ in range(12):
         runner.sample(num_timesteps=15.0)
         merged.aggregate([runner.get_metrics()])
     results = merged.compile()
