@@ -1,8 +1,13 @@
-"""Drives flatland-rl. Runs in .venv-reference: `flatland_oracle.py JOBS.json RESULTS.npz`."""
+"""Drives flatland-rl, in .venv-reference.
+
+Each line of input is JSON: jobs, and the .npz for their results. Each line of output is null, or
+what went wrong.
+"""
 
 import json
 import sys
 import time
+import traceback
 import warnings
 from fractions import Fraction
 from pathlib import Path
@@ -190,10 +195,20 @@ def time_levels(count, **settings):
     return {"rate": count / (time.process_time() - started)}
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
+def answer(jobs, path):
     results = {}
-    for number, (name, arguments) in enumerate(json.loads(Path(sys.argv[1]).read_text())):
+    for number, (name, arguments) in enumerate(jobs):
         for key, value in globals()[name](**arguments).items():
             results[f"{number}.{key}"] = np.array(value)
-    np.savez(sys.argv[2], **results)
+    np.savez(path, **results)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    replies, sys.stdout = sys.stdout, sys.stderr  # flatland-rl prints
+    for line in sys.stdin:
+        try:
+            failure = answer(*json.loads(line))
+        except Exception:
+            failure = traceback.format_exc()
+        print(json.dumps(failure), file=replies, flush=True)

@@ -1,5 +1,6 @@
 """Plays an episode in covey and again in flatland-rl, and compares them."""
 
+import functools
 import json
 import subprocess
 import tempfile
@@ -21,16 +22,22 @@ VIEWS = {
 }
 
 
-def ask_oracle(jobs):
-    """Run (function name, arguments) jobs of flatland_oracle.py, and return a dict for each."""
+@functools.cache
+def _oracle():
+    """One process for all jobs, as flatland-rl is slow to import. It ends when its input does."""
     python = REFERENCE / "bin" / "python"
     assert python.exists(), "flatland-rl is not installed; run `make setup`"
+    command = [python, Path(__file__).with_name("flatland_oracle.py")]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def ask_oracle(jobs):
+    """Run (function name, arguments) jobs of flatland_oracle.py, and return a dict for each."""
     with tempfile.TemporaryDirectory() as scratch:
-        asked, answered = Path(scratch, "jobs.json"), Path(scratch, "results.npz")
-        asked.write_text(json.dumps(jobs, default=str))
-        command = [python, Path(__file__).with_name("flatland_oracle.py"), asked, answered]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert run.returncode == 0, run.stderr[-3000:]
+        answered, oracle = Path(scratch, "results.npz"), _oracle()
+        print(json.dumps([jobs, answered], default=str), file=oracle.stdin, flush=True)
+        failure = json.loads(oracle.stdout.readline() or '"flatland-rl\'s process has ended"')
+        assert not failure, failure[-3000:]
         results = [{} for _ in jobs]
         with np.load(answered) as arrays:
             for key in arrays:

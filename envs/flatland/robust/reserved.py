@@ -12,8 +12,8 @@ Some train always moves. After a step's grants, some train waits on none. Nobody
 its turn either, so if it asked to leave its cell it was granted an empty one.
 
 No train moves for ever. Rerouting adds at most `max_detour` cells to a journey until the train is
-nearer its target than ever before, so that happens within `max_detour` + 1 moves. Once the map is
-empty a departure is granted, and so the trains off it finish too.
+nearer its target than ever before, so a train that makes no detour of its own gains a cell within
+`max_detour` + 1 moves. Once the map is empty a departure is granted, so the others finish too.
 """
 
 from typing import Any, NamedTuple

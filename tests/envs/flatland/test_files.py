@@ -10,21 +10,22 @@ from flatland_levels import E, N, line, oddities, run, started, train
 from hypothesis import given
 from hypothesis import strategies as st
 
-from covey.envs import make_game
-from covey.envs.flatland import load_level, save_level
+from covey.envs import make_game, parallel_env
+from covey.envs.flatland import load_level, save_level, write_trajectory
 from covey.envs.flatland.formats import pickles
 from covey.envs.flatland.formats.official_writer import official_pickle
 from covey.envs.flatland.formats.pickles import Call
+from covey.envs.flatland.trajectories import replay_trajectories
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
 GRID = line()["grid"]
+RULES = {"acceleration_delta": "1/4", "braking_delta": "-1/3", "penalties": {"collision_factor": 2}}
 
 
 @pytest.fixture(scope="module")
 def drawn():
-    level = load_level(oddities(), rules={"braking_delta": "-1/3"})
-    return level.with_new_malfunctions(np.random.default_rng(0))
+    return load_level(oddities()).with_new_malfunctions(np.random.default_rng(0))
 
 
 def refusal(path, content):
@@ -44,6 +45,51 @@ def test_a_saved_level_loads_as_it_was_and_is_never_overwritten(tmp_path, drawn,
     assert schedules[0] == schedules[1] != []
     with pytest.raises(ValueError, match="already exists"):
         save_level(drawn, tmp_path / name)
+
+
+@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("source", [{"level": oddities()}, {"max_episode_steps": 40}])
+def test_rules_are_saved_whole_or_the_format_is_refused(tmp_path, name, source):
+    env = parallel_env("Flatland-v0", record=True, **source, **{name: RULES[name]})
+    env.reset(seed=0)
+    run(env)
+    played = env.game_state.levels[0]
+    for write in (
+        lambda: save_level(played, tmp_path / "level.pkl"),
+        lambda: write_trajectory(env, tmp_path / "run"),
+    ):
+        with pytest.raises(ValueError, match=f"cannot hold this level's {name}.*json"):
+            write()
+    assert not list(tmp_path.iterdir())
+    save_level(played, tmp_path / "level.json")
+    write_trajectory(env, tmp_path / "run", level_format="json")
+    for path in (tmp_path / "level.json", tmp_path / "run/serialised_state/episode.json"):
+        rules = started(path).game_state.levels[0].timetable.rules
+        assert rules.changed() == [name] and rules.model_dump() == played.to_data()["rules"]
+    (tmp_path / "run/serialised_state/._episode.pkl").write_bytes(b"\0\5\x16\7")
+    (replay,) = replay_trajectories(tmp_path / "run")
+    assert replay.steps == env.game_state.time[0] and not replay.differences
+
+
+def test_the_rules_in_an_earlier_covey_pickle_are_read(tmp_path):
+    saved = {"grid": GRID, "agents_static": [[(0, 1), E, (0, 6)]], "max_episode_steps": 9}
+    (tmp_path / "level.pkl").write_bytes(pickle.dumps(saved | {"covey_rules": RULES}))
+    assert load_level(tmp_path / "level.pkl").timetable.rules.changed() == list(RULES)
+
+
+def test_an_option_changes_only_the_rule_or_penalty_that_it_names():
+    env = started(oddities() | {"rules": RULES}, penalties={"cancellation_factor": 3})
+    rules = env.game_state.levels[0].timetable.rules
+    assert (rules.penalties.collision_factor, rules.penalties.cancellation_factor) == (2, 3)
+    assert rules.changed() == list(RULES)
+
+
+def test_what_an_operating_system_leaves_in_a_folder_is_no_level(tmp_path, drawn):
+    save_level(drawn, tmp_path / "x.json")
+    (tmp_path / "__MACOSX").mkdir()
+    for name in ("._x.json", "._y.pkl", "__MACOSX/x.json", ".DS_Store"):
+        (tmp_path / name).write_bytes(b"\0\5\x16\7")
+    assert len(make_game("Flatland-v0", level=tmp_path).supply.levels) == 1
 
 
 def test_options_carry_the_level_and_evaluation_uses_its_malfunctions(tmp_path, drawn):

@@ -121,6 +121,7 @@ def test_levels_are_like_flatland_rls(tmp_path):
         ({"speed_ratios": {2: 1}}, "at most 1"),
         ({"speed_ratios": {"1e999999999": 1}}, "give a number"),
         ({"acceleration_delta": 0}, "not 0"),
+        ({"level_seed": 3}, "level_seed does nothing"),
         ({"malfunctions": "file"}, "needs a file"),
         ({"malfunction_duration_min": 60}, "lower it"),
         ({"regenerate_rail": True, "regenerate_schedule": False}, "needs a new timetable"),
@@ -133,6 +134,19 @@ def test_bad_settings_are_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message) as error:
         make_game("Flatland-v0", **options)
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"preset": "Test_02", "x_dim": 31, "penalties": {"collision_factor": 2}},
+        {"level": oddities() | {"rules": {"braking_delta": "-1/3"}}, "max_episode_steps": 70},
+    ],
+)
+def test_resolved_options_make_the_same_levels(options):
+    resolved = make_game("Flatland-v0", **options).options.resolved()
+    assert resolved["tree_depth"] == 2
+    assert levels(1, **resolved)[0].to_data() == levels(1, **options)[0].to_data()
 
 
 def test_none_from_the_command_line_means_none():

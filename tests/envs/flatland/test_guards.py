@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from flatland_levels import E, S, W, level, line, oddities, started, train
 from flatland_stress import HEAVY, POLICIES, on_map, play_through, propose, shortest, stress
+from flatland_tangles import tangle
 
 from covey.envs import RobustActions, Worlds, aec_env, make_game, parallel_env, rllib_env
 from covey.envs.flatland import Guard
@@ -17,6 +18,8 @@ ID = "FlatlandRobust-v0"
 GUARDS = ("reserved", "timed", "timeless")
 LOOP = ["╶───┬───╥───╴", "    └───┘    "]
 CROSSING = ["  ╷  ", "  │  ", "╶─┼─╴", "  │  ", "  ╵  "]
+#: Tangles on which a train goes round a loop for ever if each step may add a new detour.
+CIRCLING = (2126, 2669, 2904)
 HEAD_ON = line(train([0, 1, E], [0, 10]), train([0, 10, W], [0, 1]))
 
 
@@ -49,6 +52,52 @@ def test_under_reserved_every_train_on_the_map_can_finish(policy, options):
     found = stress(policy, 6, 25 if "level" in options else 120, 0, **options)
     assert not found["deadlocks"].any() and not found["stranded"].any()
     assert all(found[name].any() for name in ("malfunctions", "override_rate", "on_map"))
+
+
+@pytest.fixture(scope="module")
+def tangles():
+    return [tangle(seed) for seed in (*range(60), *CIRCLING)]
+
+
+def on_each(levels, **options):
+    """A guarded game, and a State with one world on each of `levels`."""
+    game = make_game(ID, level=levels, observation="none", **options)
+    state = game.allocate(len(levels))
+    supply, rows = game.unwrapped.supply, np.arange(len(levels))
+    for row, own in zip(rows, supply.levels, strict=True):
+        supply.levels = [own]
+        game.reset(state, [row], [row])
+    return game, state
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"give_way": False},
+        {"give_way": False, "max_detour": 1000, "priorizer": "slack"},
+        {"give_way": False, "max_detour": 0, "priorizer": "same_start"},
+        {"max_detour": 4, "max_active": 3, "priorizer": "same_start_heading"},
+        {"give_way": False, "actions": "routes", "priorizer": list(range(12))},
+        {"ask": "choices", "acceleration_delta": "1/3", **HEAVY},
+        {"give_way": False, "priorizer": lambda state: -state.trains["place"], **HEAVY},
+    ],
+)
+@pytest.mark.parametrize("erratic_steps", [0, 40])
+def test_under_reserved_every_train_arrives_on_tangled_track(tangles, options, erratic_steps):
+    (game, state), rng = on_each(tangles, **options), np.random.default_rng(0)
+    for _ in range(erratic_steps):
+        game.step(state, propose(game, state, "erratic", rng) % game.choices)
+    while not game.over(state).all():
+        game.step(state, shortest(game, state))
+        # An erratic train may be sent along a longer route that it had asked for itself.
+        assert erratic_steps or state.guard.added.max() <= game.options.max_detour
+    assert (game.metrics(state)["arrived"] == 1).all()
+
+
+def test_a_train_that_departs_at_speed_0_onto_a_bend_is_started():
+    metrics, _, reasons = episode(level(["╶┐", " ╵"], train([0, 1, E], [1, 1], speed=0)))
+    assert metrics["arrived"] == 1 and reasons == [{"stalled"}]
 
 
 def test_the_same_play_jams_the_other_guards():
@@ -126,7 +175,8 @@ def test_giving_way_holds_back_a_safe_departure_only_if_asked_to():
         env = RobustActions(started(data), give_way=give_way)
         for action in (FORWARD, FORWARD, STOP, STOP, STOP):
             infos = env.step({"train_0": action, "train_1": FORWARD})[-1]
-        assert infos["train_1"]["override_reason"] == reason
+        given = infos["train_1"]["override_reason"]
+        assert given == f"{given}" == reason and np.array(given).dtype == np.int64
 
 
 @pytest.mark.parametrize("guard", GUARDS)
@@ -215,9 +265,9 @@ def test_the_call_takes_a_priority_order():
             Guard(env)(both, order)
 
 
-@pytest.mark.parametrize("face", [parallel_env, aec_env, rllib_env])
-def test_any_face_can_be_wrapped_and_is_left_as_it_was(face):
-    env = face("Flatland-v0", level=HEAD_ON)
+@pytest.mark.parametrize("adapter", [parallel_env, aec_env, rllib_env])
+def test_any_adapter_can_be_wrapped_and_is_left_as_it_was(adapter):
+    env = adapter("Flatland-v0", level=HEAD_ON)
     wrapped = RobustActions(env, "timeless", "slack")
     wrapped.reset(seed=0)
     assert type(wrapped) is type(env) and wrapped.game.options.guard == "timeless"

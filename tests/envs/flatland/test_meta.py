@@ -1,12 +1,8 @@
 """FlatlandMeta-v0, and trained players that carry their guard with them."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from flatland_levels import E, W, line, train
-from flatland_parity import REFERENCE
 from flatland_stress import play_through
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -81,6 +77,7 @@ def test_the_observation_counts_starts_and_conflicts():
         ({}, 1.5, "from 0 to 1"),
         ({"guard": "plan"}, 0, "unknown guard.*planner"),
         ({"priorizer": "slack"}, 0, "leave it out"),
+        ({"plan_iterations": 5}, 0, "set guard='planner'"),
         ({"guard": "planner", "max_active": 3}, 0, "no cap"),
     ],
 )
@@ -132,35 +129,3 @@ def test_shared_noise_is_standard_normal_and_alike_for_agents_that_see_alike():
     assert noise.mean(axis=0) == pytest.approx([0] * 4, abs=0.08)
     assert noise.std(axis=0) == pytest.approx([1] * 4, abs=0.08)
     assert np.corrcoef(noise.T)[0, 1] > 0.99 and np.corrcoef(noise.T)[0, 2] < 0
-
-
-def test_players_drive_a_live_rail_env_as_they_play_here():
-    code = f"""
-import sys
-sys.path.append({str(next(REFERENCE.glob("lib/*/site-packages")))!r})
-import pytest
-from flatland.env_generation.env_generator import env_generator
-from flatland.envs.observations import FullEnvObservation
-from covey.envs import parallel_env
-from covey.policies import RailEnvPlayer, load_player
-live = env_generator(seed=1, n_agents=10, n_cities=3, line_length=3, malfunction_interval=150,
-    obs_builder_object=FullEnvObservation())[0]
-for name, settings in (("planner", dict(iterations=200)), ("random", dict(guard="reserved"))):
-    driver = RailEnvPlayer(name, live, **settings)
-    live.reset()
-    env = parallel_env("Flatland-v0", level=live, malfunctions="file", observation="none")
-    seen, player = env.reset()[0], load_player(name, env, **settings)
-    driver.reset(seed=0), player.reset(seed=0)
-    while env.agents:
-        ours, theirs = player.act(dict.fromkeys(env.agents)), driver.act()
-        assert ours == {{f"train_{{n}}": action for n, action in theirs.items()}}
-        env.step(ours)
-        done = live.step(theirs)[2]
-    metrics = env.game.metrics(env.game_state)
-    assert done["__all__"] and metrics["arrived"] and metrics["malfunctions"]
-    live.reset()
-    with pytest.raises(ValueError, match="call player.reset"):
-        driver.act()
-"""
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]

@@ -1,13 +1,14 @@
 """covey against live flatland-rl, on levels that each of them makes."""
 
-import os
 import subprocess
 import sys
+from pathlib import Path
 
+import flatland_parity
 import numpy as np
 import pytest
 from flatland_levels import oddities
-from flatland_parity import REFERENCE, VIEWS, ask_oracle, assert_equal, play_here, policy_actions
+from flatland_parity import VIEWS, ask_oracle, assert_equal, play_here, policy_actions
 
 from covey.envs import Worlds, make_game
 from covey.envs.flatland import load_level, save_level, write_trajectory
@@ -118,34 +119,7 @@ def test_we_accept_their_trajectories(tmp_path):
     assert not replay.differences
 
 
-def test_a_live_environment_is_taken_with_its_rules():
-    code = f"""
-import sys, warnings
-sys.path.append({str(next(REFERENCE.glob("lib/*/site-packages")))!r})
-from fractions import Fraction
-import pytest
-from flatland.env_generation.env_generator import env_generator
-from flatland.envs.observations import FullEnvObservation
-from flatland.envs.rewards import ECML2026Rewards, PunctualityRewards
-from covey.envs import parallel_env
-live = env_generator(seed=1, malfunction_interval=30, rewards=ECML2026Rewards(),
-    acceleration_delta=Fraction(1, 4), obs_builder_object=FullEnvObservation())[0]
-env = parallel_env("Flatland-v0", level=live, malfunctions="file", observation="none")
-env.reset()
-while env.agents:
-    _, rewards, _, _, infos = env.step(dict.fromkeys(env.agents, 2))
-    _, paid, done, info = live.step(dict.fromkeys(range(7), 2))
-    for agent, reward in rewards.items():
-        n = int(agent[-1])
-        assert (reward, infos[agent]["state"]) == (pytest.approx(paid[n]), info["state"][n])
-assert done["__all__"]
-with pytest.raises(ValueError, match="mid-episode"):
-    parallel_env("Flatland-v0", level=live)
-live.rewards = PunctualityRewards()
-with pytest.raises(ValueError, match="lacks PunctualityRewards"):
-    parallel_env("Flatland-v0", level=live)
-"""
-    run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ
-    )
+def test_a_live_environment_is_taken_with_its_rules_and_driven_as_covey_is():
+    script = Path(flatland_parity.__file__).with_name("flatland_live.py")
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
