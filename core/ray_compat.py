@@ -109,7 +109,7 @@ def parameters_of(learner: Any) -> Mapping[Any, Any]:
 class SampleHook:
     """Before MultiAgentEnvRunner among a class's bases: `collect` is the core of `sample`."""
 
-    def collect(self, **request: Any) -> list[Any]:
+    def collect(self, *arguments: Any, **request: Any) -> list[Any]:
         raise NotImplementedError
 
     def _sample(self, **request: Any) -> list[Any]:

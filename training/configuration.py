@@ -45,7 +45,7 @@ def configure(
     conflict is a ValueError. A second call replaces what the first was given.
     """
     own: Any = config
-    kind = game_config_class(type(config))
+    kind = game_config_class(own.__class__)
     if arrays and not issubclass(kind, PPOConfig) and not kind.plays_all_seats:
         raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
     if frozen and kind.plays_all_seats:

@@ -68,6 +68,14 @@ class GameConfig(AlgorithmConfig):
     #: Whether it gets covey's networks in place of RLlib's.
     fits_networks: ClassVar[bool] = False
     covey_setup: Setup | None = None
+    # RLlib's own.
+    algo_class: Any
+    callbacks_class: Any
+    env: Any
+    env_config: dict[str, Any]
+    env_runner_cls: Any
+    evaluation_config: Any
+    num_envs_per_env_runner: int
 
     def environment(self, *env: Any, env_config: Any = NotProvided, **settings: Any) -> Self:
         if self.covey_setup is None:
@@ -111,7 +119,7 @@ class GameConfig(AlgorithmConfig):
         # Last, so that it meets the game that "env" names.
         others = {k: v for k, v in self.evaluation_config.items() if k != "env_config"}
         options = {name: data.get(name, value) for name, value in options.items()}
-        self.evaluation_config: Any = others | {"env_config": options}
+        self.evaluation_config = others | {"env_config": options}
         return self
 
     def env_runners(self, **settings: Any) -> Self:
@@ -141,9 +149,9 @@ class GameConfig(AlgorithmConfig):
         return settings | {"__class__": type(self)}
 
     def validate(self) -> None:
-        if isinstance(self.algo_class, type):
-            usual = type(self.algo_class.get_default_config())
-            if not isinstance(self, usual) and issubclass(usual, AlgorithmConfig):
+        if hasattr(self.algo_class, "get_default_config"):  # it may be a name
+            usual: Any = type(self.algo_class.get_default_config())
+            if not isinstance(self, usual) and usual is not dict:
                 self.__class__ = game_config_class(usual)  # `to_dict` gave it another algorithm's
                 return self.validate()
         if self.covey_setup is not None and not ray_compat.is_frozen(self):

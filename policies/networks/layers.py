@@ -116,7 +116,9 @@ class Layers:
             settings = {key: settings[key] for key in always if key in settings}
         widths = settings.get("head_fcnet_hiddens")
         return cls(
-            *(LayerStyle.of(settings, part) for part in ("fcnet", "conv", "head_fcnet")),  # type: ignore[call-arg]
+            LayerStyle.of(settings, "fcnet"),
+            LayerStyle.of(settings, "conv"),
+            LayerStyle.of(settings, "head_fcnet"),
             tuple(check_widths(widths, "head_fcnet_hiddens")) if widths else (),
         )
 

@@ -168,15 +168,14 @@ def test_batches_can_be_counted_in_agent_steps(ray_running):
     assert runner_of(config).sample()[0].env_steps() == 128 / 4
 
 
-def attacker_record(runner):
-    return runner.game.experience.get_state()
-
-
 @pytest.mark.parametrize("arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_remote_runners_wrap_the_game_and_merge_and_restore_the_attacker(build, tmp_path, arrays):
     class Paid(GameWrapper):
         def rewards(self, state, rewards):
             return rewards + 1000
+
+    def attacker_record(runner):
+        return runner.game.experience.get_state()
 
     config = ppo(runners=2).env_runners(num_cpus_per_env_runner=0.5)
     configure(config, "Pursuit-v0", arrays=arrays, attacker="adaptive", wrappers=[Paid])

@@ -174,7 +174,8 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
 
     def _whole_episodes(self, steps: float, explore: bool, stats: SampleStats) -> tuple[Any, Any]:
         """Rounds of whole episodes, each sized by the lengths so far, until they have `steps`."""
-        pieces, figures = [], joined([])
+        pieces: list[Any] = []
+        figures: Figures = {}
         while (left := steps - self._steps_in(stats)) > 0:
             count = self._round_size(left, joined([self._last_whole, figures]))
             more, ended = self.play_whole(count, explore, stats)
