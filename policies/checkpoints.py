@@ -32,11 +32,11 @@ def read_checkpoint(path: Path) -> PolicySet:
         config = AlgorithmConfig.from_state(config) if isinstance(config, dict) else config
         game = game_of_config(config)
         agents = agents_by_policy(config, game)
-        modules = {p: RLModule.from_checkpoint(str(path.resolve() / _MODULES / p)) for p in agents}
+        modules = {policy: _read_module(path.resolve() / _MODULES / policy) for policy in agents}
         saved = read_checkpoint_state(path)
     except (pickle.UnpicklingError, EOFError, OSError) as error:
         raise ValueError(f"{path}: the checkpoint is damaged ({error}); use another") from None
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:
         raise ValueError(
             f"{path}: needs code that is not here ({error}); add it to PYTHONPATH, or use an export"
         ) from None
@@ -44,9 +44,14 @@ def read_checkpoint(path: Path) -> PolicySet:
     set_held(game, saved["game"])
     for policy, weights in (saved["callbacks"].get("gating", {}).get("best") or {}).items():
         modules[policy].set_state({name: array.copy() for name, array in weights.items()})
-    for module in modules.values():
-        module.eval()  # or dropout would be on
     return PolicySet(game, modules, agents)
+
+
+def _read_module(folder: Path) -> Any:
+    # RLlib would answer a missing class with a bare RLModule, and a warning.
+    pickle.loads((folder / _CONSTRUCTOR).read_bytes())
+    module: Any = RLModule.from_checkpoint(str(folder))
+    return module.eval()  # or dropout would be on
 
 
 def _refuse_connectors(config: Any, path: Path) -> None:

@@ -79,7 +79,7 @@ def _may_name(stored: str, id: str, origin: Mapping[str, Any]) -> bool:
         last = re.split("[/:.]", name)[-1]
         return re.sub(r"[-_]v\d+$|env$|_", "", last.lower())
 
-    of_a_function = re.fullmatch(r"(.*:)?[a-z_<][^-/]*", stored)
+    of_a_function = re.fullmatch(r"(.*:)?[a-z_<][^-/:]*", stored)
     return bool(of_a_function) or word(stored) in map(word, (id, origin["name"], origin["module"]))
 
 

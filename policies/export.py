@@ -97,8 +97,9 @@ def write_export(policies: PolicySet, path: Path) -> None:
 
 
 def _can_be_rebuilt(module: Any) -> bool:
-    own_catalog = type(getattr(module, "catalog", None)) not in (PPOCatalog, type(None))
-    return type(module) in _KINDS.values() and not module.is_stateful() and not own_catalog
+    if type(module) is DefaultPPOTorchRLModule and type(module.catalog) is not PPOCatalog:
+        return False  # the user's catalog built its layers
+    return type(module) in _KINDS.values() and not module.is_stateful()
 
 
 def _plain(model_config: Any) -> Any:

@@ -145,6 +145,7 @@ class Probe:
         for depth, (layer, held) in enumerate(zip(source, self._copier.held(env), strict=False)):
             if not type(layer).__module__.startswith(_BYSTANDERS):
                 parts.update(_parts(held, (depth,), source))
+            parts.pop((depth, "_np_random_seed"), None)  # Gymnasium's note of the seed
         return parts
 
     def _shown_to(self, name: Any) -> dict[tuple[Any, ...], tuple[Array, Array]]:

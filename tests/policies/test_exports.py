@@ -90,14 +90,20 @@ def test_another_game_of_equal_shapes_is_refused_unless_asked_for(tmp_path):
 
 @pytest.mark.parametrize(
     ("id", "plays"),
-    [("Corridor", True), ("a.b:Corridor", True), ("<lambda>", True), ("Maze-v0", False)],
+    [
+        ("Corridor", True),
+        ("a.b:Corridor", True),
+        ("<lambda>", True),
+        ("Maze-v0", False),
+        ("a:Maze", False),
+    ],
 )
 def test_version_1_goes_by_the_name_that_it_has(tmp_path, id, plays):
     manifest = manifest_of(path := exported(policy_set(make_game(Corridor)), tmp_path))
     del manifest["outline"]["origin"], manifest["built_in"]
     (path / "manifest.json").write_text(json.dumps(manifest | {"version": 1, "game": id}))
     if not plays:
-        with pytest.raises(ValueError, match="was trained on Maze-v0, but this is Corridor"):
+        with pytest.raises(ValueError, match=f"was trained on {id}, but this is Corridor"):
             load_player(path, Corridor())
     assert load_player(path, Corridor(), any_game=not plays).agents == ["agent"]
 

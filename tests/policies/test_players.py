@@ -7,14 +7,16 @@ import pytest
 import safetensors.numpy
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.columns import Columns
+from untrained import exported, policy_set, searching
 
-from covey.envs import aec_env, parallel_env, rllib_env
+from covey.envs import aec_env, make_game, parallel_env, rllib_env
 from covey.envs.registry import GAMES
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_checkpoint, write_export
+from covey.policies.mapping import game_of_config
 from covey.policies.players import load_bots
-from covey.training import MCTSConfig, configure
+from covey.training import configure
 
 
 def ppo():
@@ -86,13 +88,13 @@ def test_rllibs_default_model_exports_and_is_masked_when_it_plays(build, tmp_pat
     assert games[0] == games[1] and len(games[0][0][0]) == 5
 
 
-def test_an_export_does_not_need_the_scenario_file(build, tmp_path):
+def test_an_export_does_not_need_the_scenario_file(tmp_path):
     graph = nx.grid_2d_graph(5, 5)
     nx.write_graphml(graph, tmp_path / "map.graphml")
     env = parallel_env("Pursuit-v0", scenario=tmp_path / "map.graphml")
     config = configure(ppo(), "Pursuit-v0", arrays=True, scenario=tmp_path / "map.graphml")
     (tmp_path / "map.graphml").unlink()
-    save(build(config), tmp_path)
+    exported(policy_set(game_of_config(config)), tmp_path)
     assert play(env, load_player(tmp_path / "policy", env), 0)
 
 
@@ -162,22 +164,19 @@ def test_mistakes_are_named(trained, tmp_path):
         load_player(tmp_path, env)
 
 
-@pytest.mark.parametrize("searches", [False, True])
-def test_a_flatland_policy_plays_other_levels_with_its_own_view(build, tmp_path, searches):
+@pytest.mark.parametrize("make", [policy_set, searching])
+def test_a_flatland_policy_plays_other_levels_with_its_own_view(tmp_path, make):
     small = GAMES["Flatland-v0"].small
     view = {"observation": "path", "actions": "routes", "ask": "choices"}
-    config = MCTSConfig().search(simulations=2).env_runners(num_envs_per_env_runner=2)
-    config = configure(config if searches else ppo(), "Flatland-v0", arrays=True, **small | view)
-    save(build(config), tmp_path)
+    exported(make(make_game("Flatland-v0", **small | view)), tmp_path)
     entrants = [PlayerSpec(str(tmp_path), name="trained")]
     (row,) = evaluate("Flatland-v0", small | {"n_agents": 6}, entrants, 2, 0)["players"]
     assert row["score"] == pytest.approx(row["normalized_reward"])
     assert 0 < row["score"] <= 1 and 0 <= row["arrived"] <= 1
 
 
-def test_a_policy_for_one_size_of_map_is_refused_on_another(build, tmp_path):
+def test_a_policy_for_one_size_of_map_is_refused_on_another(tmp_path):
     small = GAMES["Flatland-v0"].small
-    config = ppo().rl_module(model_config={"fcnet_hiddens": [4]})
-    save(build(configure(config, "Flatland-v0", **small | {"observation": "global"})), tmp_path)
+    exported(policy_set(make_game("Flatland-v0", **small | {"observation": "global"})), tmp_path)
     with pytest.raises(ValueError, match="use a map of the size"):
         load_player(tmp_path, parallel_env("Flatland-v0", **small | {"x_dim": 40}))

@@ -10,13 +10,13 @@ from own_games import Corridor, Darts, Foreign, GloballySlippery, Nim, Saving
 from pettingzoo.utils.wrappers import BaseWrapper
 from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import PettingZooEnv
+from untrained import exported, searching
 
 from covey.callbacks import Gating
 from covey.core.game import TERMINATED
-from covey.envs import aec_env
+from covey.envs import aec_env, make_game
 from covey.envs.external.game import ExternalGame
-from covey.policies import load_player
-from covey.policies.export import read_checkpoint, write_export
+from covey.policies import export_policy, load_player
 from covey.training import MCTSConfig, configure
 from covey.training.mcts.runner import SearchEnvRunner
 
@@ -35,9 +35,7 @@ def small(**search):
 
 
 def export(algorithm, folder):
-    algorithm.save_to_path(folder / "checkpoint")
-    write_export(read_checkpoint(folder / "checkpoint"), folder / "policy")
-    return folder / "policy"
+    return export_policy(algorithm, folder / "policy")
 
 
 def test_alphazero_learns_nim_and_plays_it_in_the_users_environment(build, tmp_path, call):
@@ -56,7 +54,7 @@ def test_alphazero_learns_nim_and_plays_it_in_the_users_environment(build, tmp_p
             assert player.act(env.last()[0]) == stones % 4 - 1 and env.left == stones
     status, out, _ = call("evaluate", "own_games:Nim", path, "random", "--games=20", "--json")
     assert status == 0 and json.loads(out)["players"][0]["score"] > 0.5
-    with pytest.raises(ValueError, match="was trained on a game of 2 seeing"):
+    with pytest.raises(ValueError, match=r"was trained on own_games\.Nim"):
         load_player(path, Corridor())
     face = aec_env(Nim, replay_moves=True)
     face.reset()
@@ -64,8 +62,8 @@ def test_alphazero_learns_nim_and_plays_it_in_the_users_environment(build, tmp_p
     assert player.act({"first": None}) == {"first": 2}
 
 
-def test_an_export_names_no_code_to_run(build, tmp_path):
-    path = export(build(configure(small(), "own_games:Corridor")), tmp_path)
+def test_an_export_names_no_code_to_run(tmp_path):
+    path = exported(searching(make_game("own_games:Corridor")), tmp_path)
     manifest = json.loads((path / "manifest.json").read_text())
     trap = {"game": "os:mkdir", "options": {"path": str(tmp_path / "ran")}}
     (path / "manifest.json").write_text(json.dumps(manifest | trap))
@@ -99,16 +97,20 @@ def test_it_trains_on_each_kind_and_its_export_plays(build, tmp_path, make, mode
     if options:
         with pytest.raises(ValueError, match="search=False"):
             load_player(path, env)
-    player = load_player(path, env, **{"search": False} if options else {})
+    # An instance of Saving cannot be duplicated, so covey cannot try it out.
+    word = {"perfect_information": True} if make is Saving else {}
+    player = load_player(path, env, **{"search": False} if options else word)
     seen, infos = env.reset(seed=0) or (env.last()[0], None)
     player.reset(seed=0)
     env.step(player.act(seen, infos))  # these environments assert that it is legal
     assert getattr(env, "time", 1) == 1
 
 
-def test_a_search_sees_the_goal_through_get_state_and_leaves_the_environment_alone(build, tmp_path):
+def test_a_search_sees_the_goal_through_get_state_and_leaves_the_environment_alone():
     env = gymnasium.wrappers.RecordEpisodeStatistics(Saving())
-    player = load_player(export(build(configure(small(), Saving)), tmp_path), env, simulations=200)
+    player = load_player(
+        searching(make_game(Saving)), env, simulations=200, perfect_information=True
+    )
     seen, info = env.reset(seed=0)
     player.reset(seed=0)
     for _ in range(4):
@@ -129,6 +131,7 @@ def test_it_takes_the_names_that_rllib_does(build, name):
     [
         (small().environment("Pendulum-v1"), "search needs discrete actions"),
         (small().environment(GloballySlippery), "does not continue the game"),
+        (small().environment("Blackjack-v1"), "might see what an agent cannot know"),
         (small().environment(Corridor).self_play(resign_below=-0.9), "two teams"),
         (small().environment(Nim).self_play(max_moves=0), "max_moves"),
     ],
@@ -209,7 +212,11 @@ def test_chess_self_play_and_gating_make_legal_moves_only(build, monkeypatch):
     gating = Gating(every=1, seeds=1, error_rate=1, player={"simulations": 2})
     config = small(root="gumbel").self_play(opening_moves=2, max_moves=8).callbacks(gating)
     algorithm = build(
-        configure(config, lambda: Arbiter(pettingzoo.make("aec", "classic/chess_v6")))
+        configure(
+            config,
+            lambda: Arbiter(pettingzoo.make("aec", "classic/chess_v6")),
+            perfect_information=True,
+        )
     )
     Arbiter.moves, step = 0, ExternalGame._step
 
