@@ -34,7 +34,7 @@ def arrays(level: Path, actions: list[list[int]], count: int, view: str, id: str
     return work
 
 
-def face(level: Path, actions: list[list[int]], view: str, id: str) -> Work:
+def pettingzoo(level: Path, actions: list[list[int]], view: str, id: str) -> Work:
     env = parallel_env(id, level=level, malfunctions="file", observation=view)
     joints = [dict(zip(env.possible_agents, joint, strict=True)) for joint in actions]
 
@@ -57,7 +57,7 @@ def compare(level: Path, ours: list[list[int]], taken: list[list[int]], id: str)
         contenders = {
             "flatland-rl": theirs("time_steps", level=level, actions=taken, trees=view == "tree"),
             f"batch of {BATCH}": timed(arrays(level, ours, BATCH, view, id)),
-            "PettingZoo face": timed(face(level, ours, view, id)),
+            "parallel_env": timed(pettingzoo(level, ours, view, id)),
         }
         side_by_side(f"{id.removesuffix('-v0')}, {kind}", "steps", contenders)
 

@@ -38,7 +38,7 @@ def arrays(replay: Replay, count: int, observing: bool) -> Work:
     return work
 
 
-def face(replay: Replay) -> Work:
+def pettingzoo(replay: Replay) -> Work:
     env, start = GameParallelEnv(replay.game), take_rows(replay.states, np.arange(1))
     joints = [dict(zip(env.possible_agents, a.astype(int), strict=True)) for a in replay.actions]
 
@@ -70,7 +70,7 @@ def main(replay: Replay) -> None:
         "kaggle-environments": theirs,
         f"batch of {BATCH}, no observations": timed(arrays(replay, BATCH, False)),
         f"batch of {BATCH}": timed(arrays(replay, BATCH, True)),
-        "PettingZoo face": timed(face(replay)),
+        "parallel_env": timed(pettingzoo(replay)),
     }
     side_by_side("Halite", "steps", contenders)
 

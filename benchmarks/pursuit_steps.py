@@ -1,4 +1,4 @@
-"""Pursuit's batch against its PettingZoo face, both with observations, masks and resets."""
+"""Pursuit's batch against its PettingZoo environment, both with observations, masks and resets."""
 
 from common import side_by_side, timed  # isort: skip
 
@@ -17,7 +17,7 @@ def main() -> None:
     actions = np.random.default_rng(0).integers(0, 4, (STEPS, WORLDS, len(agents)))
     by_agent = [dict(zip(agents, step[0].tolist(), strict=True)) for step in actions]
 
-    def face() -> int:
+    def pettingzoo() -> int:
         for step in by_agent:
             env.step(step)
             if not env.agents:
@@ -32,7 +32,7 @@ def main() -> None:
             worlds.legal()
         return actions.size
 
-    contenders = {"covey's PettingZoo face": timed(face), f"batch of {WORLDS:,}": timed(batch)}
+    contenders = {"covey's parallel_env": timed(pettingzoo), f"batch of {WORLDS:,}": timed(batch)}
     side_by_side("Pursuit", "agent-steps", contenders)
 
 

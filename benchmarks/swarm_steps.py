@@ -48,7 +48,7 @@ def main() -> None:
     contenders = {
         "MAgent2": timed(through_dicts(battle_v4.parallel_env())),
         "batch of 8": timed(as_arrays(8)),
-        "PettingZoo face": timed(through_dicts(parallel_env("Battle-v0"))),
+        "parallel_env": timed(through_dicts(parallel_env("Battle-v0"))),
     }
     side_by_side("Battle", "agent-steps", contenders)
 

@@ -15,13 +15,13 @@ HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
 SCRIPTS = (
     *("pursuit_steps", "flatland_steps", "halite_steps", "swarm_steps"),
-    *("ppo_loops", "search_speed", "sizes", "start_up", "runners"),
+    *("ppo_loops", "search_speed", "wrapper_cost", "sizes", "start_up", "runners"),
 )
 #: The ratios that covey aims for, by title, peer and contender.
 TARGETS = {
     ("Flatland, trees", "flatland-rl", "batch of 64"): 100,
     ("Battle", "MAgent2", "batch of 8"): 10,
-    ("Battle", "MAgent2", "PettingZoo face"): 3,
+    ("Battle", "MAgent2", "parallel_env"): 3,
     ("PPO on Pursuit", "stock RLlib on covey's game", "array path"): 12,
     ("PPO on Pursuit", "a bare torch loop", "array path"): 0.7,
     ("Search", "mctx's muzero_policy", "PUCT"): 5,
@@ -77,6 +77,12 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
                 "µs for a world's step": shown(row["seconds"] * 1e6),
                 "Peak MB": shown(row["peak"] / 2**20),
             }
+        case "wrapper":
+            return {
+                "Game": row["game"],
+                "In a batch": f"{row['batch']:+.1%}",
+                "Through PettingZoo": f"{row['pettingzoo']:+.1%}",
+            }
         case "start":
             return {
                 "Game": row["game"],
@@ -127,7 +133,7 @@ def draw(rows: Figures, path: Path) -> None:
 def publish(figures: Figures) -> None:
     """Each part goes between the lines `<!-- bench: NAME -->` and `<!-- end -->`."""
     parts = {"hardware": hardware(), "rates": table(comparisons(figures))}
-    for kind in ("size", "start", "runners"):
+    for kind in ("wrapper", "size", "start", "runners"):
         parts[kind] = table([figure for figure in figures if figure["kind"] == kind])
     page = DOCS / "performance.md"
     marked = re.compile(r"(<!-- bench: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -77,6 +77,7 @@ NAMES = {
     "callbacks.coach:Coach": "callbacks.base:StatefulCallback",
     "callbacks.coach:CoachSettings": "callbacks.base:CallbackSettings",
     "callbacks.study:StudyLearner": "callbacks.best_response:BestResponseCallback",
+    "envs.game:UnitActions": "core.agents:UnitActions",
     "envs.outline:Outline": "envs.game_spec:GameSpec",
     "envs.plain.game:PlainGame": "envs.external.game:ExternalGame",
     "envs.plain.game:PlainOptions": "envs.external.game:ExternalOptions",

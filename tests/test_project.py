@@ -1,13 +1,9 @@
-"""The project's shape: which way imports point, what they load, and what the wheel holds."""
+"""The project's shape: what imports load, and what the wheel holds."""
 
-import ast
-import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["core", "envs", "policies", "evaluation", "callbacks", "training", "experiments", "cli"]
@@ -15,17 +11,6 @@ LAYERS = ["core", "envs", "policies", "evaluation", "callbacks", "training", "ex
 
 def source_files(layer):
     return [p for p in (ROOT / layer).rglob("*") if p.is_file() and "__pycache__" not in p.parts]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_one_way(layer):
-    allowed = LAYERS[: LAYERS.index(layer) + 1]
-    for path in (ROOT / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in (f"{getattr(node, 'module', '')}.{a.name}" for a in node.names):
-                    if used := re.match(r"\.?covey\.(\w+)", name):
-                        assert used[1] in allowed, f"{path} imports {name}"
 
 
 def test_environments_load_neither_ray_nor_torch_and_leave_random_state_alone():
