@@ -12,16 +12,20 @@ from covey.evaluation.ratings import POINTS, Contest, fit_ratings
 from covey.evaluation.schedule import round_robin
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from coverage_trials import GAMES, SCORES, every_record, simulate_scores, worst_for_wins
+from coverage_trials import (
+    GAMES,
+    SCORES,
+    every_record,
+    simulate_scores,
+    worst_for_ratings,
+    worst_for_wins,
+)
 
-TRIALS, TOURNAMENTS = 2000, 200
+TRIALS, TOURNAMENTS = 1000, 200
 #: Games, and the true lead in standard deviations.
 LEADS = ((12, 1.5), (40, 0.5), (100, 0.3), (200, 0.2), (2000, 0.07))
 #: Players, seats, games for each, and the share of the luck that a seed's games have in common.
-RATED = (
-    *((2, 2, games, 1) for games in (*GAMES, 200)),
-    *((4, 4, 8, 1), (4, 4, 40, 0), (8, 4, 100, 0), (8, 4, 100, 0.5)),
-)
+RATED = ((4, 4, 8, 1), (4, 4, 40, 0), (8, 4, 100, 0), (8, 4, 100, 0.5))
 
 
 def row(*cells: object) -> None:
@@ -59,6 +63,8 @@ def main() -> None:
         found = np.mean([excludes_zero(lead_interval(sample)) for sample in samples])
         row(games, f"{lead} σ", found, np.mean(stats.ttest_1samp(samples, 0, 1).pvalue < 0.05))
     row("Players", "Games each", "Luck shared in a seed", "Rating covered")
+    for games in GAMES:
+        row("2, at the worst odds", games, "", worst_for_ratings(games))
     for players, seats, games, shared in RATED:
         row(players, games, f"{shared:.0%}", ratings(players, seats, games, shared))
 

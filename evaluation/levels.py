@@ -15,6 +15,8 @@ from covey.envs.registry import make_game, options_type
 
 MAX_LEVELS = 10_000
 _LEVEL_SUFFIXES = (".pkl", ".mpk", ".json")
+#: Added since evaluations were first stored. They count only if given, so that those still resume.
+_LATER_OPTIONS = ("perfect_information",)
 _TEST = re.compile(r"test[ _-]?\d+", re.IGNORECASE)
 
 
@@ -42,7 +44,9 @@ def _setup(id: Any, options: Mapping[str, Any], **names: str) -> GameSetup:
     game = make_game(id, **options).for_evaluation()
     if hasattr(game.experience, "study"):
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
-    content = [game.id, game.options.model_dump(mode="json"), *map(wrapper_name, game.wrappers)]
+    unused = {name for name in _LATER_OPTIONS if name not in game.options.given()}
+    settings = game.options.model_dump(mode="json", exclude=unused)
+    content = [game.id, settings, *map(wrapper_name, game.wrappers)]
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     return GameSetup(game.source, game.options.given(), digest, len(game.agents), **names)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
 from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval
 from covey.evaluation.ratings import Contest, fit_ratings
@@ -97,10 +98,10 @@ def _means(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:
     alone = evidence.tournament.form == ALONE
     own = [game.metrics if alone else _of_team(game, seat) for game, seat in seats]
     return {
+        # First, so that none of a game's own names can replace one of those below.
+        **{name: float(np.mean([metrics[name] for metrics in own])) for name in own[0]},
         "games": len(seats),
         "failures": sum(game.forfeits[seat] is not None for game, seat in seats),
-        # The score and its interval go on top, as a game's own metrics may have any name.
-        **{name: float(np.mean([metrics[name] for metrics in own])) for name in own[0]},
         "score": (score := float(scores.mean())),
         "interval": bounds and [min(bounds[0], score), max(bounds[1], score)],
         "metrics": list(own[0]),
@@ -152,7 +153,7 @@ def _head_to_head(evidence: Evidence, met: list[tuple[Seat, Seat]]) -> dict[str,
     }
 
 
-def _lead(seeds: list[int], leads: Any, widest: float) -> Interval | None:
+def _lead(seeds: list[int], leads: Array, widest: float) -> Interval | None:
     """Of the seeds' totals, and not their means, since a pair may meet more often on some."""
     _, index, counts = np.unique(seeds, return_inverse=True, return_counts=True)
     totals = np.bincount(index, leads)

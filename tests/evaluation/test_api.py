@@ -5,7 +5,7 @@ from submissions import SHORT
 from toy_game import Toy
 from trials import untimed
 
-from covey.envs import GameWrapper, registry
+from covey.envs import Bot, GameWrapper, registry
 from covey.envs.halite import read_replay
 from covey.evaluation import evaluate, leaderboard
 
@@ -17,6 +17,11 @@ class Bribed(GameWrapper):
 
     def rewards(self, state, rewards):
         return self.bribe - rewards
+
+
+class FirstLegal(Bot):
+    def act(self, memory, state, actions):
+        actions[:, self.agents] = self.game.legal(state)[:, self.agents].argmax(axis=3)
 
 
 def first_legal(observations, infos):
@@ -46,14 +51,14 @@ def test_a_shaped_reward_changes_neither_leaderboard_nor_report(env, options, pl
         run(out=tmp_path / "shaped", resume=True, wrappers=[functools.partial(Bribed, bribe=1)])
 
 
-def test_a_function_that_stays_put_scores_as_idle_does():
-    results = evaluate("Pursuit-v0", {"mine": first_legal, "theirs": "cover"}, games=20)
+def test_a_function_and_a_bot_with_one_rule_score_alike():
+    players = {"function": first_legal, "bot": FirstLegal, "built-in": "cover"}
+    results = evaluate("Pursuit-v0", players, games=20)
     assert [(p["name"], p["kind"]) for p in results["players"]] == [
-        ("mine", "function"),
-        ("theirs", "built-in"),
+        (name, name) for name in players
     ]
-    assert results["players"][0]["score"] == results["baselines"][0]["score"] < 1
-    assert leaderboard(results).splitlines()[2].startswith("theirs")
+    assert results["head_to_head"][0]["ties"] == 20 and 0 < results["players"][0]["score"] < 1
+    assert leaderboard(results).splitlines()[2].startswith("built-in")
 
 
 def test_a_function_sees_one_game_at_a_time():

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from coverage_trials import GAMES, worst_for_ratings
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,6 +63,11 @@ def test_the_slope_is_that_of_the_loss(results):
         for h in np.eye(5) * 1e-6
     ]
     assert model.loss(logs, weights)[1] == pytest.approx(np.array(nudged) / 2e-6, abs=1e-5)
+
+
+@pytest.mark.parametrize("games", GAMES)
+def test_two_players_ratings_are_covered_at_any_odds(games):
+    assert worst_for_ratings(games) >= 0.95
 
 
 def test_a_known_order_is_recovered_and_intervals_cover_the_truth():

@@ -3,6 +3,7 @@ import json
 import pytest
 from PIL import Image
 
+from covey.evaluation.levels import find_levels
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec
 
@@ -34,3 +35,27 @@ def test_results_and_gifs_are_written_once(tmp_path):
     assert Image.open(tmp_path / results["players"][0]["gif"]).n_frames > 10
     with pytest.raises(ValueError, match="already in use"):
         evaluate("Pursuit-v0", {}, entrants("cover"), 20, 0, tmp_path)
+
+
+#: How the first release knew each game in a stored evaluation.
+DIGESTS = {
+    "Pursuit-v0": "9210d7715436",
+    "Flatland-v0": "254911fb9788",
+    "FlatlandRobust-v0": "72e699f46d44",
+    "FlatlandMeta-v0": "37e4090a4ef3",
+    "Halite-v0": "f967b5d2d2fb",
+    "AdversarialPursuit-v0": "ffda8d38e4b2",
+    "Battle-v0": "f065475956c3",
+    "Battlefield-v0": "1be7a2be669f",
+    "CombinedArms-v0": "15bc7038889e",
+    "Gather-v0": "25a533da7617",
+    "TigerDeer-v0": "b7a21bd8d8d3",
+    "Swarm-v0": "6abe152b63f6",
+    "classic/connect_four_v3": "a0f87dc25cce",
+    "CartPole-v1": "e32ba22e08f8",
+}
+
+
+def test_every_game_is_still_known_to_stored_evaluations():
+    """If this fails for a new option, add it to `_LATER_OPTIONS` in evaluation/levels.py."""
+    assert {id: find_levels(id, {}, None)[0].digest[:12] for id in DIGESTS} == DIGESTS

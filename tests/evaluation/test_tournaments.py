@@ -76,7 +76,7 @@ def test_resume_plays_only_what_is_missing_and_only_for_the_same_players(tmp_pat
         resume()
 
 
-@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_killed_and_resumed_equals_unbroken(workers, tmp_path, ray_running):
     bots, scratch, stall = wanderers(tmp_path, 2), tmp_path / "scratch", tmp_path / "stall"
     # Its first game in the third seat stalls for as long as that file is there.
@@ -99,6 +99,7 @@ def stalling(obs, config):
     with subprocess.Popen(command, cwd=tmp_path, env=environment) as process:
         try:
             wait_until(lambda: stall.read_text() or process.poll() is not None)
+            wait_until(lambda: b'"number": 0' in (tmp_path / "out" / FILE).read_bytes())
             time.sleep(0.5)
         finally:
             process.kill()
@@ -115,7 +116,7 @@ def stalling(obs, config):
         out=tmp_path / "out",
         resume=True,
         limits=Limits(sandbox=False),
-        workers=Workers(lambda: None, 2, always=True) if workers == 2 else None,
+        workers=Workers(lambda: None, 2, always=True),
         progress=lambda done, total: seen.append(done),
     )
     assert 0 < seen[0] < 6 and untimed(resumed) == untimed(unbroken)

@@ -4,9 +4,10 @@ import itertools
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from covey.evaluation.intervals import excludes_zero, interval, lead_interval
+from covey.evaluation.ratings import POINTS, Contest, fit_ratings
 
 GAMES = (2, 4, 8, 40)
 #: Scores without a known range: how to draw them, and their mean.
@@ -61,3 +62,12 @@ def simulate_scores(kind, games, trials):
         apart = excludes_zero(lead_interval(own - other))
         found.append((holds(score, mean), holds(lead, 2 * mean), apart))
     return tuple(np.mean(found, axis=0))
+
+
+def worst_for_ratings(games):
+    """The least coverage of the rating of one of two players, up to odds of 50 to 1."""
+    counts, gaps = np.arange(games + 1), np.linspace(-4, 4, 161)
+    records = ([Contest(n, (0, 1), (n < wins, 0.5)) for n in range(games)] for wins in counts)
+    low, high = np.array([fit_ratings(own, 2).intervals[0] for own in records]).T * 2 / POINTS
+    chances = stats.binom.pmf(counts, games, special.expit(gaps[:, None]))
+    return (chances * ((low <= gaps[:, None]) & (gaps[:, None] <= high))).sum(axis=1).min()
