@@ -10,7 +10,7 @@ from covey.evaluation.submissions.bot_runtime.family import Family, fields_of, i
 
 #: Between looks at /proc within a turn. Shorter turns are not worth a look, and count in full.
 LOOK_SECONDS = 0.025
-_LONGEST_UNSEEN = 0.1
+_LONGEST_UNSEEN = 0.5
 _OWN = "/proc/thread-self/schedstat"
 
 

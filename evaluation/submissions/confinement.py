@@ -1,5 +1,6 @@
 """What a submission may read, and the Landlock and seccomp rules that hold it to that."""
 
+import compileall
 import functools
 import marshal
 import platform
@@ -92,6 +93,7 @@ def obstacle() -> str | None:
     """Why this system cannot confine, found by trying."""
     if sys.platform != "linux" or platform.machine() not in MACHINES or sys.maxsize < 2**32:
         return "that needs 64-bit Linux on x86-64 or aarch64"
+    compileall.compile_dir(RUNTIME, quiet=2)  # or every game would, since it cannot save the result
     try:
         run = run_confined([], capture_output=True)
     except OSError as error:

@@ -248,6 +248,8 @@ class Process:
         reason = f"{'failed to load:' if reply.get('loading') else 'raised'} {first_line}"
         if _NEEDS_OLD_PYTHON.search(cause) and self.submission.python != KAGGLE:
             reason += f" (it needs Kaggle's Python: run `{BUILD_COMMAND}`, add `--python {KAGGLE}`)"
+        elif bubblewrap.HOME in cause and not self.limits.sandbox:
+            reason += " (only --sandbox gives it Kaggle's folder)"
         elif _MISSES_A_FILE.match(cause) and self.submission.bundle.alone:
             reason += f" (a lone file gets nothing beside it; submit a folder with {MAIN})"
         return reason

@@ -102,6 +102,7 @@ def test_slow_turns_draw_on_the_reserve(tmp_path):
     ("source", "reason"),
     [
         ("def agent(:", "failed to load: SyntaxError"),
+        ("open('/kaggle_simulations/agent/w')", "only --sandbox"),
         ("x = 1", "defines no function agent"),
         ("import kaggle_environments", "run `covey kaggle-python`, add `--python kaggle`"),
         ("import numpy\ndef agent(obs): numpy.int(3)", "add `--python kaggle`"),
