@@ -16,6 +16,7 @@ from covey.core.files import MEGABYTE, read_bytes, read_mapping, replacing, writ
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import brief, unknown, validate
+from covey.core.renames import lookup
 from covey.envs.adapters.rllib import flat_space, masked_space
 from covey.envs.game_spec import GameSpec
 from covey.policies.checkpoints import is_checkpoint, read_checkpoint
@@ -29,6 +30,7 @@ from covey.policies.policy_set import PolicySet
 from covey.policies.tracing import traced
 
 __all__ = ["export_policy", "read_checkpoint", "read_export", "read_trained", "write_export"]
+__getattr__ = lookup(__name__)  # for the classes that stored checkpoints name here
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
