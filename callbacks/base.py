@@ -126,8 +126,8 @@ class StatefulCallback(Steering):
         """A copy of the learner's, which nothing can write to."""
         return self.learner.frozen(self.algorithm.learner_group.get_weights())
 
-    def bots(self, weights: PolicyWeights | None, game: Game[Any]) -> list[Bot]:
-        """The learner's networks with `weights`, or untrained, in every open seat of `game`."""
+    def bots(self, weights: PolicyWeights, game: Game[Any]) -> list[Bot]:
+        """The learner's networks with `weights`, in every open seat of `game`."""
         return self.learner.player(weights, self.settings.player).bots(game)
 
     def up_to_date(self, game: Game[Any]) -> Game[Any]:

@@ -13,7 +13,8 @@ from covey.core.options import brief, unknown
 from covey.core.worlds import Worlds
 from covey.envs.registry import make_game
 from covey.envs.wrappers.task_sampling import TaskSampling, require_fit
-from covey.evaluation.matches import one_team, play
+from covey.evaluation.matches import play
+from covey.policies.snapshots import learning_teams
 
 SCORE = "score"
 _LEAST_WEIGHT = 0.1  # a task that is mastered still comes up, so that it is not forgotten
@@ -50,12 +51,13 @@ class Curriculum(StatefulCallback):
         if getattr(config, "resign_below", None) is not None:
             raise ValueError("resigning does not go with a curriculum; leave out resign_below")
         super().check(config, game)
-        tasks = self._games(game)
-        if (measure := self.settings.measure) != SCORE:
-            for number, task in enumerate(tasks):
-                if measure not in (figures := task.metrics(Worlds(task, 1, seed=0).state)):
-                    error = unknown("measure", measure, [SCORE, *figures])
-                    raise ValueError(f"task {number}: {error}")
+        for number, task in enumerate(self._games(game)):
+            if not learning_teams(config, task):
+                raise ValueError(f"task {number} has no agent that learns; leave it out")
+            if (measure := self.settings.measure) != SCORE and measure not in (
+                figures := task.metrics(Worlds(task, 1, seed=0).state)
+            ):
+                raise ValueError(f"task {number}: {unknown('measure', measure, [SCORE, *figures])}")
 
     def _games(self, game: Game[Any]) -> list[Game[Any]]:
         games, read = [], []
@@ -102,7 +104,8 @@ class Curriculum(StatefulCallback):
         self._means, self._failures = [], []
         for task, goal in zip(self._validated[: self.stage + 1], self._goals, strict=False):
             game, seeds = self.up_to_date(task), self.new_seeds(settings.episodes)
-            played = play(game, one_team(game, player.bots(game)), seeds, self.bounds())
+            team = learning_teams(self.algorithm.config, game)[0]
+            played = play(game, player.bots(game, team), seeds, self.bounds())
             measure = settings.measure
             figures = played.scores if measure == SCORE else played.metrics[measure]
             self._means.append(float(figures.mean()))

@@ -9,7 +9,7 @@ from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core.game import Game
 from covey.evaluation.head_to_head import Duel, duel
 from covey.policies.mapping import searches
-from covey.policies.snapshots import PolicyWeights
+from covey.policies.snapshots import PolicyWeights, learns
 
 
 class GatingSettings(CallbackSettings):
@@ -50,7 +50,9 @@ class Gating(StatefulCallback):
     def challenge(self, candidate: PolicyWeights) -> bool:
         """Whether `candidate` became the best."""
         game, settings = self.up_to_date(self.game), self.settings
-        bots = [self.bots(weights, game) for weights in (candidate, self.best)]
+        config = self.algorithm.config
+        untrained = {policy: own for policy, own in candidate.items() if not learns(config, policy)}
+        bots = [self.bots(weights, game) for weights in (candidate, self.best or untrained)]
         result = duel(game, bots[0], bots[1], self.new_seeds(settings.seeds), self.bounds())
         figures: dict[str, Any] = {"share": result.share, "p_value": result.p_value}
         if promoted := settings.promotes(result):

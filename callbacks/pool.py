@@ -15,7 +15,7 @@ from covey.core.game import Game
 from covey.envs.wrappers.opponent_sampling import OpponentRoster, OpponentSampling, Result, Seating
 from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.evaluation.head_to_head import rate
-from covey.policies.snapshots import PolicyWeights, Snapshots
+from covey.policies.snapshots import PolicyWeights, Snapshots, learning_teams
 from covey.policies.spec import PlayerSpec
 
 #: The learner as it is now, in every seat, and as it was before training.
@@ -79,6 +79,11 @@ class OpponentPool(StatefulCallback):
             raise ValueError("a pool's opponents do not resign; leave out resign_below")
         super().check(config, game)
         _require_two_teams(game)
+        if fixed := set(range(len(game.teams))).difference(learning_teams(config, game)):
+            raise ValueError(
+                f"a pool seats the learner in every team, but {game.teams[min(fixed)]!r} does not "
+                "learn; give its player as one of the pool's opponents instead"
+            )
         for role in ("opponents", "anchors"):
             for player in self._players(role):
                 if player.name not in (SELF, START):
@@ -204,9 +209,8 @@ class OpponentPool(StatefulCallback):
     # In each runner
 
     def wrap(self, game: Game[Any]) -> Game[Any]:
-        self.roster = OpponentRoster()
         fixed = [own for own in self._players("opponents") if own.name not in (SELF, START)]
-        self.roster.update(dict.fromkeys((own.name for own in fixed), 1.0), list(fixed))
+        self.roster = OpponentRoster(fixed)
         if not isinstance(game, TaskSampling):
             return OpponentSampling(game, self.roster)
         for number, task in enumerate(game.tasks):

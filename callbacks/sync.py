@@ -11,6 +11,7 @@ from covey.callbacks.runner import GameEnvRunner, Steering, names_a_game, steeri
 from covey.core.game import Game
 from covey.core.wrapper import GameWrapper
 from covey.envs.wrappers.held_state import get_held, held_for, holders, merge_held, set_held
+from covey.envs.wrappers.sampling import SamplingWrapper
 from covey.envs.wrappers.task_sampling import tasks_of
 from covey.policies.checkpoint_state import VERSION, checked_version
 from covey.policies.mapping import game_of_config
@@ -54,17 +55,21 @@ class GameStateSync(RLlibCallback):
         if not self._in_use:
             return
         algorithm = self.algorithm
-        if algorithm.eval_env_runner_group is None:
-            if type(algorithm.env_runner.game) is not type(self.game):
-                raise ValueError(
-                    "the training runner plays a pool or a curriculum, not the configured game; "
-                    "set evaluation_interval or evaluation_num_env_runners before evaluate()"
-                )
-        elif holders(self.game):
-            if not algorithm.config.evaluation_parallel_to_training:
-                self._merge()
-            receive = functools.partial(_evaluate_with, get_held(self.game), self.game.fingerprint)
-            algorithm.eval_env_runner_group.foreach_env_runner(receive)
+        group = algorithm.eval_env_runner_group
+        if group is None and isinstance(algorithm.env_runner.game, SamplingWrapper):
+            raise ValueError(
+                "the training runner plays a pool or a curriculum, not the configured game; set "
+                "evaluation_interval or evaluation_num_env_runners before evaluate()"
+            )
+        if holders(self.game) and not algorithm.config.evaluation_parallel_to_training:
+            self._merge()
+        if holders(self.game) and group is not None:
+            held, fingerprint = get_held(self.game), self.game.fingerprint
+            group.foreach_env_runner(functools.partial(_evaluate_with, held, fingerprint))
+
+    def on_evaluate_end(self, **kwargs: Any) -> None:
+        if self._in_use and self.algorithm.eval_env_runner_group is None:
+            self.send()  # the training runner did the evaluation
 
     def merge_once(self) -> None:
         """For this iteration. A callback that comes earlier in the list calls it first."""

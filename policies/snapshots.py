@@ -18,6 +18,19 @@ from covey.policies.trained_bots import module_bots
 PolicyWeights = dict[str, dict[str, Any]]
 
 
+def learns(config: Any, policy: str) -> bool:
+    trained = config.policies_to_train
+    return trained is None or (trained(policy, None) if callable(trained) else policy in trained)
+
+
+def learning_teams(config: Any, game: Game[Any]) -> list[int]:
+    """The teams of `game` that have an agent whose policy is trained."""
+    agents = [
+        a for p, own in agents_by_policy(config, game).items() if learns(config, p) for a in own
+    ]
+    return np.unique(game.team_of[np.isin(game.agents, agents)]).tolist()
+
+
 class _LearnersCopy(PolicySet):
     """It observes and acts as each game says, as the learner does in each task of a curriculum."""
 
@@ -49,10 +62,10 @@ class Snapshots:
         return copy
 
     def player(
-        self, weights: PolicyWeights | None, settings: Mapping[str, Any], name: str = "the learner"
+        self, weights: PolicyWeights, settings: Mapping[str, Any], name: str = "the learner"
     ) -> PlayerSpec:
-        """None gives untrained networks."""
+        """A policy that `weights` lacks is untrained."""
         modules = {policy: spec.build() for policy, spec in self._specs.items()}
-        for policy, own in (weights or {}).items():
+        for policy, own in weights.items():
             modules[policy].set_state({key: array.copy() for key, array in own.items()})
         return PlayerSpec(_LearnersCopy(self._game, modules, self._agents), settings, name)

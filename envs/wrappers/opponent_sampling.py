@@ -1,6 +1,7 @@
 """A game in which each episode draws an opponent, and a seat for the learner to meet it from."""
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -43,6 +44,7 @@ class _Cohort:
     """Episodes that started at about the same time. It lasts while a world names it."""
 
     results: list[Result] = field(default_factory=list)
+    played: bool = True  # since results were last taken
 
 
 class OpponentRoster:
@@ -51,11 +53,11 @@ class OpponentRoster:
     Results come out a whole cohort at a time. The first to finish would be the shortest games.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, opponents: Sequence[Opponent] = ()) -> None:
         #: How likely each name is to be drawn. One with no opponent gives the learner every seat.
         self.shares: dict[str, float] = {}
-        self.opponents: dict[str, Opponent] = {}
-        self._seatings: dict[str, dict[Game[Any], Seating]] = {}
+        self.opponents = {opponent.name: opponent for opponent in opponents}
+        self._seatings: dict[str, dict[Game[Any], Seating]] = {n: {} for n in self.opponents}
         self.cohort = _Cohort()
         self._closed: weakref.finalize[Any, Any] | None = None
         self._results: list[Result] = []
@@ -79,6 +81,10 @@ class OpponentRoster:
             self.cohort = _Cohort()
 
     def take_results(self) -> list[Result]:
+        if self._closed is not None and (waiting := self._closed.peek()):
+            if not waiting[0].played:  # its worlds were left in mid-episode, but are still held
+                self._closed()
+            waiting[0].played = False
         self.close_cohort()
         taken, self._results[:] = self._results.copy(), []
         return taken
@@ -155,6 +161,8 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
     def _step(self, state: WrapperState, actions: Array, rewards: Array) -> None:
         seats = state.memory
         self.roster.close_cohort()
+        for cohort in set(seats.cohort) - {None}:
+            cohort.played = True
         asked = np.zeros(seats.moves.shape[:2], np.bool_)
         asked[:, self.seats] = (super().status(state) == ACTING) & ~seats.learner
         due = asked.any(axis=1)

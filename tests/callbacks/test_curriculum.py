@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 
-from covey.callbacks import Curriculum
+from covey.callbacks import Curriculum, Gating, OpponentPool
 from covey.envs import Worlds, make_game
 from covey.envs.flatland import save_level
+from covey.evaluation.head_to_head import duel
+from covey.evaluation.matches import play
 from covey.policies.mapping import game_of_config
 from covey.training import MCTSConfig, configure
 
@@ -63,11 +65,35 @@ def test_search_learns_seated_opponents_of_all_tasks(build):
     assert curriculum.new_seeds(1) != np.random.default_rng(0).integers(2**63)
 
 
+def test_a_team_that_does_not_learn_is_not_judged_in_the_learners_place(build, monkeypatch):
+    def config(*callbacks):
+        own = ppo().callbacks(list(callbacks)).multi_agent(policies_to_train=["attacker"])
+        return configure(own, "Pursuit-v0", arrays=True, attacker=None)
+
+    with pytest.raises(ValueError, match="'defenders' does not learn"):
+        config(OpponentPool())
+    callbacks = [Curriculum(tasks=[{}], goal=0, every=1, episodes=9), Gating(seeds=5)]
+    curriculum, gate = build(config(*callbacks)).callbacks[:2]
+    validated, duelled = [], []
+    monkeypatch.setattr(
+        "covey.callbacks.curriculum.play",
+        lambda g, bots, *a: validated.extend(bots) or play(g, bots, *a),
+    )
+    monkeypatch.setattr(
+        "covey.callbacks.gating.duel", lambda g, *a: duelled.extend(a[:2]) or duel(g, *a)
+    )
+    curriculum.after_iteration({})
+    assert [curriculum.game.agents[a] for bot in validated for a in bot.agents] == ["attacker"]
+    gate.challenge(gate.weights())
+    defenders = [bots[0].module.get_state() for bots in duelled]
+    np.testing.assert_equal(*defenders)
+
+
 def test_a_task_keeps_an_option_that_the_configured_game_once_shared():
     curriculum = Curriculum(tasks=[{"episode_steps": 8}], goal=0)
     for steps in (8, 20):
-        curriculum.check(ppo(), game := make_game("Halite-v0", size=5, episode_steps=steps))
-    assert curriculum.wrap(game).tasks[0].options.episode_steps == 8
+        config = configure(ppo().callbacks(curriculum), "Halite-v0", size=5, episode_steps=steps)
+    assert curriculum.wrap(game_of_config(config)).tasks[0].options.episode_steps == 8
 
 
 def test_a_task_keeps_its_changes_to_a_level_whose_file_is_gone(tmp_path):

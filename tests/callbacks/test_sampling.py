@@ -181,3 +181,13 @@ def test_results_wait_for_the_long_games_and_not_for_abandoned_ones():
         waited += worlds.over.any()
         worlds.step(full.blank_actions(200))
     assert waited and len(roster.take_results()) == 199 + worlds.over[0]
+
+
+def test_worlds_that_are_never_stepped_again_do_not_hold_results_back():
+    game = OpponentSampling(make_game("Halite-v0", **HALITE), roster := roster_of(constant(1)))
+    left, worlds, results = Worlds(game, 1, seed=0), Worlds(game, 3, seed=1), []
+    while not worlds.over.all():
+        worlds.step(game.blank_actions(3))
+    for _ in range(2):
+        results += roster.take_results()
+    assert len(results) == 3 and not left.over.any()
