@@ -28,7 +28,7 @@ def small(**search):
         MCTSConfig()
         .search(**{"simulations": 4} | search)
         .training(train_batch_size_per_learner=16, replay_ratio=2, replay_capacity=500, lr=5e-3)
-        .rl_module(model_config={"fcnet_hiddens": [16], "conv_filters": [[2, 3, 1]]})
+        .rl_module(model_config={"fcnet_hiddens": [16]})
         .env_runners(num_env_runners=0, num_envs_per_env_runner=4, rollout_fragment_length=8)
         .debugging(seed=0)
     )
@@ -211,6 +211,7 @@ class Arbiter(BaseWrapper):
 def test_chess_self_play_and_gating_make_legal_moves_only(build, monkeypatch):
     gating = Gating(every=1, seeds=1, error_rate=1, player={"simulations": 2})
     config = small(root="gumbel").self_play(opening_moves=2, max_moves=8).callbacks(gating)
+    config.rl_module(model_config={"fcnet_hiddens": [16], "conv_filters": [[2, 3, 1]]})
     algorithm = build(
         configure(
             config,
