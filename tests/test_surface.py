@@ -1,6 +1,6 @@
 """What users' programs may rely on. surface.txt has a line for each name, argument and option.
 
-A line may be added there. None may be changed or removed, since released names are kept for good.
+A line may be added there. To change or remove one is a break, which needs a step in CHANGELOG.md.
 """
 
 import importlib
@@ -21,13 +21,13 @@ from covey.policies.networks.board import BoardSettings
 from covey.policies.players import Player
 from covey.policies.search.settings import SearchSettings
 from covey.policies.trained_bots import PlayerSettings
-from covey.training.imitation.config import ImitationSettings
-from covey.training.mcts.config import TrainingSettings
+from covey.training.imitation.examples import ImitationSettings
+from covey.training.mcts.algorithm import TrainingSettings
 from covey.training.mcts.self_play import SelfPlay
 
 MODULES = (
     *("envs", "envs.flatland", "envs.halite", "envs.halite.kaggle"),
-    *("policies", "callbacks", "training", "experiments.sorting"),
+    *("policies", "evaluation", "callbacks", "training", "experiments.sorting"),
 )
 SETTINGS = {
     "ordinary environment": ExternalOptions,
@@ -41,13 +41,16 @@ SETTINGS = {
     **{kind.__name__: kind.Settings for kind in (Curriculum, Gating, OpponentPool, Recording)},
 }
 #: The members of a class that are public. The rest are covey's own, with an underscore or without.
-FACE = "game_state state render close get_state set_state"
+ADAPTER = "game_state state render close get_state set_state"
 MEMBERS = {
     "Game": "allocate blank_actions reset step status over legal observe redraw global_state "
     "render infos metrics scores instructive snapshot restore "
     "_reset _step _legal _observe _redraw _valid",
-    "GameMultiAgentEnv": f"reset step {FACE}",
-    "GameParallelEnv": f"reset step observation_space action_space {FACE}",
+    "GameWrapper": "rewards observation observation_space allocate_memory on_reset inner "
+    "unwrapped unwrapped_state get_state set_state merge_states",
+    "Bot": "allocate reset act",
+    "GameMultiAgentEnv": f"reset step {ADAPTER}",
+    "GameParallelEnv": f"reset step observation_space action_space {ADAPTER}",
     "Worlds": "reset step observe legal status",
     "Guard": "__call__",
     "Replay": "events",
@@ -58,6 +61,7 @@ MEMBERS = {
 }
 #: Users get these, and never make one.
 HANDED_OUT = {"Level", "Replay", "Run", "Options", "MCTSModule", "GameMetrics", "Sorting"}
+HANDED_OUT |= {"PairedSeedRunner"}
 
 
 def arguments(name, function):

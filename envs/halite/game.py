@@ -72,6 +72,7 @@ class Halite(Game[State]):
         self.state_space = spaces.Box(0, 1, (2 + 4 * count, size, size), np.float32)
         self.players = dict.fromkeys(_PLAYERS, (GROUP,))
         self._reward = REWARDS.index(options.reward)
+        self.score_range = (-options.episode_steps - 1, np.inf)  # by the step of an elimination
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         return _PLAYERS[name](self, agents)
