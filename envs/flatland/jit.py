@@ -20,8 +20,8 @@ class _Part(CPUDispatcher):
 
 
 def _widened(kind: Any) -> Any:
-    signed = isinstance(kind, numba.types.Integer) and kind.signed
-    return numba.int64 if signed else numba.types.unliteral(kind)
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if kind in numba.types.signed_domain else kind
 
 
 def _register(function: Any, counts_references: bool) -> Any:

@@ -1,7 +1,7 @@
 """The guard as a wrapper. Around Flatland-v0 it is FlatlandRobust-v0."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class RobustFlatland(GameWrapper[Any]):
         _require_guardable(game)
         super().__init__(game)
         self.guard = guard
-        self.rules: Any = game.unwrapped
+        self.rules = cast(Any, game.unwrapped)  # a Flatland, whose module imports this one
         if isinstance(guard, RobustOptions):
             self.source = self.id
             self.guard = self.options = self._joined(game.options)
