@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.callbacks.upgrade import rebuilt
 from covey.core.game import Game
 from covey.envs.wrappers.opponent_sampling import OpponentRoster, OpponentSampling, Result, Seating
 from covey.envs.wrappers.task_sampling import TaskSampling
@@ -46,6 +47,7 @@ class OpponentPool(StatefulCallback):
     """
 
     name, Settings, order = "pool", PoolSettings, 1  # around each task of a curriculum
+    _is_current = False  # as in one that was pickled in the first checkpoint format
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -53,6 +55,7 @@ class OpponentPool(StatefulCallback):
             raise ValueError("the pool would be empty; name some opponents, or keep some snapshots")
         #: What each path held when it was first read, since a runner may not see the files.
         self._exports: dict[str, Any] = {}
+        self._is_current = True
         known = {name: _identity(PlayerSpec(name)) for name in (SELF, START)}
         for player in (*self._players("opponents"), *self._players("anchors")):
             own = _identity(player)
@@ -65,6 +68,9 @@ class OpponentPool(StatefulCallback):
             raise ValueError(f"an anchor must not change, as {SELF!r} does; use {START!r}")
 
     def _players(self, role: str) -> list[PlayerSpec]:
+        if not self._is_current:
+            self._exports = {name: rebuilt(own) for name, own in self._exports.items()}
+            self._is_current = True
         players = map(PlayerSpec.of, getattr(self.settings, role))
         return [
             dataclasses.replace(own, source=self._exports.get(own.name, own.source))

@@ -145,7 +145,7 @@ def _check(config: Any, game: Game[Any], callbacks: dict[str, Steering]) -> None
     played = game
     for callback in callbacks.values():
         callback.check(config, game)
-        played = callback().wrap(played)  # type: ignore[operator]
+        played = callback().wrap(played)
     for name, holder in holders(game).items():
         merges = type(holder).merge_states is not GameWrapper.merge_states
         if not merges and (config.num_env_runners > 1 or len(tasks_of(played)) > 1):

@@ -1,12 +1,16 @@
-"""The replay buffer of a search under a curriculum, as the first checkpoint format held it."""
+"""What the first checkpoint format held in another form than today's."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from ray.rllib.core.rl_module import RLModuleSpec
 
 from covey.core.jit import Array
 from covey.core.state_ops import take_rows
+from covey.envs.game_spec import GameSpec
+from covey.envs.registry import make_game
 from covey.envs.wrappers.task_sampling import TaskSampling
+from covey.policies.policy_set import PolicySet
 
 
 class UnpackedTasks(NamedTuple):
@@ -26,3 +30,14 @@ def replay(state: dict[str, Any], game: Any) -> dict[str, Any]:
         rows = np.flatnonzero(old.task == number)
         game.put(packed, number, rows, take_rows(old.parts[number], rows))
     return state | {"steps": steps._replace(state=packed)}
+
+
+def rebuilt(old: PolicySet) -> PolicySet:
+    """A pool's export. Its pickled game and modules lack what their classes have gained since."""
+    game, modules = old.game, {}
+    if not isinstance(game, GameSpec):
+        game = make_game(game.source, **game.options.given())
+    for policy, module in old.modules.items():
+        modules[policy] = RLModuleSpec.from_module(module).build()
+        modules[policy].set_state(module.get_state())
+    return PolicySet(game, modules, old.agents)

@@ -201,7 +201,7 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
 
     def finish(self, state: WrapperState, rows: Array) -> None:
         super().finish(state, rows)
-        ended = take_rows(state, rows[np.not_equal(state.memory.cohort[rows], None)])
+        ended = take_rows(state, rows[state.memory.cohort[rows].astype(bool)])
         if not len(ended.memory.slot):
             return
         members = self.team_of[:, None] == np.arange(len(self.teams))

@@ -254,7 +254,8 @@ class TaskSampling(SamplingWrapper[TaskSamplingState]):
         out = np.zeros((len(state.task), *shape), kind)
         for task, rows, part in self.parts(state):
             values = ask(task.game, part)
-            out[(rows, *map(slice, values.shape[1:]))] = values
+            corner: Any = (rows, *map(slice, values.shape[1:]))
+            out[corner] = values
         return out
 
     def render(self, state: TaskSamplingState, world: int) -> Array:

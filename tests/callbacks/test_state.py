@@ -19,6 +19,7 @@ from covey.training import configure
 
 HALITE = {"size": 5, "episode_steps": 8}
 FIRST_FORMAT = Path(__file__).parent / "first_format"
+SECOND_FORMAT = Path(__file__).parent.parent / "formats" / "2"
 
 
 class Unmerged(GameWrapper):
@@ -129,8 +130,8 @@ def test_a_users_own_runner_class_is_kept():
 def resume(ray_running, tmp_path):
     algorithms = []
 
-    def resume_(name):
-        shutil.unpack_archive(FIRST_FORMAT / f"{name}.zip", tmp_path)
+    def resume_(archive):
+        shutil.unpack_archive(archive, tmp_path)
         algorithms.append(Algorithm.from_checkpoint(str(tmp_path)))
         return algorithms[-1], lambda file: pickle.loads((tmp_path / file).read_bytes())
 
@@ -140,7 +141,7 @@ def resume(ray_running, tmp_path):
 
 
 def test_the_first_format_gives_back_the_attacker_and_the_gate_under_rllibs_runner(resume):
-    algorithm, stored = resume("adaptive")
+    algorithm, stored = resume(FIRST_FORMAT / "adaptive.zip")
     record = stored("env_runner/env_to_module_connector/ShareExperience/state.pkl")["recent"]
     assert record and algorithm.env_runner.game.experience.get_state()["recent"] == record
     assert algorithm.callbacks[0].get_state()["figures"] == stored("gating/state.pkl")["figures"]
@@ -150,10 +151,19 @@ def test_the_first_format_gives_back_the_attacker_and_the_gate_under_rllibs_runn
 
 
 def test_the_first_format_gives_back_the_positions_of_each_task(resume):
-    algorithm, stored = resume("curriculum")
+    algorithm, stored = resume(FIRST_FORMAT / "curriculum.zip")
     old, replay = stored("algorithm_state.pkl")["mcts"]["replay"]["steps"].state, algorithm.replay
     parts = list(replay.game.parts(replay.steps.state, np.arange(replay.size)))
     assert len(parts) == 2 and replay.size == len(old.task)
     for task, rows, part in parts:
         np.testing.assert_equal(list(part), [array[rows] for array in old.parts[task.number]])
     assert algorithm.train()["curriculum"]["stage"] == 1
+
+
+def test_the_second_format_trains_on(resume):
+    algorithm, stored = resume(SECOND_FORMAT / "callbacks_checkpoint.zip")
+    pool, gate, curriculum = algorithm.callbacks[:3]
+    best = stored("env_runner/state.pkl")["covey"]["callbacks"]["gating"]["best"]
+    np.testing.assert_equal(gate.best, best)
+    assert best and len(pool.snapshots) == 2 and curriculum.stage == 2 and algorithm.replay.size
+    assert algorithm.train()["curriculum"]["stage"] == 3
