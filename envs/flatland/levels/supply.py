@@ -43,11 +43,6 @@ class Generated:
             self._new_rail = False
         if self._new_rail and not self._new_timetable:
             raise ValueError("a new rail needs a new timetable; set regenerate_rail=False too")
-        if self._new_rail and options.level_seed:
-            raise ValueError(
-                "level_seed does nothing while every reset makes a new level; set "
-                "regenerate_rail=False or regenerate_schedule=False, or seed reset()"
-            )
         options = options.model_copy(update=PRESETS.get(options.preset or "", {}) | options.given())
         if options.malfunction_duration_min > options.malfunction_duration_max:
             raise ValueError("malfunction_duration_min is above malfunction_duration_max; lower it")

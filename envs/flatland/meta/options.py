@@ -33,13 +33,6 @@ class MetaOptions(RobustOptions):
             raise ValueError(f"{_FIXED}; leave it out")
         return value
 
-    @field_validator("plan_iterations", "repair_iterations")
-    @classmethod
-    def _for_the_planner(cls, iterations: int, info: ValidationInfo) -> int:
-        if iterations and info.data.get("guard") != PLANNER:
-            raise ValueError("is the planner's; set guard='planner', or leave it out")
-        return iterations
-
     @field_validator("max_active")
     @classmethod
     def _for_a_guard(cls, cap: int | None, info: ValidationInfo) -> int | None:

@@ -121,7 +121,6 @@ def test_levels_are_like_flatland_rls(tmp_path):
         ({"speed_ratios": {2: 1}}, "at most 1"),
         ({"speed_ratios": {"1e999999999": 1}}, "give a number"),
         ({"acceleration_delta": 0}, "not 0"),
-        ({"level_seed": 3}, "level_seed does nothing"),
         ({"malfunctions": "file"}, "needs a file"),
         ({"malfunction_duration_min": 60}, "lower it"),
         ({"regenerate_rail": True, "regenerate_schedule": False}, "needs a new timetable"),

@@ -77,7 +77,6 @@ def test_the_observation_counts_starts_and_conflicts():
         ({}, 1.5, "from 0 to 1"),
         ({"guard": "plan"}, 0, "unknown guard.*planner"),
         ({"priorizer": "slack"}, 0, "leave it out"),
-        ({"plan_iterations": 5}, 0, "set guard='planner'"),
         ({"guard": "planner", "max_active": 3}, 0, "no cap"),
     ],
 )
