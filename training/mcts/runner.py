@@ -61,7 +61,7 @@ class SearchEnvRunner(WorldsRunner):
             (twin,) = self._player.bots(bot.agents.tolist(), bot.settings, 0.0)
             bot.planner = twin.planner
 
-    def collect(self, *, explore: bool, **request: Any) -> list[Any]:  # type: ignore[override]
+    def collect(self, *, explore: bool, **request: Any) -> list[Any]:
         if self.running and self.running.bots[0].settings != self.config.search_settings(explore):
             self.running = None
         temperature = self._schedule.update(int(self.num_env_steps_sampled_lifetime))
