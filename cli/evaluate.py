@@ -76,6 +76,7 @@ def evaluate(
         os.environ.setdefault("RAY_worker_niceness", "0")
         start_ray(address=address, log_to_driver=False)
 
+    within = None if score_range is None else arguments.parse_numbers(score_range, "--score-range")
     here = workers == 1 and not address
     with quiet_ray(), contextlib.ExitStack() as leaving, _progress_bar() as advance:
         results = scoring.evaluate(
@@ -90,7 +91,7 @@ def evaluate(
             resume=resume,
             challenger=challenger,
             opening_moves=opening_moves,
-            score_range=score_range and arguments.parse_numbers(score_range, "--score-range"),
+            score_range=within,
             limits=Limits(turn_seconds, overage_seconds, memory_mb, sandbox),
             workers=Workers(None if here else start, workers, bool(address or workers)),
             progress=advance,

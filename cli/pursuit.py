@@ -22,7 +22,8 @@ def solve(
 
     if not 0 < seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, not {seconds:g}")
-    game: Any = make_game("Pursuit-v0", **parse_pairs(settings) | {"scenario": scenario}).full
+    options: dict[str, Any] = parse_pairs(settings) | {"scenario": scenario}
+    game: Any = make_game("Pursuit-v0", **options).full
     solution = solver.solve(game, seconds)
     ids = game.level.scenario.streets.ids
     walks: list[dict[str, Any]] = [

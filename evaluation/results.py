@@ -47,7 +47,7 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
         key=lambda n: (-round(players[n][by], 9), players[n]["failures"] / players[n]["games"]),
     )
     own = [{at: met[n] for at, met in enumerate(meetings) if n in met} for n in range(len(players))]
-    pairs = {
+    pairs: dict[tuple[int, int], dict[str, Any]] = {
         (a, b): {"players": [a, b]}
         | _head_to_head(
             evidence, [(seat, own[b][at]) for at, seat in own[a].items() if at in own[b]]

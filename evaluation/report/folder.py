@@ -29,7 +29,8 @@ _MOST_GIFS, _POINTS = 8, 200
 def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str, Any]) -> None:
     """Adds to `results` what playing the recorded games back shows."""
     tournament, games, names = evidence.tournament, evidence.games, tables.labels(results)
-    names += [entry.name for entry in tournament.entries[tournament.players :]]
+    for baseline in tournament.entries[tournament.players :]:
+        names.append(f"{baseline.name} (baseline)" if baseline.name in names else baseline.name)
     rows = dict(enumerate(results["players"] + results["baselines"]))
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)

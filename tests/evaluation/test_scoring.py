@@ -1,7 +1,9 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
+from submissions import SHORT
 
 from covey.evaluation.levels import find_levels
 from covey.evaluation.scoring import evaluate
@@ -27,6 +29,16 @@ def test_a_player_is_scored_for_its_own_side():
     assert (row["team"], row["score"]) == ("attacker", 0)
     (row,) = evaluate("Pursuit-v0", {"attacker": None}, entrants("cover"), 50, 0)["players"]
     assert (row["team"], row["score"]) == ("defenders", 1)
+
+
+def test_a_baseline_is_not_taken_for_a_player_of_its_name(tmp_path):
+    evaluate("Pursuit-v0", {}, [PlayerSpec("cover", name="idle")], 1, 0, tmp_path)
+    assert (tmp_path / "games.csv").read_text().count(",idle (baseline),") == 1
+
+
+def test_a_range_with_one_end_bounds_that_end():
+    (row,) = evaluate("Halite-v0", SHORT, ["random"], 8, score_range=(-13, np.inf))["players"]
+    assert -13 <= row["interval"][0] < row["score"] < row["interval"][1] < np.inf
 
 
 def test_results_and_gifs_are_written_once(tmp_path):
