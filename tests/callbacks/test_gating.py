@@ -96,7 +96,7 @@ def test_it_starts_from_an_untrained_network_and_exports_the_best(build, tmp_pat
 def test_under_search_the_best_network_plays_while_the_learner_moves_on(build):
     config = MCTSConfig().search(simulations=2).training(train_batch_size_per_learner=8)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=8).callbacks(Gating(every=1000))
-    algorithm = build(configure(config, Nim))
+    algorithm = build(configure(config, Nim, perfect_information=True))
     algorithm.train()
     gate, runner = algorithm.callbacks[0], algorithm.env_runner
     before_any_best = algorithm.get_state(components="env_runner")
@@ -116,7 +116,7 @@ def test_under_search_the_best_network_plays_while_the_learner_moves_on(build):
 def test_a_player_setting_that_cannot_work_fails_before_the_first_contest(build):
     gate = Gating(player={"search": False, "simulations": 4})
     with pytest.raises(ValueError, match="'simulations' is for a player that searches"):
-        build(configure(MCTSConfig().callbacks(gate), Nim))
+        build(configure(MCTSConfig().callbacks(gate), Nim, perfect_information=True))
 
 
 def test_networks_are_not_judged_without_their_connectors():

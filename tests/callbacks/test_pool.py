@@ -41,7 +41,7 @@ def test_a_snapshot_never_changes_while_the_learner_does(build, path):
     if path == "search":
         config = MCTSConfig().search(simulations=2).training(train_batch_size_per_learner=8)
         config.env_runners(num_env_runners=0, num_envs_per_env_runner=16, rollout_fragment_length=8)
-        configure(config.callbacks(pool), Nim)
+        configure(config.callbacks(pool), Nim, perfect_information=True)
     else:
         config = configure(ppo().callbacks(pool), "Halite-v0", arrays=path == "arrays", **HALITE)
     algorithm = build(config)
