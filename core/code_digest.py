@@ -92,6 +92,8 @@ def _in_library(value: Any) -> bool:
 
 def _describe(value: Any, reached: list[FunctionType]) -> Iterator[str]:
     """Text that changes with `value`. A function that is met is added to `reached`."""
+    if isinstance(value, FunctionType):
+        value = getattr(value, "compiled", value)  # a helper's settings count too
     if isinstance(value, numba.core.dispatcher.Dispatcher):
         yield repr(sorted(value.targetoptions.items()))
         value = value.py_func

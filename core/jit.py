@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import register_jitable
+from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import infer_global
 from numpy.typing import NDArray
 
 from covey.core.compile_cache import cached
@@ -23,13 +24,40 @@ def kernel(function: F) -> F:
     return cached(numba.njit(**settings)(function))
 
 
-def helper(function: F) -> F:
-    """A part of a kernel that neither makes nor returns an array.
+class _Part(CPUDispatcher):
+    """numba's own ways compile a part again for each constant, width of integer and kind of caller.
 
-    It counts no references and has no entry from Python, so it compiles and runs much faster when
-    it takes many arrays.
+    It has no entry from Python, which for many arrays takes longer to compile than most bodies.
     """
-    return register_jitable(error_model="numpy", _nrt=False)(function)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        return super().get_call_template([*map(_widened, args)], kws)
+
+
+def _widened(kind: Any) -> Any:
+    kind = numba.types.unliteral(kind)
+    return numba.int64 if kind in numba.types.signed_domain else kind
+
+
+def _register(function: Any, counts_references: bool) -> Any:
+    settings = {"nopython": True, "error_model": "numpy", "_nrt": counts_references}
+    settings |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    function.compiled = _Part(function, targetoptions=settings)  # its type holds it only weakly
+    infer_global(function, numba.types.Dispatcher(function.compiled))
+    return function
+
+
+def helper(function: F) -> F:
+    """A part of a kernel that neither makes nor returns an array, and so counts no references.
+
+    Called from Python, it is the plain function.
+    """
+    return _register(function, counts_references=False)
+
+
+def subroutine(function: F) -> F:
+    """Like `helper`, for a part that makes arrays."""
+    return _register(function, counts_references=True)
 
 
 def inline(function: F) -> F:

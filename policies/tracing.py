@@ -93,7 +93,7 @@ def _traced(module: Any, game: Game[Any], agent: int) -> OnnxModule:
 def _graph(module: Any, inputs: dict[str, Tensor]) -> bytes:
     rows = {0: torch.export.Dim.DYNAMIC}
     try:
-        with _quietly():
+        with _quietly(), _unfused_attention():
             program = torch.onnx.export(
                 _Actor(module, [*inputs]).eval(),
                 tuple(inputs.values()),
@@ -102,13 +102,19 @@ def _graph(module: Any, inputs: dict[str, Tensor]) -> bytes:
                 dynamic_shapes=((rows,) * len(inputs),),
                 verbose=False,
             )
-            return program.model_proto.SerializeToString()  # type: ignore[union-attr]
+            model = program.model_proto  # type: ignore[union-attr]
     except Exception as error:  # the user's code may raise anything under the tracer
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:160]
         raise ValueError(
             f"torch cannot trace it ({cause}); use only torch operations, with no branch on a "
             "tensor's values, or play it from its checkpoint"
         ) from None
+    # The tracer's notes hold the user's file names and lines of code.
+    graph = model.graph
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return model.SerializeToString()
 
 
 @contextlib.contextmanager
@@ -122,6 +128,17 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+
+
+@contextlib.contextmanager
+def _unfused_attention() -> Iterator[None]:
+    """Outside training, torch's transformer layers use one fused operator, which ONNX lacks."""
+    fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fused)
 
 
 def _examples(game: Game[Any], agent: int) -> tuple[Array, Array]:

@@ -18,9 +18,9 @@ from ray.rllib.algorithms import Algorithm
 from covey.envs import make_game, parallel_env
 from covey.envs.flatland import load_level
 from covey.envs.halite import kaggle, read_replay
-from covey.evaluation.participants import Entrant, expand
+from covey.evaluation.player_lists import expand
 from covey.evaluation.scoring import evaluate
-from covey.policies import load_player
+from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_trained
 from covey.training.runs.folder import open_run
 
@@ -53,8 +53,8 @@ def replay(path):
 
 
 def players(path):
-    found = expand([Entrant("", str(path), {})], ["chase"])
-    return [(e.name, Path(e.source).name, e.settings) for e in found]
+    found = expand(PlayerSpec(path), ["chase"])
+    return [(e.name, Path(e.source).name, e.settings) for e, _ in found]
 
 
 def manifest(path):
@@ -172,7 +172,7 @@ def test_stored_states_go_on(samples):
 
 def test_a_stored_evaluation_is_reported_again_with_no_game_played(samples):
     stored, done = json.loads(Path("evaluation/results.json").read_text()), []
-    entrants, more = [Entrant("", "players.yaml", {})], {"progress": lambda n, _: done.append(n)}
+    entrants, more = [PlayerSpec("players.yaml")], {"progress": lambda n, _: done.append(n)}
     again = evaluate("Pursuit-v0", PURSUIT, entrants, 6, 0, Path("evaluation"), resume=True, **more)
     assert done == [stored["games"]] and stored.keys() <= again.keys()
     for before, now in zip(stored["players"], again["players"], strict=True):

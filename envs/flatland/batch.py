@@ -6,9 +6,8 @@
 import numpy as np
 
 from covey.core import game
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland import routes, rules
-from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DO_NOTHING
 from covey.envs.flatland.rewards import arrival_reward, route_gained

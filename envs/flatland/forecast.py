@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper, subroutine
+from covey.core.jit import Array, helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import UNREACHABLE, leads
 from covey.envs.flatland.routes import next_place

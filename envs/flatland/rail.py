@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper, kernel
 
 NORTH, EAST, SOUTH, WEST = range(4)
 ROW_STEP, COLUMN_STEP = (-1, 0, 1, 0), (0, 1, 0, -1)

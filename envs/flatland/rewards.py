@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.state import DONE, STOPPED, off_map, on_map

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper, subroutine
+from covey.core.jit import Array, helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, STOP, UNREACHABLE
 from covey.envs.flatland.rules import INTENT, intend, is_straight, new_speed

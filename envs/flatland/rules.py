@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper, subroutine
+from covey.core.jit import Array, helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, STOP
 from covey.envs.flatland.rewards import final_reward, note_visits

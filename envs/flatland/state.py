@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper
 
 # A train's state, numbered as in flatland-rl.
 WAITING, READY_TO_DEPART, MALFUNCTION_OFF_MAP, MOVING, STOPPED, MALFUNCTION, DONE = range(7)

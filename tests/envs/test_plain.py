@@ -215,8 +215,8 @@ def test_a_users_game_takes_the_options_that_its_class_names():
         options: "ToyOptions"
 
     assert make_game(Postponed, limit=3).options == ToyOptions(limit=3)
-    with pytest.raises(ValueError, match="unknown Toy option 'limit'"):
-        make_game("toy_game:Toy", limit=3)
+    with pytest.raises(ValueError, match="unknown Toy option 'limits'"):
+        make_game("toy_game:Toy", limits=3)
 
 
 class Texts(Corridor):

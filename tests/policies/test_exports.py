@@ -116,7 +116,7 @@ def test_a_registered_game_exports_without_its_code(tmp_path, monkeypatch):
     manifest = manifest_of(path := exported(policies, tmp_path))
     assert manifest["game"] == "Exported-v0" and "toy_game" not in json.dumps(manifest)
     assert manifest["options"] == env.game.options.model_dump()
-    assert moves(path, env) == moves(policies, env)
+    np.testing.assert_equal(moves(path, env), moves(policies, env))
 
 
 class Scaled(GameWrapper):
@@ -164,7 +164,8 @@ def test_a_policy_plays_behind_its_wrapper_or_names_it(tmp_path, make, wrapper, 
     env = parallel_env("Pursuit-v0", wrappers=[Shaped, wrapper])
     policies = make(env.game)
     path = export_policy(exported(policies, tmp_path), tmp_path / "again")
-    assert moves(path, parallel_env("Pursuit-v0", wrappers=[wrapper])) == moves(policies, env)
+    for played in (env, parallel_env("Pursuit-v0", wrappers=[wrapper])):
+        assert moves(path, played) == moves(policies, played)
     for source in (path, policies):
         for wrappers in ([], [functools.partial(Scaled, factor=2)]):
             with pytest.raises(ValueError, match=f"behind the wrapper {name}, which this game"):
@@ -224,7 +225,23 @@ def test_a_users_network_plays_as_it_did_without_its_class(tmp_path):
     path = exported(policies, tmp_path)
     read = pickle.loads(pickle.dumps(read_export(path)))
     assert type(read.modules["p"]) is OnnxModule
+    assert b"test_exports" not in (path / "weights.safetensors").read_bytes()
     assert moves(read, env, temperature=1) == moves(policies, env, temperature=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrappers", "expected"),
+    [("wrapped", [Shifted], [0, 2, 2, 1, 0, 1]), ("onnx", [], [0, 1, 2, 0, 0, 1])],
+)
+def test_a_stored_version_2_export_plays_as_it_did(name, wrappers, expected):
+    env = parallel_env("Pursuit-v0", wrappers=wrappers, scenario=FORMATS / "1" / "scenario.json")
+    played = moves(FORMATS / "2" / name, env, temperature=1)
+    assert [step["defender_0"] for step in played] == expected
+
+
+def test_a_stored_version_2_export_of_an_ordinary_environment_plays_as_it_did():
+    played = moves(FORMATS / "2" / "ordinary", parallel_env(Corridor), temperature=1, search=False)
+    assert [step["agent"] for step in played[:10]] == [1, 1, 1, 0, 0, 0, 1, 0, 1, 0]
 
 
 class Flat(TorchRLModule):

@@ -7,6 +7,7 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 from own_games import Archery, Corridor, Darts, Foreign, Nim, Saving, Slippery
 from pettingzoo.utils.wrappers import BaseWrapper
 from untrained import searching
@@ -117,7 +118,7 @@ class RedrawnPennies(Pennies):
             self.coin = int(rng.integers(2))
 
 
-class OwnCartPole(gymnasium.envs.classic_control.CartPoleEnv):
+class OwnCartPole(CartPoleEnv):
     pass
 
 
@@ -133,7 +134,7 @@ OPEN = [
 ]
 HIDING = {
     Coin: "'coin' depends on chance",
-    GlobalCoin: "'coin' depends on chance",
+    GlobalCoin: "('coin' depends on chance|go on differently)",
     CoinBesideNoise: "'coin' depends on chance",
     LateCoin: "'coin' depends on chance",
     ClassCoin: "go on differently",

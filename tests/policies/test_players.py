@@ -58,7 +58,7 @@ def test_it_gives_the_runners_logits_on_an_environment_with_other_observations(t
     algorithm, folder = trained
     runner = algorithm.env_runner
     runner.sample(num_timesteps=4)
-    worlds = runner._running.worlds
+    worlds = runner.running.worlds
     (bot,) = load_bots(folder / source, parallel_env("Pursuit-v0").game)
     rows, agents = np.nonzero(np.ones((4, 4)))
     legal = worlds.legal()[rows, agents]

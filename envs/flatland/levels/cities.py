@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel, subroutine
 from covey.core.rng import below
-from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.rail import COLUMN_STEP, EAST, NORTH, ROW_STEP, SOUTH, WEST
 
 CITY = np.dtype(

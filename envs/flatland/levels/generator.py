@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.core.rng import below
-from covey.envs.flatland.jit import helper
 from covey.envs.flatland.levels import cities as track
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import DIAMOND_CROSSING, UNREACHABLE, Rail

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland import routes
 from covey.envs.flatland.forecast import Forecast, in_conflict, predict
-from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.state import (

@@ -6,8 +6,7 @@ route is. Other trains are expected on their shortest routes.
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.observations.paths import PATH_FEATURES
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE

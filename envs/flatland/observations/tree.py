@@ -7,9 +7,8 @@ figures on other trains for each node. A missing node is all -inf.
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.flatland.forecast import Forecast, in_conflict, predict
-from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.rail import DIAMOND_CROSSING, NOWHERE, UNREACHABLE, only_exit
 from covey.envs.flatland.state import NOBODY, off_map, on_map

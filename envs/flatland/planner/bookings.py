@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland.planner.plan import leaves
 from covey.envs.flatland.state import NOBODY
 

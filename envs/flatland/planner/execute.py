@@ -4,9 +4,8 @@ The planned times satisfy that order, so it has no cycle in which trains wait on
 than a ring that moves as one. No delay can therefore cause a deadlock.
 """
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.flatland import routes
-from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book
 from covey.envs.flatland.planner.plan import (

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.core.rng import below, uniform
-from covey.envs.flatland.jit import helper
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book, first_after, unbook
 from covey.envs.flatland.planner.plan import (

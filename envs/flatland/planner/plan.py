@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.rail import UNREACHABLE
 

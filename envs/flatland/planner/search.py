@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper
+from covey.core.jit import Array, helper
 from covey.envs.flatland.planner.bookings import Bookings, first_after
 from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, may_leave
 from covey.envs.flatland.rail import FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE

@@ -7,8 +7,7 @@ in `reasons` the trains that must give way. Neither rules out a deadlock.
 
 import numpy as np
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import subroutine
+from covey.core.jit import Array, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import NOWHERE, UNREACHABLE
 from covey.envs.flatland.robust.state import CONFLICT

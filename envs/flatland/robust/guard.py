@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, kernel, subroutine
 from covey.envs.flatland import batch, routes
-from covey.envs.flatland.jit import subroutine
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.robust import conflicts

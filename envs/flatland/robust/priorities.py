@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.jit import Array
+from covey.core.jit import Array, helper, subroutine
 from covey.core.options import brief
-from covey.envs.flatland.jit import helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.routes import predicted_arrival
 

@@ -21,8 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from covey.core.jit import Array
-from covey.envs.flatland.jit import helper, subroutine
+from covey.core.jit import Array, helper, subroutine
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.rail import DO_NOTHING, FORWARD, LEFT, NOWHERE, RIGHT, UNREACHABLE
 from covey.envs.flatland.robust.state import (

@@ -12,8 +12,8 @@ from playing import random_legal, row_bytes
 
 from covey.envs import Worlds, make_game, parallel_env
 from covey.envs.swarm.state import ALIVE, EMPTY, WALL
-from covey.evaluation.scoring import Entrant, evaluate
-from covey.policies import load_player
+from covey.evaluation.scoring import evaluate
+from covey.policies import PlayerSpec, load_player
 
 pytestmark = pytest.mark.xdist_group("swarm")
 WOLF = {"name": "wolf", "cells": [[1, 1]], "attack_range": 1, "damage": 1}
@@ -125,7 +125,7 @@ def test_a_redrawn_world_does_not_depend_on_what_is_hidden():
     ],
 )
 def test_the_scripted_player_beats_random_and_idle(id, options, figure):
-    players = [Entrant(name, name, {}) for name in ("scripted", "random", "idle")]
+    players = [PlayerSpec(name) for name in ("scripted", "random", "idle")]
     scripted, *others = evaluate(id, options | {"max_cycles": 80}, players, 6)["players"]
     assert all(scripted[figure] > other[figure] for other in others)
 
