@@ -61,7 +61,7 @@ def play(
 
 def seconds_a_game(bot: PlayerSpec, limits: Limits) -> float:
     marks: list[float] = []
-    play(bot, 12, lambda *_: marks.append(cpu_seconds()), limits)
+    play(bot, 5, lambda *_: marks.append(cpu_seconds()), limits)
     return statistics.median(b - a for a, b in itertools.pairwise(marks))
 
 

@@ -47,7 +47,7 @@ class Clock:
         self._own_wait = self._own_waiting()
 
     def _own_waiting(self) -> float:
-        return int((os.pread(self._own_figures, 100, 0).split() or [0, 0])[1]) / 1e9
+        return int((os.pread(self._own_figures, 100, 0).split() or [b"0", b"0"])[1]) / 1e9
 
     def used(self, late: float = 0.0) -> float:
         """Of this turn so far. covey itself was `late` to see that."""

@@ -74,6 +74,8 @@ def _rule(name: str) -> Code:
             return _ASK_BROKER
         case "chmod" | "fchmod" | "fchmodat" | "utimensat" | "truncate":
             return _ASK_BROKER
+        case "chown" | "fchown" | "lchown" | "fchownat":
+            return _ASK_BROKER
     # Programs that copy files carry on if the file system seems to have no extended attributes.
     return _fail(errno.ENOTSUP) if name.endswith("xattr") else refuse
 

@@ -56,6 +56,7 @@ INSIDE = [
     "os.chmod('notes', 0o755), subprocess.run('./notes', check=True)",
     "os.mkdir('a'), shutil.copy2('notes', 'a'), shutil.move('a/notes', 'copy')",
     "1 / (os.stat('copy').st_mtime == 6), os.truncate('copy', 1), tempfile.TemporaryFile()",
+    "subprocess.run('tar cf t copy && tar xf t', shell=True, check=True)",
     "child := subprocess.Popen(['sleep', '9']), child.terminate(), child.wait(5)",
     "c := subprocess.Popen(['cat'], stdin=-1, start_new_session=True), os.killpg(c.pid, 9)",
     "multiprocessing.Pool(2).map(abs, [1]), multiprocessing.Value('i'), multiprocessing.Lock()",
@@ -137,7 +138,7 @@ def test_a_named_interpreter_is_confined_and_hides_players_within_it(tmp_path, m
     leak = f"import os; os.system('touch {tmp_path}/ran 2> /dev/null')"
     write(packages / "start.pth", leak)
     paths = {
-        "MODULE": write(packages / "numpy.py", "# stands in for a package"),
+        "MODULE": write(packages / "numpy.py", "import random  # all that is needed of numpy"),
         "RIVAL": write(packages / "bots" / "rival.py", "def agent(obs): return {}"),
         "FILE": write(venv / "marks.csv", "secret"),
     }

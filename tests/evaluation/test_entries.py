@@ -278,3 +278,12 @@ def test_mistakes_are_refused_before_any_game(tmp_path):
         with pytest.raises((ValueError, FileNotFoundError), match=message):
             evaluate(id, {}, [entrant], out=tmp_path / "out")
         assert not (tmp_path / "out").exists()
+
+
+def test_a_submissions_illegal_move_loses_the_game(tmp_path):
+    source = "def act(_, infos): return {{a: {} for a, info in infos.items()}}"
+    moves = {"stubborn.py": "0", "leftmost.py": "info['action_mask'].argmax()"}
+    bots = [write(tmp_path / name, source.format(move)) for name, move in moves.items()]
+    rows = evaluate("classic/connect_four_v3", {}, bots, 2)["players"]
+    assert [(row["failures"], row["wins"]) for row in rows] == [(2, 0), (0, 2)]
+    assert "illegal action 0" in rows[0]["forfeits"][0]["reason"]

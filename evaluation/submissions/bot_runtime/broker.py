@@ -42,13 +42,15 @@ class Broker:
             pass
 
     def decide(self, caller: int, name: str, arguments: list[int]) -> int:
-        first, second, third, fourth = arguments[:4]
-        if name == "fchmod":
+        first, second, third, fourth, fifth, _ = arguments
+        if name in ("fchmod", "fchown"):
             place = self.own_file(caller, first, 0)
-        elif name in ("chmod", "truncate"):
-            place = self.own_file(caller, _AT_FDCWD, first)
-        elif name in ("fchmodat", "utimensat"):
-            follow = name == "fchmodat" or not fourth & _AT_SYMLINK_NOFOLLOW
+        elif name in ("chmod", "chown", "lchown", "truncate"):
+            place = self.own_file(caller, _AT_FDCWD, first, name != "lchown")
+        elif name in ("fchmodat", "fchownat", "utimensat"):
+            follow = (
+                not {"utimensat": fourth, "fchownat": fifth}.get(name, 0) & _AT_SYMLINK_NOFOLLOW
+            )
             place, second = self.own_file(caller, first, second, follow), third
         else:
             # A process id is in a register, so it cannot change once it has been checked.
@@ -63,7 +65,9 @@ class Broker:
                 call("utimensat", _AT_FDCWD, path, times, 0)
             elif name == "truncate":
                 os.truncate(path, second)
-            else:
+            elif (
+                "chmod" in name
+            ):  # an owner stays as it is, though root's tar must think it set one
                 os.chmod(path, second & 0o777)
         finally:
             os.close(place)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _SEMAPHORE_BYTES = 64  # at least the size of a sem_t
 _NamedSemLock: Any = _multiprocessing.SemLock
-_pages = []  # a forked process may use a semaphore for longer than its maker does
+_pages: list[Any] = []  # a forked process may use a semaphore for longer than its maker does
 
 
 class SemLock(_NamedSemLock):
