@@ -104,6 +104,8 @@ class GameEnvRunner(MultiAgentEnvRunner):
             self.config.env = _EnvOfBuiltGame
             # A function, since gymnasium would give each environment a deep copy of a game.
             self.config.env_config = env_config_of(config) | {_BUILT: lambda: self.game}
+            # RLlib's check takes a step that ignores the masks.
+            self.config.disable_env_checking |= self.game.masked and not self.game.allows_illegal
             if self.one_env:
                 self.config.num_envs_per_env_runner = 1
         try:

@@ -9,7 +9,7 @@ import hashlib
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import llvmlite
 import numba
@@ -22,7 +22,7 @@ _UNSET = object()
 
 def code_digest(function: FunctionType) -> str:
     """Of `function`, the constants that it reads, and all the functions that it can reach."""
-    reached, parts = [function], []
+    reached, parts = [function], list[str]()
     for own in reached:
         for value in _inputs(own):
             parts += _describe(value, reached)
@@ -46,12 +46,12 @@ def _describe_type(kind: Any) -> Any:
     """numba's name for a named tuple leaves out its fields, whose order a kernel relies on."""
     if not isinstance(kind, numba.types.BaseTuple):
         return repr(kind)
-    named = getattr(kind, "instance_class", tuple)
+    named, parts = getattr(kind, "instance_class", tuple), cast(Any, kind)
     return (
         named.__module__,
         named.__qualname__,
         getattr(named, "_fields", ()),
-        [*map(_describe_type, kind)],
+        [*map(_describe_type, parts)],
     )
 
 

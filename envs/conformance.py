@@ -254,7 +254,7 @@ def _hidden_information(game: Game[Any]) -> Faults:
         for number, team in enumerate(full.teams):
             real, members = game.full_state(state), full.team_of == number
             guess = game.full_state(game.redraw(state, team, _SEEDS + 1))
-            for world in np.flatnonzero(~game.over(state)):
+            for world in np.flatnonzero(~game.over(state)).tolist():
                 sights = (_sight(full, own, world, members) for own in (real, guess))
                 if part := _difference(*sights):
                     yield f"_redraw changed the {part} of {team!r}; keep all that the team knows"
@@ -279,7 +279,7 @@ def _chance(game: Game[Any]) -> Faults:
         return
     seeds = np.arange(_GUESSED_WORLDS)
     state = _started(game, seeds)
-    sights = [_sight(game, state, world) for world in seeds]
+    sights = [_sight(game, state, world) for world in range(_GUESSED_WORLDS)]
     alike = np.flatnonzero([sight == sights[0] for sight in sights])
     guesses = game.redraw(take_rows(state, seeds * 0), game.teams[0], seeds)
     if _part_ways(game, take_rows(state, alike)) and not _part_ways(game, guesses):

@@ -58,7 +58,11 @@ def spec_of(game: Game[Any]) -> dict[str, Any]:
         for g in game.groups
     ]
     teams = {team: np.flatnonzero(game.team_of == t).tolist() for t, team in enumerate(game.teams)}
-    shapes = {"fingerprint": game.fingerprint, "agents": game.agents, "groups": groups}
+    shapes: dict[str, Any] = {
+        "fingerprint": game.fingerprint,
+        "agents": game.agents,
+        "groups": groups,
+    }
     shapes |= {"view_options": game.view_options, "origin": getattr(game.unwrapped, "origin", None)}
     return Shapes.model_validate(shapes | {"teams": teams}).model_dump(mode="json")
 

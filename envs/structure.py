@@ -33,7 +33,7 @@ def build_checked(kind: type[Game[Any]], options: Options) -> Game[Any]:
     return game
 
 
-def wrap_checked(game: Game[Any], wrapper: Callable[[Game[Any]], Game[Any]]) -> Game[Any]:
+def wrap_checked(game: Game[Any], wrapper: Any) -> Game[Any]:
     name = getattr(getattr(wrapper, "func", wrapper), "__name__", type(wrapper).__name__)
     if not callable(wrapper) or (isinstance(wrapper, type) and not issubclass(wrapper, Game)):
         raise ValueError(

@@ -31,7 +31,7 @@ def require_same_game(then: Game[Any], game: Game[Any]) -> None:
     """Refuse a `game` other than `then`, or one that lacks a wrapper which `then` had."""
     origins = [getattr(own.full.unwrapped, "origin", None) for own in (then, game)]
     if origins[0] and origins[1]:
-        _require_same_origin(*origins)
+        _require_same_origin(origins[0], origins[1])
     elif origins[1] and not _may_name(then.id, game.id, origins[1]):
         raise ValueError(f"was trained on {then.id}, but this is {game.id}; play that, {_ANYWAY}")
     here = iter(needed_wrappers(game))

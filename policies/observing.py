@@ -46,9 +46,9 @@ class Handed(NamedTuple):
                     f"{space.shape}; play it behind the wrappers that it was trained behind"
                 )
             views.append(view.reshape(space.shape))
-        views = np.stack(views)
+        stacked = np.stack(views)
         # Noise on an image of bytes makes fractions, which a cast back would lose.
-        return views if views.dtype == space.dtype else views.astype(np.float32)
+        return stacked if stacked.dtype == space.dtype else stacked.astype(np.float32)
 
     def legal(self, game: Game[Any], state: Any, agents: list[int]) -> Array:
         """The masks (len(agents), U, K) of one group. The game's stands in where none is handed."""

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,9 @@ os.environ["TUNE_DISABLE_AUTO_INIT"] = "1"
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (or other tests would starve Ray's workers)
+
+# Compiling makes millions of objects, and the default would walk Ray's and torch's each time.
+gc.set_threshold(200_000, 50, 100)
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402

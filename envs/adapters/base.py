@@ -84,7 +84,7 @@ class Adapter:
         self._window = Window(game.id) if render_mode == "human" else None
         self.game = game
         self.render_mode = render_mode
-        self.metadata = {
+        self.metadata: dict[str, Any] = {
             "name": game.id,
             "render_modes": list(_RENDER_MODES),
             "render_fps": FRAMES_A_SECOND,

@@ -214,7 +214,7 @@ class Copier:
 
     def held(self, env: Any) -> list[Any]:
         """What `save` keeps of each layer, down to one that has `get_state`."""
-        source, held = layers(env), []
+        source, held = layers(env), list[Any]()
         for layer in source:
             if keeps_own_state(layer):
                 return [*held, layer.get_state()]

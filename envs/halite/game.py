@@ -80,7 +80,7 @@ class Halite(Game[State]):
     def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
         if self.options.safe_moves:
             return list(bots)
-        return [KeptApart(self, b) if b.game.options.safe_moves else b for b in bots]  # type: ignore[attr-defined]
+        return [KeptApart(self, b) if b.game.options.safe_moves else b for b in bots]
 
     def allocate(self, worlds: int) -> State:
         return allocate(worlds, self.options.players, self.options.size)

@@ -10,6 +10,7 @@ from trials import experiment, results
 
 from covey.cli.arguments import parse_pairs, parse_value, split_player
 from covey.cli.experiments import shipped
+from covey.policies import export_policy
 
 
 def test_values_as_typed():
@@ -63,18 +64,35 @@ SMALL = {
     "swarm": ["max_cycles=20"],
     "cartpole": ["max_episode_steps=20"],
 }
-ONE_A_GAME = {"pursuit_nsgzero", "flatland_robust", "halite_ppo", "swarm_battle"}
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
 EXPERIMENTS = [
-    name if name in ONE_A_GAME else pytest.param(name, marks=pytest.mark.slow)
+    name if name == "halite_ppo" else pytest.param(name, marks=pytest.mark.slow)
     for name in sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"})
 ]
+
+
+@pytest.mark.parametrize("name", ["pursuit_nsgzero", "flatland_robust", "swarm_battle"])
+def test_an_experiment_trains_and_exports_without_waiting_for_a_trial(
+    name, tmp_path, call, build, monkeypatch
+):
+    def run_here(trainable, *, config, **settings):
+        (algorithm := build(config)).train()
+        export_policy(algorithm, tmp_path / "run/policy")
+        raise SystemExit(0)
+
+    monkeypatch.setattr("ray.tune.run", run_here)
+    monkeypatch.setattr("covey.training.Run.cpus", 1)
+    train_and_play(name, tmp_path, call)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, monkeypatch):
     if name != "pursuit_nsgzero":  # one remote runner is enough, as each takes long to start
         monkeypatch.setattr("covey.training.Run.cpus", 1)
+    train_and_play(name, tmp_path, call)
+
+
+def train_and_play(name, tmp_path, call):
     scenario = [f"--set={option}" for option in SMALL.get(name.partition("_")[0], ())]
     status, _, errors = call("train", name, "--minutes=0.01", "--out=run", *scenario)
     assert status == 0, errors

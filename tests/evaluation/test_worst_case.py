@@ -3,6 +3,8 @@ import pytest
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec
 
+pytestmark = pytest.mark.xdist_group("pursuit")
+
 
 def worst(player, games=400, **options):
     return evaluate("Pursuit-v0", options, [PlayerSpec(player)], games, 0, worst=True)["players"][0]

@@ -8,6 +8,8 @@ from covey.experiments.sorting import programs as p
 from covey.training import MCTSConfig, configure
 from covey.training.mcts.runner import SearchEnvRunner
 
+pytestmark = pytest.mark.xdist_group("search")
+
 
 def by_hand(state):
     """The next action of each program, from no more than an observation holds."""
@@ -82,8 +84,10 @@ def test_only_traces_whose_calls_succeeded_are_trained_on():
         .debugging(seed=0)
     )
     runner = SearchEnvRunner(configure(config, Sorting, level=2, shortest=2))
+    logged = {}
+    runner.log = lambda stats, figures: logged.update(figures)
     (played,) = runner.sample(num_episodes=2000, explore=True)
-    steps, failed = played.steps, np.concatenate(played.tally.metrics["failed_call"])
+    steps, failed = played.steps, logged["game", "failed_call"]
     assert failed.any() and np.count_nonzero(steps.left == 0) == 2000 - failed.sum()
     assert not steps.state.worlds["depth"].any()
     calls = np.flatnonzero((p.LEVELS[steps.actions[:, 0, 0]] > 0) & (steps.left > 1))

@@ -178,7 +178,7 @@ def test_merging_counts_each_episode_and_pick_once():
         for number, record in enumerate(runners):
             record.add(np.full(400, number), np.full(400, number))
             record.picks[number] += 5
-        merged = runners[0].merge([record.get_state() for record in runners])
+        merged = runners[0].merge_states([record.get_state() for record in runners])
         for record in runners:
             record.set_state(merged)
     assert runners[0].picks.tolist() == [11, 11]

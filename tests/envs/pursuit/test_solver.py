@@ -14,6 +14,8 @@ from covey.envs.pursuit.best_response import _share_out
 from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.solver import solve
 
+pytestmark = pytest.mark.xdist_group("pursuit")
+
 
 @pytest.mark.parametrize(
     ("scenario", "value"), [("grid7", 1), ("grid7_three", 0.5), ("grid7_open", 0.5), ("grid15", 1)]
