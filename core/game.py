@@ -1,4 +1,4 @@
-"""A Game: its `Rules`, and the optional parts, each of which has a default that works."""
+"""A Game: its `GameRules`, and the optional parts, each of which has a default that works."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +15,7 @@ from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.core.overrides import check_results
 from covey.core.rng import streams
-from covey.core.rules import Rules
+from covey.core.rules import GameRules
 from covey.core.shared_levels import SharedLevel
 from covey.core.state_ops import count_rows, map_leaves
 
@@ -26,7 +26,7 @@ S = TypeVar("S")
 _PICTURE_SIDE = 320
 
 
-class Scoring(Rules[S]):
+class Scoring(GameRules[S]):
     """What an episode is worth, and what is said about it."""
 
     #: The name of the game's own measure, which `scores` gives.
@@ -53,7 +53,7 @@ class Scoring(Rules[S]):
         """Note that the agent `player` failed to act, if the rules have a say in that."""
 
 
-class Drawing(Rules[S]):
+class Drawing(GameRules[S]):
     """Whole worlds, as a central critic and as a person see them."""
 
     @cached_property
@@ -80,7 +80,7 @@ class Drawing(Rules[S]):
         return np.array(Image.fromarray(shades).resize(size, nearest).convert("RGB"))
 
 
-class Searching(Rules[S]):
+class Searching(GameRules[S]):
     """What a search may know. A game declares `perfect_information` or implements `_redraw`."""
 
     #: Whether the State hides nothing from any agent, but for the chance to come in `state.rng`.
@@ -107,7 +107,7 @@ class Searching(Rules[S]):
         return np.ones(count_rows(state), np.bool_)
 
 
-class Playing(Rules[S]):
+class Playing(GameRules[S]):
     """Built-in players, and the seats that they hold."""
 
     #: The options that a trained policy takes with it: what it observes, and how it acts.
@@ -154,7 +154,7 @@ class Playing(Rules[S]):
         """Note that `rows` ended real episodes, as opposed to ones imagined by a search."""
 
 
-class Storing(Rules[S]):
+class Storing(GameRules[S]):
     """States as plain data."""
 
     @property

@@ -25,7 +25,7 @@ from covey.core.state_ops import count_rows
 S = TypeVar("S")
 
 
-class Rules(ABC, Generic[S]):
+class GameRules(ABC, Generic[S]):
     """Public methods check what they are given, and a game implements the underscored ones."""
 
     #: A subclass names its own kind of options here.
@@ -166,16 +166,16 @@ class Rules(ABC, Generic[S]):
     # For callers that have checked their indices. A subclass's own public method is never skipped.
 
     def _run_reset(self, state: S, rows: Array, seeds: Array) -> None:
-        (self._reset if type(self).reset is Rules.reset else self.reset)(state, rows, seeds)
+        (self._reset if type(self).reset is GameRules.reset else self.reset)(state, rows, seeds)
 
     def _run_step(self, state: S, actions: Array, rewards: Array) -> None:
-        if type(self).step is Rules.step:
+        if type(self).step is GameRules.step:
             self._step(state, actions, rewards)
         else:
             rewards[...] = self.step(state, actions)
 
     def _run_observe(self, state: S, worlds: Array, agents: Array, out: Array) -> None:
-        if type(self).observe is Rules.observe:
+        if type(self).observe is GameRules.observe:
             self._observe(state, worlds, agents, out)
         else:
             out[...] = self.observe(state, worlds, agents)

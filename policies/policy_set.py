@@ -16,7 +16,7 @@ from covey.policies.trained_bots import module_bots, needs_state
 
 @dataclass
 class PolicySet:
-    """Modules by policy id, with the agents of `game` that each plays. It is a player's Source."""
+    """Modules by policy id, with the agents of `game` that each plays: a PlayerSource."""
 
     game: Game[Any]
     modules: dict[str, Any]

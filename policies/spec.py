@@ -21,7 +21,7 @@ from covey.policies.search.settings import SearchSettings
 
 
 @runtime_checkable
-class Source(Protocol):
+class PlayerSource(Protocol):
     """A player that has been read into memory, such as trained networks or a submission."""
 
     @property
@@ -39,8 +39,8 @@ class Source(Protocol):
 
 
 @runtime_checkable
-class Learned(Source, Protocol):
-    """A Source that was trained on a game."""
+class Learned(PlayerSource, Protocol):
+    """A PlayerSource that was trained on a game."""
 
     game: Game[Any]
 
@@ -51,7 +51,7 @@ class PlayerSpec:
 
     Args:
         source: a built-in player's name, the path of an export or a checkpoint, a function
-            `act(observations, infos)`, a subclass of `Bot`, or a `Source`.
+            `act(observations, infos)`, a subclass of `Bot`, or a `PlayerSource`.
         settings: how it plays, such as `{"temperature": 0}`.
         name: what results call it. By default it is taken from `source`.
     """
@@ -64,7 +64,7 @@ class PlayerSpec:
         source = self.source
         if isinstance(source, Bot):
             raise ValueError(f"this {type(source).__name__} is made already; give its class")
-        if not (isinstance(source, str | os.PathLike | Source) or callable(source)):
+        if not (isinstance(source, str | os.PathLike | PlayerSource) or callable(source)):
             raise ValueError(
                 f"{brief(source)} is not a player; give a built-in name, the path of an export, a "
                 "function act(observations, infos) or a subclass of Bot"
@@ -104,7 +104,7 @@ class PlayerSpec:
 
     @property
     def kind(self) -> str:
-        """Once `loaded`: "built-in", "trained", "function", "bot", or a Source's own."""
+        """Once `loaded`: "built-in", "trained", "function", "bot", or a PlayerSource's own."""
         return self._source().kind
 
     def identity(self) -> list[Any]:
@@ -119,10 +119,10 @@ class PlayerSpec:
         name = f"{self.name.partition('@')[0]}@search=false"
         return replace(self, name=name, settings=kept | {"search": False})
 
-    def _source(self) -> Source:
+    def _source(self) -> PlayerSource:
         if isinstance(self.source, str):
             return _BuiltIn(self.source)
-        return self.source if isinstance(self.source, Source) else _Code(self.source)
+        return self.source if isinstance(self.source, PlayerSource) else _Code(self.source)
 
     def read(self, game: Game[Any], *, checkpoints: bool = True) -> "PlayerSpec":
         """With a path replaced by what is there."""
@@ -162,7 +162,7 @@ def _flag(settings: Mapping[str, Any], name: str) -> bool:
 def _name_of(source: Any) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
-    if isinstance(source, Source):
+    if isinstance(source, PlayerSource):
         return source.kind
     return getattr(_bare(source), "__name__", type(source).__name__)
 

@@ -194,6 +194,13 @@ class GameConfig(AlgorithmConfig):
             self.env_runner_cls = ArrayEnvRunner if self.covey_setup.arrays else EpisodeEnvRunner
         if isinstance(self, PPOConfig):
             self._set_runner(self.covey_setup, game)
+        several = not varies([self.num_envs_per_env_runner]) and self.num_envs_per_env_runner > 1
+        whole = self.batch_mode == "complete_episodes" and not self.in_evaluation
+        if several and whole and self.env_runner_cls is EpisodeEnvRunner:
+            raise ValueError(
+                "under batch_mode='complete_episodes' RLlib's runner keeps only the episodes that "
+                "end first; set num_envs_per_env_runner=1, or use arrays=True"
+            )
         self._set_callback(GameMetrics, wanted=True)
         self._set_callback(BestResponseCallback, wanted=hasattr(game.experience, "study"))
         connectors = Connectors(ray_compat.given(self, "env_to_module_connector"), True)

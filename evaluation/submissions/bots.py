@@ -80,11 +80,11 @@ class ActBot(SubmissionBot):
     runtime = "act"
 
     def __init__(self, game: Game[Any], *rest: Any) -> None:
-        self.face = GameParallelEnv(game)
+        self.adapter = GameParallelEnv(game)
         super().__init__(game, *rest)
 
     def arguments(self, state: Any, acting: list[int]) -> Sequence[Any]:
-        return self.face.show(state, acting)
+        return self.adapter.show(state, acting)
 
     def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
         if not isinstance(answer, dict):
@@ -92,7 +92,7 @@ class ActBot(SubmissionBot):
         if strangers := set(answer) - {self.game.agents[agent] for agent in self.agents}:
             raise Forfeit(f"gave an action for {brief(min(strangers))}, not its agent", "INVALID")
         try:
-            return self.face.joint_actions(answer, acting)[0]
+            return self.adapter.joint_actions(answer, acting)[0]
         except ValueError as error:
             raise Forfeit(f"gave a bad action: {error}", "INVALID") from None
 

@@ -14,7 +14,7 @@ from covey.envs.halite.orders import keep_apart, legal
 from covey.envs.halite.state import CHOICES, allocate, place, rules_of
 
 
-class Submission:
+class KaggleAgent:
     """`weights` is an .npz file in base64. The other arguments are the policy's own settings."""
 
     def __init__(

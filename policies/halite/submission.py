@@ -30,11 +30,11 @@ kernel = inline = helper = lambda function: function
 '''
 _PARTS: list[Any] = [state, observations, orders, kaggle.actions_to, submission_agent]
 # Kaggle calls whatever was defined last.
-_END = """SUBMISSION = Submission(**{settings!r})
+_END = """AGENT = KaggleAgent(**{settings!r})
 
 
 def agent(observation, configuration):
-    return SUBMISSION.act(observation, configuration)
+    return AGENT.act(observation, configuration)
 """
 
 

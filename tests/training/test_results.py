@@ -178,3 +178,10 @@ def test_the_results_have_the_keys_and_meanings_of_a_stock_run(build):
     assert {key: arrays[key] for key in same} == {key: stock[key] for key in same}
     assert arrays["env_runners/agent_steps/a"] == arrays["env_runners/episode_len_mean"] == 4
     assert arrays["learners/__all_modules__/num_env_steps_trained"] == 3 * 60
+
+
+def test_rllibs_runner_is_refused_where_it_would_keep_only_the_shortest_episodes():
+    config = small_ppo(worlds=1).env_runners(batch_mode="complete_episodes")
+    configure(config, "Pursuit-v0").validate()
+    with pytest.raises(ValueError, match="episodes that end first"):
+        config.env_runners(num_envs_per_env_runner=4).validate()
