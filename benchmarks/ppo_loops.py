@@ -82,7 +82,7 @@ def flatland() -> None:
 
 
 def halite() -> None:
-    stock, ours = (ppo(16, 512, minibatch=128, epochs=1) for _ in range(2))
+    stock, ours = (ppo(16, 512, 128, epochs=1, vf_share_layers=True) for _ in range(2))
     on_engine(stock, reference_envs.KaggleHalite, {}, ["players"])
     stock.rl_module(rl_module_spec=RLModuleSpec(BoardModule, model_config={"board": {}}))
     configure(ours, "Halite-v0", arrays=True)
