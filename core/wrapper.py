@@ -56,7 +56,8 @@ class GameWrapper(Game[S]):
         shapes = not self.internal and self._overrides("rewards", "step", "_step")
         self.game: Any = _UnshapedScores(game) if shapes else game
         self._nested = self._overrides("allocate_memory", "inner")
-        self._shapes, self._sees = self._overrides("rewards"), self._overrides("observation")
+        self._shapes = self._overrides("rewards")
+        self._sees = self._overrides("observation", "observation_space")
         self._steps_unchecked = self.internal or not self._overrides("_step")
         self._masks = self._overrides("_legal")
         for name in _FACTS:
@@ -135,7 +136,7 @@ class GameWrapper(Game[S]):
         self.on_reset(state, rows, seeds)
 
     def _step(self, state: S, actions: Array, rewards: Array) -> None:
-        inner = self.inner(state)
+        inner = self.inner(state) if self._nested else state
         live = is_live(self.game.status(inner)) if self._shapes else None
         if self._steps_unchecked:
             self.game._run_step(inner, actions, rewards)
@@ -154,8 +155,8 @@ class GameWrapper(Game[S]):
         return self.game.step(inner, actions)
 
     def _observe(self, state: S, worlds: Array, agents: Array, out: Array) -> None:
-        inner, number = self.inner(state), self.group_of[agents[0]]
-        if not self._sees and self.groups[number] is self.game.groups[number]:
+        inner = self.inner(state) if self._nested else state
+        if not self._sees:
             self.game._run_observe(inner, worlds, agents, out)
             return
         seen = self.observation(state, worlds, agents, self.game.observe(inner, worlds, agents))
@@ -168,7 +169,7 @@ class GameWrapper(Game[S]):
         out[...] = self.game.legal(self.inner(state))
 
     def status(self, state: S) -> Array:
-        return self.game.status(self.inner(state))
+        return self.game.status(self.inner(state) if self._nested else state)
 
     def scores(self, state: S, returns: Array) -> Array:
         return self.game.scores(self.inner(state), returns)
@@ -177,7 +178,7 @@ class GameWrapper(Game[S]):
         return self.game.metrics(self.inner(state))
 
     def infos(self, state: S) -> dict[str, Array]:
-        return self.game.infos(self.inner(state))
+        return self.game.infos(self.inner(state) if self._nested else state)
 
     def forfeit(self, state: S, world: int, player: int, reason: str) -> None:
         self.game.forfeit(self.inner(state), world, player, reason)

@@ -65,10 +65,7 @@ SMALL = {
     "cartpole": ["max_episode_steps=20"],
 }
 # Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
-EXPERIMENTS = [
-    name if name == "halite_ppo" else pytest.param(name, marks=pytest.mark.slow)
-    for name in sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"})
-]
+EXPERIMENTS = sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"})
 
 
 @pytest.mark.parametrize("name", ["pursuit_nsgzero", "flatland_robust", "swarm_battle"])
@@ -85,6 +82,7 @@ def test_an_experiment_trains_and_exports_without_waiting_for_a_trial(
     train_and_play(name, tmp_path, call)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, monkeypatch):
     if name != "pursuit_nsgzero":  # one remote runner is enough, as each takes long to start

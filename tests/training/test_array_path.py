@@ -168,7 +168,8 @@ def test_batches_can_be_counted_in_agent_steps(ray_running):
     assert runner_of(config).sample()[0].env_steps() == 128 / 4
 
 
-@pytest.mark.parametrize("arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("arrays", [True, False])
 def test_remote_runners_wrap_the_game_and_merge_and_restore_the_attacker(build, tmp_path, arrays):
     class Paid(GameWrapper):
         def rewards(self, state, rewards):

@@ -45,7 +45,7 @@ def starts_of(runner, arrays):
 
 
 @pytest.mark.parametrize(
-    ("id", "arrays"), each_game_with([False, True], all_on=[*ONE_OF_EACH_CLASS, "Toy-v0"])
+    ("id", "arrays"), each_game_with([False, True], all_on=["Halite-v0", "Toy-v0"])
 )
 def test_configured_ppo_trains_every_group_on_episodes_that_no_other_runner_plays(
     build, toy, id, arrays

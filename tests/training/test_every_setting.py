@@ -242,6 +242,7 @@ def test_the_settings_that_have_no_public_field_are_refused_too(path):
             change(CONFIGS[path]()).validate()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", LEARNING_BY)
 def test_each_field_of_learning_changes_what_is_learned(ray_running, path):
     usual = CONFIGS[path]()

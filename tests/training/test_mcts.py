@@ -143,7 +143,8 @@ def test_a_players_settings_reach_its_search(trained):
         evaluate("Pursuit-v0", {"scenario": "grid15"}, [PlayerSpec(str(trained[0]))], 1, 0)
 
 
-@pytest.mark.parametrize("arrays", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("arrays", [False, True])
 def test_a_frozen_module_searches_in_a_ppo_run_with_a_remote_runner(build, trained, arrays):
     def ppo(runners, **settings):
         config = PPOConfig().env_runners(num_env_runners=runners, num_envs_per_env_runner=16)
