@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
 import pydantic
 
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -64,6 +65,6 @@ def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
 def check_seed(seed: Any) -> int:
     """`seed` as a Python int that fits a generator's 64 bits."""
     with contextlib.suppress(TypeError):
-        if not isinstance(seed, bool) and 0 <= operator.index(seed) < 2**64:
+        if not isinstance(seed, bool | np.bool_) and 0 <= operator.index(seed) < 2**64:
             return operator.index(seed)
     raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {brief(seed)}")
