@@ -10,14 +10,13 @@ from pydantic import Field
 
 from covey.callbacks.runner import Steering
 from covey.callbacks.sync import GameStateSync, sync_of
-from covey.core import ray_compat
 from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options, validate
 from covey.envs.wrappers.held_state import get_held, held_for, set_held
 from covey.evaluation.matches import Bounds, one_team, play
-from covey.policies.mapping import game_of_config, searches
+from covey.policies.mapping import game_of_config, has_custom_connector, searches
 from covey.policies.snapshots import PolicyWeights, Snapshots
 from covey.policies.trained_bots import PlayerSettings
 
@@ -58,8 +57,7 @@ class StatefulCallback(Steering):
         if given.keys() - {"temperature"} and not searches(config):
             raise ValueError(f"only a search takes the player settings {given}; use temperature")
         for setting in ("env_to_module_connector", "module_to_env_connector"):
-            builder = ray_compat.given(config, setting)
-            if builder is not None and not getattr(builder, "leaves_data_alone", False):
+            if has_custom_connector(config, setting):
                 raise ValueError(
                     f"{self} would play the networks without their {setting}; change observations "
                     "and actions in a GameWrapper"

@@ -7,10 +7,9 @@ from typing import Any
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModule
 
-from covey.core import ray_compat
 from covey.envs.wrappers.held_state import set_held
 from covey.policies.checkpoint_state import read_checkpoint_state
-from covey.policies.mapping import agents_by_policy, game_of_config
+from covey.policies.mapping import agents_by_policy, game_of_config, has_custom_connector
 from covey.policies.policy_set import PolicySet
 
 _CONSTRUCTOR = "class_and_ctor_args.pkl"
@@ -57,8 +56,7 @@ def _read_module(folder: Path) -> Any:
 def _refuse_connectors(config: Any, path: Path) -> None:
     """A module that was fed changed observations, say by a filter, would silently play badly."""
     for name in ("env_to_module_connector", "module_to_env_connector"):
-        builder = ray_compat.given(config, name)
-        if builder is not None and not getattr(builder, "leaves_data_alone", False):
+        if has_custom_connector(config, name):
             raise ValueError(
                 f"{path}: was trained with custom connectors, which covey cannot run; change "
                 "observations in a GameWrapper instead"

@@ -66,3 +66,9 @@ def agents_by_policy(config: Any, game: Game[Any]) -> dict[str, list[str]]:
     for agent, policy in zip(game.agents, fixed_mapping(config, game), strict=True):
         agents.setdefault(policy, []).append(agent)
     return agents
+
+
+def has_custom_connector(config: Any, setting: str) -> bool:
+    """Whether `setting`, such as "env_to_module_connector", has one that may change the data."""
+    builder = ray_compat.given(config, setting)
+    return builder is not None and not getattr(builder, "leaves_data_alone", False)

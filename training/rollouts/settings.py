@@ -9,6 +9,7 @@ from ray.rllib.utils import force_list
 
 from covey.callbacks import GameMetrics
 from covey.core import ray_compat
+from covey.policies.mapping import has_custom_connector
 
 _EPISODE_HOOKS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episode_end")
 _NO_OFFLINE = "covey's runners do not read offline data, so remove it"
@@ -80,8 +81,7 @@ def _unsupported(config: Any) -> Iterator[str]:
     if config.framework_str != "torch":
         yield f"framework({config.framework_str!r})"
     for pipeline in ("env_to_module", "module_to_env", "learner"):
-        builder = ray_compat.given(config, f"{pipeline}_connector")
-        if builder is not None and not getattr(builder, "leaves_data_alone", False):
+        if has_custom_connector(config, f"{pipeline}_connector"):
             yield f"{pipeline}_connector"
         if not getattr(config, switch := f"add_default_connectors_to_{pipeline}_pipeline"):
             yield f"{switch}=False"
