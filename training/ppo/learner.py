@@ -1,14 +1,10 @@
 """RLlib's PPO learner, fed with the array runner's rollouts."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
-import tree
-from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import ALL_MODULES, CONNECTOR_PIPELINE_TIMER, LEARNER_CONNECTOR
@@ -16,21 +12,18 @@ from ray.rllib.utils.torch_utils import explained_variance
 from torch import Tensor
 
 from covey.core import ray_compat
-from covey.policies.networks.inputs import to_tensors
 from covey.training.lean_learner import LeanLearner
+from covey.training.ppo.batches import RolloutLearner, select_rows
 from covey.training.ppo.loss import has_units, is_categorical, policy_terms, unit_terms
-from covey.training.rollouts.buffer import OPEN, Rollout, advantages
+from covey.training.rollouts.buffer import Rollout
 
-# The most that one forward pass takes, which bounds memory and stays in the cache.
-_VALUE_ROWS, _VALUE_NUMBERS = 4096, 2**20
-_LEAST_SPREAD = 1e-4  # RLlib's floor under the deviation of advantages
 _LOSS_COLUMNS = (
     *(Columns.OBS, Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS),
     *(Columns.ADVANTAGES, Columns.VALUE_TARGETS),
 )
 
 
-class ArrayPPOLearner(ray_compat.MinibatchHook, PPOTorchLearner, LeanLearner):
+class ArrayPPOLearner(ray_compat.MinibatchHook, RolloutLearner, LeanLearner):
     """RLlib's loss, schedules and state, with less overhead for each minibatch."""
 
     def build(self) -> None:
@@ -46,56 +39,17 @@ class ArrayPPOLearner(ray_compat.MinibatchHook, PPOTorchLearner, LeanLearner):
             batches = self.make_batches(rollouts)
         if not batches:
             return None
+        size = settings["minibatch_size"]
+        if size and rollouts[0].by_unit:  # the setting counts agents' steps, and the rows are units
+            rows = sum(len(batch[Columns.ADVANTAGES]) for batch in batches.values())
+            size = math.ceil(size * rows / sum(own.agent_steps() for own in rollouts))
         return _minibatches(
             batches,
             sum(map(len, rollouts)),
-            settings["minibatch_size"],
+            size,
             settings["num_epochs"],
             settings["shuffle_batch_per_epoch"],
         )
-
-    def make_batches(self, rollouts: list[Rollout]) -> dict[str, dict[str, Any]]:
-        """For each policy to train, its steps, with standardised advantages."""
-        steps = defaultdict(list)
-        for rollout in rollouts:
-            for policy, table in rollout.tables:
-                if self.should_module_be_updated(policy) and (table["successors"] != OPEN).any():
-                    steps[policy].append(self._steps(policy, table))
-        batches = {}
-        for policy, parts in steps.items():
-            batch = parts[0]
-            if len(parts) > 1:
-                batch = tree.map_structure(lambda *columns: torch.cat(columns), *parts)
-            raw = batch[Columns.ADVANTAGES]
-            spread = raw.std(correction=0).clamp(min=_LEAST_SPREAD)
-            batches[policy] = batch | {Columns.ADVANTAGES: (raw - raw.mean()) / spread}
-        return batches
-
-    def _steps(self, policy: str, table: dict[str, Any]) -> dict[str, Any]:
-        """The rows of `table` to learn from, with their advantages and value targets."""
-        module, device = self.module[policy].unwrapped(), ray_compat.device_of(self)
-        columns = to_tensors(table, device)
-        successors = table["successors"]
-        width = sum(column[0].size for column in tree.flatten(table[Columns.OBS]))
-        chunk = min(_VALUE_ROWS, _VALUE_NUMBERS // width + 1)
-        values = np.concatenate(
-            [
-                self._values(module, columns[Columns.OBS], slice(start, start + chunk))
-                for start in range(0, len(successors), chunk)
-            ]
-        )
-        config = self.config.get_config_for_module(policy)
-        gamma, lambda_ = float(config.gamma), float(config.lambda_)
-        estimates = advantages(values, table[Columns.REWARDS], successors, gamma, lambda_)
-        targets = {Columns.ADVANTAGES: estimates, Columns.VALUE_TARGETS: estimates + values}
-        columns |= to_tensors(targets, device)
-        rows = torch.nonzero(columns.pop("successors") != OPEN)[:, 0]
-        return _select(columns, rows)
-
-    @torch.no_grad()
-    def _values(self, module: Any, observations: Any, rows: slice) -> Any:
-        part = tree.map_structure(lambda column: column[rows], observations)
-        return module.compute_values({Columns.OBS: part}).cpu().numpy()
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Any, fwd_out: dict[str, Tensor]
@@ -107,9 +61,9 @@ class ArrayPPOLearner(ray_compat.MinibatchHook, PPOTorchLearner, LeanLearner):
             )
         if Columns.LOSS_MASK in batch:  # RLlib's own runner pads each episode with a step
             rows = torch.nonzero(batch[Columns.LOSS_MASK])[:, 0]
-            batch = _select({name: batch[name] for name in _LOSS_COLUMNS}, rows)
-            fwd_out = _select(fwd_out, rows)
-        terms = unit_terms if has_units(module) else policy_terms
+            batch = select_rows({name: batch[name] for name in _LOSS_COLUMNS}, rows)
+            fwd_out = select_rows(fwd_out, rows)
+        terms = unit_terms if batch[Columns.ACTIONS].ndim > 1 else policy_terms
         policy_loss, entropy, kl = terms(fwd_out[Columns.ACTION_DIST_INPUTS], batch, config)
         entropy_coeff = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
         total = policy_loss - entropy_coeff * entropy
@@ -157,14 +111,8 @@ def _minibatches(
     }
     for number in range(count):
         minibatch = {
-            policy: SampleBatch(_select(batch, orders[policy][number]))
+            policy: SampleBatch(select_rows(batch, orders[policy][number]))
             for policy, batch in batches.items()
         }
         # RLlib counts all env steps of the batch as trained on in each minibatch.
         yield MultiAgentBatch(minibatch, env_steps)
-
-
-def _select(columns: Any, rows: Tensor) -> Any:
-    if isinstance(columns, dict):
-        return {name: _select(column, rows) for name, column in columns.items()}
-    return columns.index_select(0, rows)

@@ -25,6 +25,8 @@ class Rollout:
     tables: list[tuple[str, dict[str, Any]]]
     env_step_count: int
     agent_step_count: int
+    #: Whether a row is the decision of one unit, and not of a whole agent.
+    by_unit: bool = False
 
     def __len__(self) -> int:
         return self.env_step_count
