@@ -95,8 +95,6 @@ def _unsupported(config: Any) -> Iterator[str]:
                 yield f"the callback {kind.__name__}.{hook}"
     if config.num_learners > 1:
         yield f"num_learners={config.num_learners}"
-    if config.model_config.get("use_lstm"):
-        yield "use_lstm"
     if config.observation_filter != "NoFilter":
         yield "observation_filter"
     for setting in (
