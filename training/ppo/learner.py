@@ -14,11 +14,11 @@ from torch import Tensor
 from covey.core import ray_compat
 from covey.training.lean_learner import LeanLearner
 from covey.training.ppo.batches import RolloutLearner, select_rows
-from covey.training.ppo.loss import has_units, is_categorical, policy_terms, unit_terms
+from covey.training.ppo.loss import has_units, is_categorical, policy_terms, real_steps, unit_terms
 from covey.training.rollouts.buffer import Rollout
 
 _LOSS_COLUMNS = (
-    *(Columns.OBS, Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS),
+    *(Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS),
     *(Columns.ADVANTAGES, Columns.VALUE_TARGETS),
 )
 
@@ -41,7 +41,7 @@ class ArrayPPOLearner(ray_compat.MinibatchHook, RolloutLearner, LeanLearner):
             return None
         size = settings["minibatch_size"]
         if size and rollouts[0].by_unit:  # the setting counts agents' steps, and the rows are units
-            rows = sum(len(batch[Columns.ADVANTAGES]) for batch in batches.values())
+            rows = sum(batch[Columns.ADVANTAGES].numel() for batch in batches.values())
             size = math.ceil(size * rows / sum(own.agent_steps() for own in rollouts))
         return _minibatches(
             batches,
@@ -59,12 +59,14 @@ class ArrayPPOLearner(ray_compat.MinibatchHook, RolloutLearner, LeanLearner):
             return super().compute_loss_for_module(
                 module_id=module_id, config=config, batch=batch, fwd_out=fwd_out
             )
-        if Columns.LOSS_MASK in batch:  # RLlib's own runner pads each episode with a step
-            rows = torch.nonzero(batch[Columns.LOSS_MASK])[:, 0]
-            batch = select_rows({name: batch[name] for name in _LOSS_COLUMNS}, rows)
-            fwd_out = select_rows(fwd_out, rows)
-        terms = unit_terms if batch[Columns.ACTIONS].ndim > 1 else policy_terms
-        policy_loss, entropy, kl = terms(fwd_out[Columns.ACTION_DIST_INPUTS], batch, config)
+        steps = real_steps(batch)
+        columns = {name: steps(batch[name]) for name in _LOSS_COLUMNS}
+        terms = policy_terms
+        if columns[Columns.ACTIONS].ndim > 1:
+            terms = unit_terms
+            columns[Columns.OBS] = {"action_mask": steps(batch[Columns.OBS]["action_mask"])}
+        logits = steps(fwd_out[Columns.ACTION_DIST_INPUTS])
+        policy_loss, entropy, kl = terms(logits, columns, config)
         entropy_coeff = self.entropy_coeff_schedulers_per_module[module_id].get_current_value()
         total = policy_loss - entropy_coeff * entropy
         if config.use_kl_loss:
@@ -72,10 +74,11 @@ class ArrayPPOLearner(ray_compat.MinibatchHook, RolloutLearner, LeanLearner):
         report = {"policy_loss": policy_loss, "entropy": entropy, "mean_kl_loss": kl}
         if config.use_critic:
             values = module.compute_values(batch, embeddings=fwd_out.get(Columns.EMBEDDINGS))
-            errors = (values - batch[Columns.VALUE_TARGETS]).square()
+            values = steps(values)
+            errors = (values - columns[Columns.VALUE_TARGETS]).square()
             report["vf_loss"] = errors.clamp(max=config.vf_clip_param).mean()
             total = total + config.vf_loss_coeff * report["vf_loss"]
-            self._last_values[module_id] = values.detach(), batch[Columns.VALUE_TARGETS]
+            self._last_values[module_id] = values.detach(), columns[Columns.VALUE_TARGETS]
         self._last_reports[module_id] = report
         return total
 
@@ -100,13 +103,15 @@ def _minibatches(
 ) -> Iterator[MultiAgentBatch]:
     """As in RLlib, each policy cycles through its steps until the largest has had its epochs."""
     lengths = {policy: len(batch[Columns.ADVANTAGES]) for policy, batch in batches.items()}
-    size = size or max(lengths.values())
-    count = math.ceil(epochs * max(lengths.values()) / size)
+    size = size or max(batch[Columns.ADVANTAGES].numel() for batch in batches.values())
+    # With memory an item is a sequence of several steps.
+    sizes = {p: max(1, size // own[Columns.ADVANTAGES][0].numel()) for p, own in batches.items()}
+    count = max(math.ceil(epochs * n / sizes[policy]) for policy, n in lengths.items())
     arrange = torch.randperm if shuffle else torch.arange
     orders = {
-        policy: torch.cat([arrange(n) for _ in range(math.ceil(count * size / n))])
+        policy: torch.cat([arrange(n) for _ in range(math.ceil(count * sizes[policy] / n))])
         .to(batches[policy][Columns.ADVANTAGES].device)
-        .split(size)
+        .split(sizes[policy])
         for policy, n in lengths.items()
     }
     for number in range(count):

@@ -1,5 +1,6 @@
 """The policy's part of the PPO loss for discrete actions, without distribution objects."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,6 +18,15 @@ def is_categorical(module: Any) -> bool:
 
 def has_units(module: Any) -> bool:
     return issubclass(module.get_train_action_dist_cls(), UnitCategorical)
+
+
+def real_steps(batch: Any) -> Callable[[Tensor], Tensor]:
+    """What gives a column of `batch` one row for each step, out of sequences and padding."""
+    last = batch[Columns.ADVANTAGES].ndim - 1
+    if Columns.LOSS_MASK not in batch:
+        return lambda column: column.flatten(0, last)
+    rows = torch.nonzero(batch[Columns.LOSS_MASK].flatten())[:, 0]
+    return lambda column: column.flatten(0, last).index_select(0, rows)
 
 
 def deciding_units(batch: Any) -> Tensor:
