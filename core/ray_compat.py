@@ -106,6 +106,57 @@ def parameters_of(learner: Any) -> Mapping[Any, Any]:
     return learner._params
 
 
+def count_update(learner: Any) -> None:
+    """Add one to `weights_version`."""
+    learner._weights_seq_no += 1
+
+
+def has_own_step(learner: Any) -> bool:
+    """Whether a TorchLearner's step on a minibatch is compiled, or is a subclass's."""
+    return learner.config.torch_compile_learner or any(
+        getattr(type(learner), name).__qualname__ != f"TorchLearner.{name}"
+        for name in ("_update", "_uncompiled_update")
+    )
+
+
+def stock_step(learner: Any, minibatch: Any) -> dict[str, Any]:
+    """RLlib's step on one minibatch. It returns the losses."""
+    return learner._update(minibatch)[1]
+
+
+def training_pass(modules: Any, policies: Iterable[str]) -> Callable[[Any], dict[str, Any]]:
+    """A MultiRLModule's `forward_train`, for one update.
+
+    RLlib's puts every layer in training mode at every call. Where no subclass could tell, this
+    does it once.
+    """
+
+    def is_stock(method: Any, owner: str) -> bool:
+        return getattr(method, "__qualname__", "").startswith(f"{owner}.")
+
+    own = {policy: modules[policy] for policy in policies}
+    if not (
+        is_stock(modules.forward_train, "RLModule")
+        and is_stock(modules._forward_train, "MultiRLModule")
+        and all(is_stock(module.forward_train, "TorchRLModule") for module in own.values())
+    ):
+        return modules.forward_train
+    for module in own.values():
+        module.train()
+    return lambda batch: {policy: own[policy]._forward_train(batch[policy]) for policy in batch}
+
+
+def log_sample_age(learner: Any, minibatch: Any) -> None:
+    """Log how many updates ago the weights were that sampled `minibatch`."""
+    learner._compute_off_policyness(minibatch)
+
+
+def count_for_prometheus(learner: Any, env_steps: int, module_steps: int) -> None:
+    if env_steps and module_steps:  # a counter refuses 0
+        learner._metrics_all_modules_num_env_steps_trained.inc(env_steps)
+        learner._metrics_all_modules_num_module_steps_trained.inc(module_steps)
+
+
 class SampleHook:
     """Before MultiAgentEnvRunner among a class's bases: `collect` is the core of `sample`."""
 
@@ -137,12 +188,13 @@ class EpisodeHooks:
         self.episode_measured(functools.partial(stock._log_episode_metrics, *figures))
 
 
-class MinibatchHook:
-    """Before a Learner among a class's bases: `minibatches` gives what `update` learns from."""
+class ReplicaHook:
+    """Before TorchLearner among a class's bases: `replicate_modules` ends its `build`."""
 
-    def minibatches(self, training_data: Any, **settings: Any) -> Any:
+    def replicate_modules(self) -> None:
+        """With several Learners, wrap each module in torch's DistributedDataParallel."""
         stock: Any = super()
-        return stock._create_iterator_if_necessary(training_data=training_data, **settings)
+        stock._make_modules_ddp_if_necessary()
 
-    def _create_iterator_if_necessary(self, *, training_data: Any, **settings: Any) -> Any:
-        return self.minibatches(training_data, **settings)
+    def _make_modules_ddp_if_necessary(self) -> None:
+        self.replicate_modules()

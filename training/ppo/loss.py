@@ -1,6 +1,6 @@
-"""The policy's part of the PPO loss for discrete actions, without distribution objects."""
+"""The PPO loss for discrete actions, without distribution objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -24,7 +24,7 @@ def real_steps(batch: Any) -> Callable[[Tensor], Tensor]:
     """What gives a column of `batch` one row for each step, out of sequences and padding."""
     last = batch[Columns.ADVANTAGES].ndim - 1
     if Columns.LOSS_MASK not in batch:
-        return lambda column: column.flatten(0, last)
+        return (lambda column: column.flatten(0, last)) if last else lambda column: column
     rows = torch.nonzero(batch[Columns.LOSS_MASK].flatten())[:, 0]
     return lambda column: column.flatten(0, last).index_select(0, rows)
 
@@ -35,31 +35,46 @@ def deciding_units(batch: Any) -> Tensor:
     return torch.nonzero(legal.sum(1, dtype=torch.int16) > 1)[:, 0]
 
 
-def unit_terms(logits: Tensor, batch: Any, config: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """`policy_terms` with each unit that has a choice as a step, under its agent's advantage.
+def by_unit(logits: Tensor, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
+    """Each unit that has a choice as a step, under its agent's advantage.
 
     The joint ratio of dozens of units would leave the clipping range after the smallest update.
     """
     actions, units = batch[Columns.ACTIONS], deciding_units(batch)
-    if not len(units):
-        return (logits.sum() * 0,) * 3
     new, old = (
         each.reshape(actions.numel(), -1).index_select(0, units)
         for each in (logits, batch[Columns.ACTION_DIST_INPUTS])
     )
     taken = actions.flatten()[units].long()
-    by_unit = {
+    return new, {
         Columns.ACTIONS: taken,
         Columns.ACTION_DIST_INPUTS: old,
         Columns.ACTION_LOGP: _log_softmax(old).gather(0, taken[None])[0],
         Columns.ADVANTAGES: batch[Columns.ADVANTAGES][units // actions.shape[1]],
     }
-    return policy_terms(new, by_unit, config)
+
+
+def unit_terms(logits: Tensor, batch: Any, config: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return policy_terms(*by_unit(logits, batch), config)
+
+
+def torch_loss(
+    logits: Tensor, choices: Any, values: Any, targets: Any, config: Any, weights: Sequence[float]
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """What `fused_loss` gives, on any device and with derivatives of any order."""
+    terms = policy_terms(logits, choices, config)
+    error = logits.new_zeros(())
+    if values is not None:
+        error = (values - targets).square().clamp(max=config.vf_clip_param).mean()
+    stacked = torch.stack([*terms, error])
+    return (stacked * stacked.new_tensor(weights)).sum(), stacked.detach().unbind()
 
 
 def policy_terms(logits: Tensor, batch: Any, config: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The clipped surrogate loss, the entropy, and the divergence from the sampling policy."""
     steps = len(logits)
+    if not steps:
+        return (logits.sum(),) * 3
     logp = _log_softmax(logits)
     taken = logp.gather(0, batch[Columns.ACTIONS].long()[None])[0]
     ratio = (taken - batch[Columns.ACTION_LOGP]).exp()
