@@ -1,6 +1,8 @@
 """Many worlds of one game, stepped together as arrays."""
 
 import contextlib
+import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -95,22 +97,46 @@ class Viewing:
         self.members = [
             own for n in range(len(game.groups)) if len(own := agents[game.group_of[agents] == n])
         ]
-        self._parts = []
+        # A call to a kernel can cost more than a group's views, so a game may take several at once.
+        mixes = getattr(game, "_mixes_groups", False) and type(game).observe is Game.observe
+        runs: list[list[Array]] = []
         for own in self.members:
-            space = game.groups[game.group_of[own[0]]].observation_space
-            pairs = np.repeat(np.arange(worlds), len(own)), np.tile(own, worlds)
-            self._parts.append((pairs, (worlds * len(own), *space.shape), space.dtype, self._bytes))
-            size = worlds * len(own) * space.low.nbytes
+            if mixes and runs and self._layout(own) == self._layout(runs[-1][0]):
+                runs[-1].append(own)
+            else:
+                runs.append([own])
+        #: `members`, with those joined that are observed in one call.
+        self.runs = [np.concatenate(run) for run in runs]
+        self._parts, self._slices = [], []
+        for number, run in enumerate(runs):
+            rows = np.concatenate([np.repeat(np.arange(worlds), len(own)) for own in run])
+            who = np.concatenate([np.tile(own, worlds) for own in run])
+            shape, dtype = self._layout(run[0])
+            self._parts.append((rows, who, (len(who), *shape), dtype, self._bytes))
+            size = len(who) * math.prod(shape) * dtype.itemsize
             self._bytes += size + -size % _ALIGNMENT
+            ends = itertools.accumulate((worlds * len(own) for own in run), initial=0)
+            self._slices += [(number, slice(*pair)) for pair in itertools.pairwise(ends)]
+
+    def _layout(self, agents: Array) -> tuple[Any, Any]:
+        space = self.game.groups[self.game.group_of[agents[0]]].observation_space
+        return space.shape, space.dtype
 
     def observe(self, state: Any) -> list[Array]:
         """For each of `members`, their views in the first world, then in the second, and so on."""
+        views = self.observe_runs(state)
+        if len(views) == len(self.members):
+            return views
+        return [views[number][part] for number, part in self._slices]
+
+    def observe_runs(self, state: Any) -> list[Array]:
+        """The same views, joined as `runs` are."""
         if count_rows(state) < self.worlds:
             raise ValueError(f"the state has fewer than {self.worlds} worlds")
         block, views = np.empty(self._bytes, np.uint8), []
-        for pairs, shape, dtype, start in self._parts:
+        for rows, agents, shape, dtype, start in self._parts:
             views.append(out := np.ndarray(shape, dtype, block, start))
-            self.game._run_observe(state, *pairs, out)
+            self.game._run_observe(state, rows, agents, out)
         return views
 
 

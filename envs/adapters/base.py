@@ -3,13 +3,14 @@
 import array
 import copy
 import operator
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
-from covey.core.checks import all_below, in_unit_range
+from covey.core.checks import all_below, first_out_of_range, in_unit_range
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.core.jit import Array
 from covey.core.options import brief, check_seed, unknown
@@ -68,6 +69,8 @@ class AgentView:
         self.numbers = np.array(agents, np.int64)
         self.viewing = Viewing(game, 1, self.numbers)
         self.by_group = [[game.agents[a] for a in own.tolist()] for own in self.viewing.members]
+        self.by_run = [[game.agents[a] for a in own.tolist()] for own in self.viewing.runs]
+        self.is_everyone = self.agents == [*range(len(game.agents))]
 
 
 class Adapter:
@@ -105,8 +108,11 @@ class Adapter:
         self._number = {agent: number for number, agent in enumerate(game.agents)}
         self._groups = groups
         self._choices = np.array([group.choices for group in groups], np.uint64)
+        one_each = game.units == 1 and not game.continuous
+        self._packing = f"{len(game.agents)}q" if one_each else None
         self._state: Any = None
-        self._status: list[int] = []
+        self._status: list[int] = []  # replaced, and never changed
+        self._last_read: tuple[bytes, list[int]] = b"", []
         self._last_roster = AgentView(game, [])
         self._last_live: tuple[list[int], list[int]] = [], []
         self._seeds = np.random.default_rng()
@@ -203,10 +209,17 @@ class Adapter:
         return self._roster(agents).names.copy()
 
     def _live(self) -> list[int]:
-        if self._status != self._last_live[0]:
+        """Not to be changed: the list is the same one for as long as the statuses are."""
+        if self._status is not self._last_live[0]:
             live = [agent for agent, s in enumerate(self._status) if s in (ACTING, WAITING)]
-            self._last_live = self._status.copy(), live
-        return self._last_live[1].copy()
+            self._last_live = self._status, live
+        return self._last_live[1]
+
+    def _read_status(self) -> None:
+        status = self.game.status(self._state)
+        if (raw := status.tobytes()) != self._last_read[0]:
+            self._last_read = raw, status[0].tolist()
+        self._status = self._last_read[1]
 
     def _acting(self) -> list[int]:
         return [agent for agent, status in enumerate(self._status) if status == ACTING]
@@ -271,13 +284,30 @@ class Adapter:
             return False
         return not np.count_nonzero(out.view(np.uint64) >= self._choices)
 
+    def _packed(self, actions: Any) -> Array | None:
+        """The joint actions, in the usual case that every agent has a good one, in order."""
+        roster = self._last_roster
+        usual = self._packing and roster.is_everyone and type(actions) is dict
+        if not usual or [*actions] != roster.names:
+            return None
+        joint = np.empty((1, len(actions), 1), np.int64)
+        try:
+            struct.pack_into(self._packing or "", joint.data, 0, *actions.values())
+        except (struct.error, TypeError):
+            return None
+        return joint if first_out_of_range(joint, self.game._limits)[0] < 0 else None
+
     def _advance(self, actions: Mapping[str, Any]) -> Array:
         """Step the world and return every agent's reward. A bad action changes nothing."""
         self._require_running()
         game = self.game
-        acting = self._acting() if game.default_action is None else ()
-        rewards = game.step(self._state, self.joint_actions(actions, acting))
-        self._status = game.status(self._state)[0].tolist()
+        if (joint := self._packed(actions)) is not None:
+            rewards = np.zeros(joint.shape[:2])
+            game._run_step(self._state, joint, rewards)
+        else:
+            acting = self._acting() if game.default_action is None else ()
+            rewards = game.step(self._state, self.joint_actions(actions, acting))
+        self._read_status()
         if self._is_over():
             game.finish(self._state, _ONLY_ROW)
         if self._window is not None:
@@ -300,20 +330,26 @@ class Adapter:
     def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The observations and infos of `agents` in any State of one world."""
         game, roster = self.game, self._roster(agents)
-        observations = roster.blank.copy()
-        infos: dict[str, Any] = {name: {} for name in roster.names}
+        infos = roster.blank.copy()  # a copy has its size from the start
+        for name in roster.names:
+            infos[name] = {}
         for key, values in game.infos(state).items():
             own = values[0, roster.numbers]
             each = own.tolist() if own.ndim == 1 else own
             for info, value in zip(infos.values(), each, strict=True):
                 info[key] = value
-        legal = game.legal(state)[0].view(np.int8) if game.masked else None
+        observations = roster.blank.copy()
+        if not game.masked:
+            for names, views in zip(roster.by_run, roster.viewing.observe_runs(state), strict=True):
+                # Not strict, since an array says that it has ended by raising an IndexError.
+                observations.update(zip(names, self._present(views, None), strict=False))
+            return observations, infos
+        legal = game.legal(state)[0].view(np.int8)
         parts = roster.viewing.members, roster.by_group, roster.viewing.observe(state)
         for members, names, views in zip(*parts, strict=True):
-            group, masks = self._groups[members[0]], None
-            if legal is not None:
-                masks = [*map(self._present_mask, legal[members, : group.units, : group.choices])]
-                for name, mask in zip(names, masks, strict=True):
-                    infos[name]["action_mask"] = mask
+            group = self._groups[members[0]]
+            masks = [*map(self._present_mask, legal[members, : group.units, : group.choices])]
+            for name, mask in zip(names, masks, strict=True):
+                infos[name]["action_mask"] = mask
             observations.update(zip(names, self._present(views, masks), strict=True))
         return observations, infos

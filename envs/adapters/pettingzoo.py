@@ -62,13 +62,16 @@ class GameParallelEnv(_PettingZooAdapter, ParallelEnv):
             return {}, {}, {}, {}, {}
         rewards = self._advance(actions)
         live = self._live()
-        told = live if live == before else sorted({*before, *live})
-        observations, infos = self._look(told)
+        told = live if live is before else sorted({*before, *live})
         roster = self._roster(told)
         paid = roster.blank.copy()
-        paid.update(zip(roster.names, rewards[roster.numbers].tolist(), strict=True))
-        ends = self._ends(told)
-        self.agents = self._names(live)
+        own = rewards if roster.is_everyone else rewards[roster.numbers]
+        paid.update(zip(roster.names, own.tolist(), strict=True))
+        if told is live:
+            ends, self.agents = (roster.blank.copy(), roster.blank.copy()), roster.names.copy()
+        else:
+            ends, self.agents = self._ends(told), [self.game.agents[agent] for agent in live]
+        observations, infos = self._look(told)
         return observations, paid, *ends, infos
 
 

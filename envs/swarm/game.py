@@ -58,6 +58,7 @@ class Swarm(Game[State]):
     """The game with every seat open. Every action is legal, and a missing one is staying put."""
 
     allows_illegal = simultaneous = True
+    _mixes_groups = True  # `_observe` takes agents of all groups whose views have one shape
     score_name = "team return"
     view_options = ("minimap_mode", "extra_features")
     options: SwarmOptions

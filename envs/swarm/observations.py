@@ -66,36 +66,41 @@ def _box(shape: tuple[int, ...], at: int, rules: Rules, rewards: tuple[float, fl
 
 @kernel
 def observe(rules: Rules, state: State, worlds: Array, agents: Array, out: Array) -> None:
-    """`out` is (n, side, side * depth), for agents of one group.
+    """`out` is (n, side, side * depth), for agents whose views have that shape.
 
     Views overlap, so the part of the map that holds them is painted once, and each is cut from it.
     """
-    group, groups, side = rules.group_of[agents[0]], len(rules.kinds), out.shape[1]
-    stride = DENSITY if rules.minimap else HEALTH
-    depth, channels = out.shape[2] // side, np.empty(groups, np.int64)
-    for other in range(groups):
-        channels[other] = (other - group + groups) % groups * stride
-    painted = 1 + groups * stride
-    circle = np.zeros((side, side * painted), np.float32)
-    for row in range(side):
-        blind = rules.blind[group, row]
-        for at in range(blind * painted, (side - blind) * painted):
-            circle[row, at] = 1
+    groups, side = len(rules.kinds), out.shape[1]
+    depth, painted = out.shape[2] // side, 1 + groups * (DENSITY if rules.minimap else HEALTH)
     cells = min(len(out) * side * side, (len(rules.walls) + side) ** 2)
     scratch = Scratch(
-        channels,
-        circle,
+        np.empty(groups, np.int64),
+        np.empty((side, side * painted), np.float32),
         np.empty(cells * painted, np.float32),
-        np.zeros(side * side * depth, np.float32),
+        np.zeros(side * side * depth if depth > painted else 0, np.float32),
         np.empty(depth - painted, np.float32),
     )
-    start = 0
+    start, last_group = 0, -1
     while start < len(out):
-        stop = start + 1
-        while stop < len(out) and worlds[stop] == worlds[start]:
+        stop, world, group = start + 1, worlds[start], rules.group_of[agents[start]]
+        while stop < len(out) and worlds[stop] == world and rules.group_of[agents[stop]] == group:
             stop += 1
-        observe_world(rules, state, worlds[start], agents[start:stop], scratch, out[start:stop])
-        start = stop
+        if group != last_group:
+            look_as(rules, group, scratch.channels, scratch.circle)
+        observe_world(rules, state, world, agents[start:stop], scratch, out[start:stop])
+        start, last_group = stop, group
+
+
+@helper
+def look_as(rules: Rules, group: int, channels: Array, circle: Array) -> None:
+    groups, side = len(channels), len(circle)
+    painted = circle.shape[1] // side
+    for other in range(groups):
+        channels[other] = (other - group + groups) % groups * ((painted - 1) // groups)
+    for row in range(side):
+        blind = rules.blind[group, row]
+        for at in range(side * painted):
+            circle[row, at] = blind * painted <= at < (side - blind) * painted
 
 
 @helper
