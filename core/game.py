@@ -11,6 +11,7 @@ from covey.core import serialization
 from covey.core.agents import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Group, is_live
 from covey.core.bots import Bot, Experience, RandomBot
 from covey.core.checks import checked_seeds, within
+from covey.core.choices import UnitRewards
 from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.core.overrides import check_results
@@ -48,6 +49,13 @@ class Scoring(GameRules[S]):
     def infos(self, state: S) -> dict[str, Array]:
         """Values (W, A) or arrays (W, A, ...) for each agent's info."""
         return {}
+
+    def unit_rewards(
+        self, before: S, after: S, worlds: Array, agents: Array, actions: Array
+    ) -> UnitRewards:
+        """If agents observe a table of units: what a step brought to the units of `agents[i]` in
+        `worlds[i]`, whose actions were `actions[i]`."""
+        raise ValueError(f"{self.id} does not pay its units; implement unit_rewards")
 
     def forfeit(self, state: S, world: int, player: int, reason: str) -> None:
         """Note that the agent `player` failed to act, if the rules have a say in that."""

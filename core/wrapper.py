@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.core.bots import Bot, RandomBot
+from covey.core.choices import ChoiceLayout, UnitRewards
 from covey.core.game import Game, Group, is_live
 from covey.core.jit import Array
 from covey.core.overrides import checked_result, checked_rewards
@@ -159,8 +160,14 @@ class GameWrapper(Game[S]):
         if not self._sees:
             self.game._run_observe(inner, worlds, agents, out)
             return
-        seen = self.observation(state, worlds, agents, self.game.observe(inner, worlds, agents))
+        given = self.game.observe(inner, worlds, agents)
+        layout = self.groups[self.group_of[agents[0]]].network.get("choices")
+        # The headers of a table of units hold indices and not features, so they stay as they are.
+        headers = given[..., : ChoiceLayout(**layout).header].copy() if layout else None
+        seen = self.observation(state, worlds, agents, given)
         out[...] = checked_result(self, "observation", seen, out.shape)
+        if headers is not None:
+            out[..., : headers.shape[-1]] = headers
 
     def legal(self, state: S) -> Array:
         return super().legal(state) if self._masks else self.game.legal(self.inner(state))
@@ -179,6 +186,13 @@ class GameWrapper(Game[S]):
 
     def infos(self, state: S) -> dict[str, Array]:
         return self.game.infos(self.inner(state) if self._nested else state)
+
+    def unit_rewards(
+        self, before: S, after: S, worlds: Array, agents: Array, actions: Array
+    ) -> UnitRewards:
+        return self.game.unit_rewards(
+            self.inner(before), self.inner(after), worlds, agents, actions
+        )
 
     def forfeit(self, state: S, world: int, player: int, reason: str) -> None:
         self.game.forfeit(self.inner(state), world, player, reason)

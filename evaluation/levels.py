@@ -17,6 +17,8 @@ MAX_LEVELS = 10_000
 _LEVEL_SUFFIXES = (".pkl", ".mpk", ".json")
 #: Added since evaluations were first stored. They count only if given, so that those still resume.
 _LATER_OPTIONS = ("perfect_information",)
+#: The same, but an older option of other games has this name. So it is known by its default.
+_LATER_DEFAULTS = (("observation", "planes"), ("observation", "view"))
 _TEST = re.compile(r"test[ _-]?\d+", re.IGNORECASE)
 
 
@@ -46,6 +48,7 @@ def _setup(id: Any, options: Mapping[str, Any], **names: str) -> GameSetup:
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
     unused = {name for name in _LATER_OPTIONS if name not in game.options.given()}
     settings = game.options.model_dump(mode="json", exclude=unused)
+    settings = {name: own for name, own in settings.items() if (name, own) not in _LATER_DEFAULTS}
     content = [game.id, settings, *map(wrapper_name, game.wrappers)]
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     return GameSetup(game.source, game.options.given(), digest, len(game.agents), **names)

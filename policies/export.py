@@ -24,7 +24,9 @@ from covey.policies.manifest import VERSION, Manifest, StoredPolicy, describe, g
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.networks.board import BoardModule
 from covey.policies.networks.layers import check_widths
+from covey.policies.networks.memory import memory_settings
 from covey.policies.networks.modules import GameModule
+from covey.policies.networks.units import UnitsModule
 from covey.policies.onnx_module import OnnxModule
 from covey.policies.policy_set import PolicySet
 from covey.policies.tracing import traced
@@ -39,6 +41,7 @@ MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
 _KINDS: dict[str, type[Any]] = {
     "actor_critic": GameModule,
     "board": BoardModule,
+    "units": UnitsModule,
     "mcts": MCTSModule,
     "rllib_ppo": DefaultPPOTorchRLModule,
     "onnx": OnnxModule,
@@ -101,7 +104,7 @@ def write_export(policies: PolicySet, path: Path) -> None:
 def _can_be_rebuilt(module: Any) -> bool:
     if type(module) is DefaultPPOTorchRLModule and type(module.catalog) is not PPOCatalog:
         return False  # the user's catalog built its layers
-    return type(module) in _KINDS.values() and not module.is_stateful()
+    return type(module) in _KINDS.values()
 
 
 def _plain(model_config: Any) -> Any:
@@ -161,6 +164,8 @@ def _build(game: Game[Any], manifest: Manifest, policy: StoredPolicy) -> Any:
     for name, widths in policy.model.items():
         if name.endswith("_hiddens") and widths:
             check_widths(widths, name)
+    if policy.model.get("use_lstm"):
+        memory_settings(policy.model)  # RLlib's own module would take a cell of any size
     # The observation's layout is the game's to state, not a file's.
     settings = policy.model | {k: v for k, v in group.network.items() if v and k in policy.model}
     settings.pop("weights", None)

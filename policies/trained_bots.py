@@ -10,7 +10,9 @@ from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.options import Options, validate
 from covey.policies.network_bot import NetworkBot, PriorBot
+from covey.policies.networks.units import UnitsModule
 from covey.policies.search.settings import SearchSettings
+from covey.policies.units_bot import UnitsBot
 
 
 class PlayerSettings(Options):
@@ -64,7 +66,8 @@ def module_bots(
     if search is not None:
         module.require_search()
         return module.bots(seats, search, temperature)
-    kind, groups = PriorBot if needs_state(module) else NetworkBot, game.group_of[list(seats)]
+    kind: Any = PriorBot if needs_state(module) else NetworkBot
+    kind, groups = UnitsBot if isinstance(module, UnitsModule) else kind, game.group_of[list(seats)]
     return [
         kind(game, np.array(seats)[groups == group].tolist(), module, temperature)
         for group in np.unique(groups)

@@ -23,22 +23,24 @@ from covey.core.options import brief
 from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import is_registered
 from covey.policies.networks import layers
+from covey.policies.networks.memory import memory_settings
 from covey.policies.networks.model_config import check_model_config
 from covey.policies.networks.modules import MaskedModule
 from covey.policies.trained_bots import needs_state
-from covey.training import policy_setup
+from covey.training import network_switches, policy_setup
 from covey.training.connectors import Connectors
 from covey.training.env_options import as_data, differing, example_game, portable, varies
 from covey.training.policy_setup import FittedSpec
 from covey.training.ppo.learner import ArrayPPOLearner
 from covey.training.ppo.runner import ArrayEnvRunner
+from covey.training.ppo.unit_runner import UnitEnvRunner
 from covey.training.rollouts.runner import WorldsRunner
 from covey.training.rollouts.settings import refuse_ignored_settings
 
 DEFAULT_WORLDS = 256
 _MOST_AGENTS_IN_DEFAULT_WORLDS = 4096
 _LEAST_STEPS_OF_A_WORLD = 8
-_OWN_RUNNERS = (None, EpisodeEnvRunner, ArrayEnvRunner)
+_OWN_RUNNERS = (None, EpisodeEnvRunner, ArrayEnvRunner, UnitEnvRunner)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +56,8 @@ class Setup:
     policies: frozenset[str] = frozenset([DEFAULT_MODULE_ID])
     #: `num_envs_per_env_runner`, unless it is the user's.
     worlds: int | None = None
+    #: Of the global state in training, if a central critic reads it.
+    state_shape: tuple[int, ...] | None = None
 
 
 class GameConfig(AlgorithmConfig):
@@ -176,6 +180,11 @@ class GameConfig(AlgorithmConfig):
                 own.model_config = dict(given.rl_module_specs[policy].model_config)
             elif issubclass(own.module_class, MaskedModule) or needs_state(own.module_class):
                 own.model_config = own.model_config | {"version": layers.VERSION}
+            if own.model_config.get("central_critic") and self.covey_setup is not None:
+                own.model_config = own.model_config | {"state_shape": self.covey_setup.state_shape}
+            if own.model_config.get("use_lstm"):  # RLlib's connectors have no default for it
+                longest = memory_settings(own.model_config).max_seq_len
+                own.model_config = own.model_config | {"max_seq_len": longest}
         return spec
 
     def fit_to(self, game: Game[Any]) -> None:
@@ -189,9 +198,14 @@ class GameConfig(AlgorithmConfig):
             )
         if not self.plays_all_seats:
             self._set_policies(self.covey_setup, game)
+        if not self.in_evaluation:
+            network_switches.check_switches(self)
+            shape = network_switches.supply_states(self, game, self.covey_setup.arrays)
+            self.covey_setup = replace(self.covey_setup, state_shape=shape)
         new_stack = self.enable_env_runner_and_connector_v2 or self.covey_setup.arrays
         if self.env_runner_cls in _OWN_RUNNERS and new_stack:
-            self.env_runner_cls = ArrayEnvRunner if self.covey_setup.arrays else EpisodeEnvRunner
+            arrays = UnitEnvRunner if policy_setup.pays_units(self, game) else ArrayEnvRunner
+            self.env_runner_cls = arrays if self.covey_setup.arrays else EpisodeEnvRunner
         if isinstance(self, PPOConfig):
             self._set_runner(self.covey_setup, game)
         several = not varies([self.num_envs_per_env_runner]) and self.num_envs_per_env_runner > 1
@@ -265,7 +279,9 @@ class GameConfig(AlgorithmConfig):
         if self.rollout_fragment_length != "auto" or varies([batch, self.num_env_runners]):
             return 1
         agents = len(game.agents)
-        steps = _LEAST_STEPS_OF_A_WORLD * (agents if self.count_steps_by == "agent_steps" else 1)
+        # A sequence, and so what a memory can learn to span, ends where the batch does.
+        steps = max(_LEAST_STEPS_OF_A_WORLD, network_switches.longest_sequence(self))
+        steps *= agents if self.count_steps_by == "agent_steps" else 1
         share = batch // (steps * max(self.num_env_runners, 1))
         return max(1, min(DEFAULT_WORLDS, _MOST_AGENTS_IN_DEFAULT_WORLDS // agents, share))
 

@@ -15,6 +15,7 @@ from covey.core.options import brief
 from covey.policies.mapping import TRIALS
 from covey.policies.networks.board import BoardModule
 from covey.policies.networks.modules import GameModule
+from covey.policies.networks.units import UnitsModule, has_unit_table
 
 
 class PolicyOfGroup:
@@ -127,7 +128,14 @@ def group_of_policy(policy: str, played: Mapping[str, list[Group]], game: Game[A
 def fitted_spec(group: Group) -> RLModuleSpec:
     if "board" in group.network:
         return RLModuleSpec(BoardModule)
-    return RLModuleSpec(GameModule, model_config=dict(group.network))
+    kind = UnitsModule if has_unit_table(group.network) else GameModule
+    return RLModuleSpec(kind, model_config=dict(group.network))
+
+
+def pays_units(config: Any, game: Game[Any]) -> bool:
+    """Whether covey's networks for `game` have a value for each unit of an agent."""
+    tables = all(has_unit_table(group.network) for group in game.groups)
+    return tables and not users_spec(config) and bool(config.env_config.get("masks"))
 
 
 def fields_of(spec: MultiRLModuleSpec) -> dict[str, Any]:

@@ -7,17 +7,20 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.core.bots import Bot, IdleBot, RandomBot
-from covey.core.checks import within
+from covey.core.checks import checked_indices, within
+from covey.core.choices import GONE, UnitRewards
 from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.envs.halite import boards, observations, orders, rules
+from covey.envs.halite.choices import LAYOUT, observe_choices
 from covey.envs.halite.events import Event, events_of, new_logs
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
 from covey.envs.halite.players import KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
+from covey.envs.halite.unit_rewards import PAY, pay_units
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 ID, GROUP = "Halite-v0", "players"
@@ -58,7 +61,7 @@ class Halite(Game[State]):
     masked = allows_illegal = simultaneous = perfect_information = True
     default_action = HOLD
     score_name = "reward"
-    view_options = ("safe_moves",)
+    view_options = ("safe_moves", "observation")
     options: HaliteOptions
 
     def __init__(self, options: HaliteOptions) -> None:
@@ -66,7 +69,11 @@ class Halite(Game[State]):
         self.rules = rules_of(dict(options))
         space = spaces.Box(0, 1, (len(observations.PLANES), size, size), np.float32)
         agents = [f"player_{number}" for number in range(count)]
-        group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size, {"board": {}})
+        network: dict[str, Any] = {"board": {}}
+        if options.observation == "choices":
+            space = spaces.Box(-np.inf, np.inf, LAYOUT.shape, np.float32)
+            network = {"choices": LAYOUT._asdict()}
+        group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size, network)
         teams = {agent: (number,) for number, agent in enumerate(agents)}
         super().__init__(ID, options, agents, [group], teams)
         self.state_space = spaces.Box(0, 1, (2 + 4 * count, size, size), np.float32)
@@ -124,7 +131,33 @@ class Halite(Game[State]):
         orders.legal(self.rules, state, out)
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
+        if self.options.observation == "choices":
+            out.fill(0)
+            observe_choices(self.rules, state, worlds, agents, out)
+        else:
+            observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
+
+    def unit_rewards(
+        self, before: State, after: State, worlds: Array, agents: Array, actions: Array
+    ) -> UnitRewards:
+        worlds = checked_indices(worlds, min(len(before.status), len(after.status)), "world")
+        agents = checked_indices(agents, len(self.agents), "agent")
+        shape, actions = (len(agents), LAYOUT.units), np.ascontiguousarray(actions, np.int64)
+        if actions.shape != (len(worlds), self.units) or len(agents) != len(worlds):
+            raise ValueError("unit_rewards takes one world and one row of actions for each agent")
+        if not within(actions, 0, CHOICES):
+            raise ValueError(f"actions are out of range; give 0 to {CHOICES - 1}")
+        priors, temperature = (
+            np.zeros((*shape, LAYOUT.choices), np.float32),
+            np.full(len(agents), PAY.temperature * self.options.reward_scale),
+        )
+        out = UnitRewards(
+            np.full(shape, GONE), np.zeros(shape), np.zeros(len(agents)), priors, temperature
+        )
+        pay_units(self.rules, PAY, self._reward, before, after, worlds, agents, actions, out)
+        out.rewards[...] *= self.options.reward_scale
+        out.covered[...] *= self.options.reward_scale
+        return out
 
     def global_state(self, state: State) -> Array:
         return observations.global_state(state, self.options.size)

@@ -9,9 +9,19 @@ import numpy as np
 
 from covey.core.bots import Bot
 from covey.core.game import ACTING
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, helper, kernel
 from covey.envs.halite.orders import keep_apart
-from covey.envs.halite.state import CONVERT, HOLD, SPAWN, Rules, State, ships_in, yards_in
+from covey.envs.halite.state import (
+    CONVERT,
+    HOLD,
+    SPAWN,
+    Rules,
+    State,
+    moves_between,
+    ships_in,
+    wrapped,
+    yards_in,
+)
 
 # What a player knows of each cell, in rows of one table.
 THREAT = 0  # the least cargo of a rival ship that can reach it; -1 on a rival's shipyard
@@ -85,12 +95,6 @@ def _give_orders(rules: Rules, state: State, owners: Array, actions: Array) -> N
 
 
 @kernel
-def _distance(size: int, start: int, end: int) -> int:
-    down, across = abs(start // size - end // size), abs(start % size - end % size)
-    return min(down, size - down) + min(across, size - across)
-
-
-@kernel
 def _survey(
     rules: Rules, ships: Array, yards: Array, halite: Array, me: int, left: int, known: Array
 ) -> tuple[Array, int, float]:
@@ -121,12 +125,15 @@ def _survey(
             known[THREAT, yard["cell"]] = -1
             continue
         bases += 1
-        for cell in range(len(halite)):
-            known[HOME, cell] = min(known[HOME, cell], _distance(rules.size, cell, yard["cell"]))
+        size, (row, column) = rules.size, divmod(yard["cell"], rules.size)
+        for y in range(size):
+            line, down = known[HOME, y * size :], min(abs(y - row), size - abs(y - row))
+            for x in range(size):
+                line[x] = min(line[x], down + min(abs(x - column), size - abs(x - column)))
     return own[:count], bases, total
 
 
-@kernel
+@helper
 def _choose_founder(
     rules: Rules, ships: Array, own: Array, bases: int, bank: float, left: int, known: Array
 ) -> int:
@@ -143,7 +150,7 @@ def _choose_founder(
     return -1
 
 
-@kernel
+@helper
 def _steer(
     rules: Rules, cell: int, cargo: float, underfoot: float, left: int, crowd: float, known: Array
 ) -> int:
@@ -152,9 +159,9 @@ def _steer(
     goal, prospect = cell, abs(known[WORTH, cell]) / (_STAY + _HAUL * min(home, size))
     row, column, sight = cell // size, cell % size, min(_SIGHT, size // 2)
     for down in range(-sight, sight + 1):
-        start, reach = (row + down) % size * size, sight - abs(down)
+        start, reach = wrapped(row + down, size) * size, sight - abs(down)
         for across in range(-reach, reach + 1):
-            there = start + (column + across) % size
+            there = start + wrapped(column + across, size)
             steps = abs(down) + abs(across) + _STAY + _HAUL * min(known[HOME, there], size)
             if known[WORTH, there] > prospect * steps:
                 goal, prospect = there, known[WORTH, there] / steps
@@ -171,7 +178,7 @@ def _steer(
         if homeward or guards:
             cost = known[HOME, there]
         elif prospect > 0:
-            cost = _distance(size, there, goal)
+            cost = moves_between(size, there, goal)
         else:  # with nothing to mine, it keeps off the growing cells and out of the way
             cost = 2.0 * (order == HOLD and underfoot > 0) + (known[HOME, there] == 0)
         # Among equals, the richer way; it may be worth a stop.

@@ -36,6 +36,9 @@ class HaliteOptions(Settings):
         description="a built-in player for all seats but player_0, a list from which each episode "
         "draws one, or one for each named seat",
     )
+    observation: Literal["planes", "choices"] = Field(
+        "planes", description="planes over the board, or features of each choice of each unit"
+    )
     reward: Literal["bank", "net_worth", "rank"] = Field(
         "bank", description="change in bank, change in net worth, or final share of pairwise wins"
     )

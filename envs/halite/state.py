@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, inline
+from covey.core.jit import Array, helper, inline
 
 # The action of a cell is its ship's order, plus SPAWN if its shipyard is to build.
 HOLD, NORTH, EAST, SOUTH, WEST, CONVERT, SPAWN = range(7)
@@ -87,6 +87,19 @@ def ships_in(state: State, world: int) -> Array:
 @inline
 def yards_in(state: State, world: int) -> Array:
     return state.yards[world, : state.counts[world]["yards"]]
+
+
+@helper
+def wrapped(line: int, size: int) -> int:
+    """`line % size` for one that is less than a lap off the board, without a slow division."""
+    return line + size * (line < 0) - size * (line >= size)
+
+
+@helper
+def moves_between(size: int, start: int, end: int) -> int:
+    down = int((start + 0.5) / size) - int((end + 0.5) / size)
+    down, across = abs(down), abs(start - end - down * size)
+    return min(down, size - down) + min(across, size - across)
 
 
 def id_text(number: int) -> str:

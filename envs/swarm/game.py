@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from covey.core.bots import Bot, IdleBot, RandomBot
 from covey.core.checks import within
@@ -12,7 +13,7 @@ from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.core.state_ops import take_rows
-from covey.envs.swarm import hidden, observations, rules, scenarios
+from covey.envs.swarm import choices, hidden, observations, rules, scenarios
 from covey.envs.swarm import options as by_game
 from covey.envs.swarm.options import MAX_CYCLES, SwarmOptions
 from covey.envs.swarm.players import Scripted
@@ -55,12 +56,12 @@ def build(options: SwarmOptions) -> Game[Any]:
 
 
 class Swarm(Game[State]):
-    """The game with every seat open. Every action is legal, and a missing one is staying put."""
+    """The game with every seat open. Any action may be taken, and a missing one is staying put."""
 
     allows_illegal = simultaneous = True
     _mixes_groups = True  # `_observe` takes agents of all groups whose views have one shape
     score_name = "team return"
-    view_options = ("minimap_mode", "extra_features")
+    view_options = ("minimap_mode", "extra_features", "observation")
     options: SwarmOptions
 
     def __init__(self, id: str, options: SwarmOptions, scenario: Scenario) -> None:
@@ -71,7 +72,9 @@ class Swarm(Game[State]):
                 "use a smaller map, or no extra_features"
             )
         bounds = scenario.reward_range or (-np.inf, np.inf)
-        network = {"view_channels": observations.view_channels(self.rules)}
+        network: dict[str, Any] = {"view_channels": observations.view_channels(self.rules)}
+        self.masked = options.observation == "choices"
+        self._bearings = choices.bearings_of(self.rules)
         agents: list[str] = []
         groups: list[Group] = []
         teams: dict[str, list[int]] = {team: [] for team in teams_of(scenario)}
@@ -79,6 +82,10 @@ class Swarm(Game[State]):
             if not squad.passive:
                 own = tuple(range(kind["first"], kind["stop"]))
                 space = observations.observation_space(self.rules, kind, bounds)
+                if self.masked:
+                    layout = choices.layout_of(kind)
+                    space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
+                    network = {"choices": layout._asdict()}
                 groups.append(Group(squad.name, own, space, int(kind["actions"]), network=network))
                 agents += [f"{squad.name}_{number}" for number in range(squad.size)]
                 teams[squad.team or squad.name] += own
@@ -118,10 +125,17 @@ class Swarm(Game[State]):
         rules.step(self.rules, state, actions, rewards)
 
     def _legal(self, state: State, out: Array) -> None:
-        out[:, :, 0] = np.arange(self.choices) < self._limits[:, None]
+        if self.masked:
+            choices.offered(self.rules, state, out)
+        else:
+            out[:, :, 0] = np.arange(self.choices) < self._limits[:, None]
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
+        if self.masked:
+            out.fill(0)
+            choices.observe_choices(self.rules, self._bearings, state, worlds, agents, out)
+        else:
+            observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
         true, done = take_rows(state, np.arange(len(seeds))), np.zeros(len(seeds), np.bool_)

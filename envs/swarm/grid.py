@@ -34,6 +34,12 @@ def has_room(grid: Array, x: int, y: int, width: int, unit: int) -> bool:
 
 
 @helper
+def in_view(blind: Array, side: int, column: int, row: int) -> bool:
+    """Whether a cell, counted from the corner of a view, is within its circle."""
+    return 0 <= row < side and blind[row] <= column < side - blind[row]
+
+
+@helper
 def fill(grid: Array, x: int, y: int, width: int, content: int) -> None:
     for row in range(y, y + width):
         for column in range(x, x + width):

@@ -1,8 +1,8 @@
 """The options of each scenario, under MAgent2's names."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_serializer
+from pydantic import Field, ValidationInfo, field_serializer, field_validator
 
 from covey.core.options import Options
 from covey.envs.swarm.table import MAX_MAP, Amount, Scenario
@@ -16,10 +16,21 @@ class SwarmOptions(Options):
     max_cycles: Cycles = 500
     minimap_mode: bool = Field(False, description="add each group's density, and own position")
     extra_features: bool = Field(False, description="add own number, last action and reward")
+    observation: Literal["view", "choices"] = Field(
+        "view", description="MAgent2's picture, or features of each action and a mask"
+    )
     opponents: str | dict[str, str] | None = Field(
         None,
         description="a built-in player for all teams but the first, or one for each named team",
     )
+
+    @field_validator("observation")
+    @classmethod
+    def _only_views_have_extras(cls, observation: str, info: ValidationInfo) -> str:
+        for name in ("minimap_mode", "extra_features"):
+            if observation == "choices" and info.data.get(name):
+                raise ValueError(f"{name} adds to the view, and not to choices; leave one out")
+        return observation
 
 
 class AdversarialPursuitOptions(SwarmOptions):

@@ -9,7 +9,7 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.jit import Array, helper, kernel
 from covey.core.rng import below, stream, uniform
-from covey.envs.swarm.grid import has_room
+from covey.envs.swarm.grid import has_room, in_view
 from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, WALL, Rules, State
 
@@ -126,10 +126,8 @@ def _nearest_rival(rules: Rules, unit: Any, grid: Array, group: int) -> Any:
 @helper
 def _in_view(rules: Rules, group: int, unit: Any, x: int, y: int) -> bool:
     left, top = corner_of_view(rules.kinds[group], unit)
-    side = rules.kinds[group].side
-    if not (0 <= y - top < side and min(x, y) >= 0 and max(x, y) < len(rules.walls)):
-        return False
-    return rules.blind[group, y - top] <= x - left < side - rules.blind[group, y - top]
+    on_map = min(x, y) >= 0 and max(x, y) < len(rules.walls)
+    return on_map and in_view(rules.blind[group], rules.kinds[group].side, x - left, y - top)
 
 
 @helper

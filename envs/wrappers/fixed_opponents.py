@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.bots import Bot, Experience, Lineup
+from covey.core.choices import UnitRewards
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options
@@ -112,6 +113,11 @@ class FixedOpponents(GameWrapper[FixedOpponentsState]):
 
     def forfeit(self, state: FixedOpponentsState, world: int, player: int, reason: str) -> None:
         super().forfeit(state, world, int(self._seats[player]), reason)
+
+    def unit_rewards(
+        self, before: Any, after: Any, worlds: Array, agents: Array, actions: Array
+    ) -> UnitRewards:
+        return super().unit_rewards(before, after, worlds, self._seats[agents], actions)
 
     def infos(self, state: FixedOpponentsState) -> dict[str, Array]:
         infos = self.game.infos(state.inner)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covey.core.choices import UnitRewards
 from covey.core.game import ABSENT, Game
 from covey.core.jit import Array
-from covey.core.state_ops import leaves, map_leaves
+from covey.core.state_ops import join_rows, leaves, map_leaves, take_rows
 from covey.envs.wrappers.packed_rows import PackedRows, Packing, allocate_packed
 from covey.envs.wrappers.sampling import TASK_STREAM, SamplingWrapper, draw
 
@@ -209,6 +210,17 @@ class TaskSampling(SamplingWrapper[TaskSamplingState]):
             scores[rows] = (own @ members / members.sum(axis=0).clip(min=1))[:, self.team_of]
             scores[rows[:, None], task.places] = own
         return scores
+
+    def unit_rewards(
+        self, before: Any, after: Any, worlds: Array, agents: Array, actions: Array
+    ) -> UnitRewards:
+        asked, found = [], []
+        for task, rows, part in self.parts(after, np.unique(worlds)):
+            asked.append(own := np.flatnonzero(after.task[worlds] == task.number))
+            at = np.searchsorted(rows, worlds[own]), task.numbers[agents[own]]
+            earlier = self._take(before, task, rows)
+            found.append(task.game.unit_rewards(earlier, part, *at, actions[own]))
+        return take_rows(join_rows(found), np.argsort(np.concatenate(asked)))
 
     def metrics(self, state: TaskSamplingState) -> dict[str, Array]:
         """NaN where an episode's task has no such figure."""

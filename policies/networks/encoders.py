@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from covey.core.choices import ChoiceLayout
 from covey.core.options import brief
 from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 
@@ -15,6 +16,7 @@ from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 ILLEGAL = -1e9
 
 _NODE_WIDTH = 16
+_CONTEXT_WIDTHS, _SCORING_WIDTHS = [64], [32, 16]
 _VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
 
 
@@ -123,6 +125,37 @@ class ViewNetwork(FlatNetwork):
         return self.trunk(seen)
 
 
+class ChoiceNetwork(nn.Module):
+    """One small MLP scores each choice from its features, and from the unit's encoded context.
+
+    `widths` are the layers that encode the context, and `scoring` those of that MLP.
+    """
+
+    def __init__(
+        self, layout: ChoiceLayout, widths: list[int], layers: Layers, scoring: list[int] | None
+    ) -> None:
+        super().__init__()
+        self.width, self.choices = widths[-1], layout.choices
+        self.context = slice(layout.header, layout.header + layout.context)
+        self.trunk = layers.hidden.mlp(layout.context, widths)
+        if scoring:
+            self.scorer = layers.hidden.mlp(layout.features, scoring)
+            self.wishes = layers.hidden.initialized(nn.Linear(self.width, scoring[0], bias=False))
+            self.head = layers.head(scoring[-1], 1)
+
+    def features(self, observations: Tensor) -> Tensor:
+        return self.trunk(observations[:, self.context])
+
+    def logits(self, observations: Tensor, features: Tensor) -> Tensor:
+        traits = observations[:, self.context.stop :].unflatten(1, (self.choices, -1))
+        first, *others = self.scorer
+        # With the choices outermost, adding the wishes and summing their gradient are plain loops.
+        hidden = first(traits.transpose(0, 1).contiguous()) + self.wishes(features)
+        for layer in others:
+            hidden = layer(hidden)
+        return self.head(hidden).squeeze(2).T
+
+
 def check_filters(filters: Any) -> list[list[int]]:
     def fits(layer: Any) -> bool:
         if not isinstance(layer, list | tuple) or len(layer) != len(_MOST_IN_A_FILTER):
@@ -142,14 +175,18 @@ def check_filters(filters: Any) -> list[list[int]]:
     return list(map(list, filters))
 
 
-Network = FlatNetwork | GraphNetwork
+Network = FlatNetwork | GraphNetwork | ChoiceNetwork
 
 
 def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) -> Network:
     """With `actions=0` the network gives features only."""
     size = math.prod(space.shape)
-    widths = check_widths(settings.get("fcnet_hiddens", [128, 128]))
-    layers = Layers.of(settings)
+    usual = _CONTEXT_WIDTHS if "choices" in settings else [128, 128]
+    widths, layers = check_widths(settings.get("fcnet_hiddens", usual)), Layers.of(settings)
+    if "choices" in settings:
+        scoring = check_widths(settings.get("choice_hiddens", _SCORING_WIDTHS), "choice_hiddens")
+        layout = ChoiceLayout(**settings["choices"])
+        return ChoiceNetwork(layout, widths, layers, scoring if actions else None)
     if "graph" in settings:
         return GraphNetwork(size, actions, widths, layers, settings["graph"])
     if "view_channels" in settings:

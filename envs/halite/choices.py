@@ -1,0 +1,446 @@
+"""The table of `observation="choices"`: each unit's context, and the features of its choices.
+
+A choice's number is the ship's order. A hull's first choice is to wait, and its second to launch.
+No feature depends on direction or on the size of the board.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from covey.core.choices import (
+    CLAIMS,
+    FIRST_PLACE,
+    NO_PLACE,
+    NOT_OFFERED,
+    SLOT,
+    STRIDE,
+    ChoiceLayout,
+)
+from covey.core.jit import Array, helper, inline, kernel
+from covey.envs.halite.state import (
+    CHOICES,
+    CONVERT,
+    EAST,
+    HOLD,
+    NORTH,
+    SOUTH,
+    SPAWN,
+    WEST,
+    Rules,
+    State,
+    moves_between,
+    wrapped,
+)
+from covey.envs.halite.units import (
+    FAR,
+    FREE,
+    HULL_UNIT,
+    MOST_UNITS,
+    SHIP_UNIT,
+    SIGHT,
+    YARD_UNIT,
+    Survey,
+    list_units,
+    look_ahead,
+    new_survey,
+    safe_moves,
+    take_survey,
+)
+
+# The context starts with one flag for each kind of unit. Then come the player's figures,
+LEFT, EARLY, LATE, FUNDS, SHORT, AHEAD, FLEET, BASES, RIVAL_FLEET = range(3, 12)
+FLEET_LEAD, RIVALS_EMPTY, STOCK, STOCK_A_SHIP = range(12, 16)
+# and the unit's own. A shipyard's HOME is the nearest other one.
+LOAD, LOAD_ROOT, EMPTY, HOME, NO_HOME, URGENCY, SAFE, RIVAL_HOME = range(16, 24)
+RICHES, DEPOSITS, PROSPECT, UNDERFOOT, FRIENDS, HUNTERS, EQUALS, QUARRY, ALARM = range(24, 33)
+SERVICE, BASES_A_SHIP = range(33, 35)
+CONTEXT = 35
+
+# Features of a choice: what it is, and what lies on the cell that it leads to,
+STAYS, BUILDS, HALITE, YIELD, RIPE, OWN_YARD, RIVAL_YARD = range(7)
+# the way home,
+HOMEWARD, HAUL, LAST_HAUL, ONWARD, GUARD, RAID = range(7, 13)
+# the risk of a collision, now and in the next step,
+LIGHTER, EQUAL, OCCUPIED, ESCAPES, TRAPPED_PREY, STILL_PREY = range(13, 19)
+# the best cells to mine that it leads towards, as halite a step,
+RATE, RIPE_RATE, QUIET_RATE, LOST_RATE = range(19, 23)
+# and how much nearer than staying it comes to each kind of thing in sight.
+TO_HALITE, TO_FRIENDS, TO_HUNTERS, TO_EQUALS, TO_PREY, TO_BLOCK = range(23, 29)
+FEATURES = 29
+
+LAYOUT = ChoiceLayout(CONTEXT, SPAWN, FEATURES, MOST_UNITS)
+_HEADER = CLAIMS + SPAWN
+_ORDERS = np.array([(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)])  # down and across
+_OFFSETS = np.moveaxis(np.indices((2 * SIGHT + 1,) * 2) - SIGHT, 0, -1)
+#: By a cell's place in sight and an order: the moves to that cell after the order, and their weight.
+_AFTER = np.ascontiguousarray(np.abs(_OFFSETS[:, :, None] - _ORDERS).sum(axis=3))
+_NEAR = 1 / (1 + _AFTER)
+_MINING_STEPS = 2.0
+_LEAST_SPACING, _SHIPS_A_YARD, _LAST_YARD = 4, 4, 40  # short of these, a shipyard is pointless
+_GUARD_RANGE = 4
+
+
+@kernel
+def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, out: Array) -> None:
+    """`out` (N, units, width) arrives as zeros."""
+    survey = new_survey(state.status.shape[1], state.halite.shape[1])
+    listed, shared = np.empty((out.shape[1], 2), np.int64), np.zeros(CONTEXT)
+    context, traits = np.empty(CONTEXT), np.empty((SPAWN, FEATURES))
+    for index in range(len(out)):
+        world, me, table = worlds[index], owners[index], out[index]
+        if index == 0 or world != worlds[index - 1]:
+            take_survey(rules, state, world, survey)
+        look_ahead(rules, state, world, me, survey.later_threat)
+        ships, yards, typical = _describe_player(rules, state, world, me, shared)
+        count = list_units(rules, state, world, me, listed)
+        for unit in range(count):
+            kind, number, row = listed[unit, 0], listed[unit, 1], table[unit]
+            traits.fill(0.0)
+            for at in range(CONTEXT):
+                context[at] = shared[at] + (at == kind)
+            if kind == SHIP_UNIT:
+                ship = state.ships[world, number]
+                cell, cargo = int(ship["cell"]), float(ship["cargo"])
+            else:
+                cell, cargo = int(state.yards[world, number]["cell"]), 0.0
+            _look_around(rules, state, world, survey, me, cell, cargo, typical, context, traits)
+            _describe_unit(rules, state, world, survey, me, cell, cargo, context)
+            row[SLOT], row[CLAIMS] = cell, NO_PLACE
+            if kind == SHIP_UNIT:
+                _describe_moves(rules, state, world, survey, me, cell, cargo, context, traits)
+                _offer_moves(rules, survey, cell, number, listed[count - 1, 1], state, world, row)
+                if _may_convert(rules, state, world, survey, me, cell, cargo, ships, yards):
+                    row[CLAIMS + CONVERT] = FIRST_PLACE + cell
+                    if ships == 1 and yards == 0 and _has_time(rules, state, world):
+                        row[CLAIMS : CLAIMS + CONVERT] = NOT_OFFERED  # nothing else can pay
+            else:
+                _describe_yard(rules, state, world, survey, kind, cell, context, traits, row)
+            _copy(context, row[_HEADER:])
+            _copy(traits.reshape(SPAWN * FEATURES), row[_HEADER + CONTEXT :])
+
+
+@helper
+def _copy(values: Array, out: Array) -> None:
+    for at in range(len(values)):
+        out[at] = values[at]
+
+
+@helper
+def steps_left(rules: Rules, state: State, world: int) -> int:
+    return max(rules.episode_steps - 1 - int(state.counts[world]["step"]), 0)
+
+
+@helper
+def _level(amount: float, middle: float) -> float:
+    """From [0, infinity) to [0, 2), with `middle` at 1."""
+    return 2 * amount / (amount + middle)
+
+
+@helper
+def _describe_player(rules: Rules, state: State, world: int, me: int, out: Array) -> Any:
+    """Returns its numbers of ships and shipyards, and the halite of a typical deposit."""
+    total, deposits = 0.0, 0
+    for amount in state.halite[world]:
+        total, deposits = total + amount, deposits + (amount > 0)
+    everyone, ships, yards, empty, largest = int(state.counts[world]["ships"]), 0, 0, 0, 0
+    left, mine, best = steps_left(rules, state, world), 0.0, 0.0
+    for player in range(state.status.shape[1]):
+        fleet, worth = 0, float(state.players[world, player]["bank"])
+        for number in range(everyone):
+            if state.ships[world, number]["owner"] == player:
+                cargo = float(state.ships[world, number]["cargo"])
+                fleet, worth = fleet + 1, worth + cargo + rules.spawn_cost * min(left / 200, 1.0)
+                empty += player != me and cargo == 0
+        if player == me:
+            ships, mine = fleet, worth
+        else:
+            largest, best = max(largest, fleet), max(best, worth)
+    for number in range(state.counts[world]["yards"]):
+        yards += int(state.yards[world, number]["owner"] == me)
+    bank, crowding = float(state.players[world, me]["bank"]), 441 / rules.size**2
+    out[LEFT], out[EARLY] = min(left / 200, 2.0), min(left / 80, 1.0)
+    out[LATE] = max(1 - left / 25, 0.0)
+    out[FUNDS], out[SHORT] = _level(bank, 3000.0) / 2, bank < rules.spawn_cost
+    out[AHEAD] = _level(mine + 2000, best + 2000) - 1
+    out[FLEET], out[BASES] = _level(ships, 25.0), _level(yards, 3.0)
+    out[BASES_A_SHIP] = _level(yards, ships / 8 + 0.1)
+    out[RIVAL_FLEET] = _level((everyone - ships) * crowding, 60.0)
+    out[FLEET_LEAD] = _level(ships + 2, largest + 2) - 1
+    out[RIVALS_EMPTY] = empty / max(everyone - ships, 1)
+    out[STOCK] = _level(total / rules.size**2, 50.0)
+    out[STOCK_A_SHIP] = _level(total / max(everyone, 1), 300.0)
+    return ships, yards, max(total / max(deposits, 1), 1.0)
+
+
+@helper
+def _look_around(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    me: int,
+    cell: int,
+    cargo: float,
+    typical: float,
+    context: Array,
+    traits: Array,
+) -> None:
+    """All that depends on the cells in sight."""
+    size, halite, home = rules.size, state.halite[world], survey.home[:, me]
+    sight, riches, deposits = min(SIGHT, (size - 1) // 2), 0.0, 0.0
+    row, column = divmod(cell, size)
+    for down in range(-sight, sight + 1):
+        start, reach = wrapped(row + down, size) * size, sight - abs(down)
+        for across in range(-reach, reach + 1):
+            there, steps = start + wrapped(column + across, size), abs(down) + abs(across)
+            amount, taken = halite[there], survey.ship_at[there] != FREE and steps > 0
+            if taken:
+                ship = state.ships[world, survey.ship_at[there]]
+                _note_ship(rules, survey, me, cell, cargo, ship, down, across, traits)
+            if amount <= 0:
+                continue
+            if 0 < steps <= 4:
+                riches, deposits = riches + amount, deposits + 1
+            if not taken:
+                # A cell that another ship of the fleet is nearer to is likely to be gone.
+                amount *= 1.0 if survey.nearest[there, me] >= steps else 0.6
+                rate = amount / (steps + _MINING_STEPS + 0.25 * min(home[there], 8))
+                ripe = rate * halite[there] / (halite[there] + 2 * typical)
+                quiet = rate if survey.later_threat[there] > cargo else 0.0
+                _note_deposit(amount, rate, ripe, quiet, down, across, traits)
+
+    best = 0.0
+    for order in range(CONVERT):
+        for at in (RATE, RIPE_RATE, QUIET_RATE):
+            traits[order, at] = np.sqrt(traits[order, at] / 25)
+        traits[order, TO_HALITE] = np.sqrt(traits[order, TO_HALITE] / 200)
+        best = max(best, traits[order, RATE])
+    context[RICHES], context[DEPOSITS] = _level(riches, 2500.0), deposits / 20
+    context[PROSPECT], context[FRIENDS] = best, traits[HOLD, TO_FRIENDS]
+    context[HUNTERS], context[EQUALS] = traits[HOLD, TO_HUNTERS], traits[HOLD, TO_EQUALS]
+    context[QUARRY] = traits[HOLD, TO_PREY]
+    for order in range(CONVERT - 1, -1, -1):
+        traits[order, LOST_RATE] = 3 * (best - traits[order, RATE])
+        for at in range(TO_HALITE, FEATURES):
+            traits[order, at] = 3 * (traits[order, at] - traits[HOLD, at])
+    traits[HOLD, STAYS] = traits[CONVERT, BUILDS] = 1
+    for order in range(CONVERT):
+        amount = halite[rules.moves[cell, order]]
+        traits[order, HALITE], traits[order, RIPE] = np.sqrt(amount / 200), _level(amount, typical)
+    context[UNDERFOOT] = traits[HOLD, HALITE]
+    traits[HOLD, YIELD] = _level(np.floor(halite[cell] * rules.collect_rate), 40.0)
+
+
+@inline
+def _note_deposit(
+    amount: float, rate: float, ripe: float, quiet: float, down: int, across: int, traits: Array
+) -> None:
+    nears = _NEAR[SIGHT + down, SIGHT + across]
+    for order in range(CONVERT):
+        traits[order, TO_HALITE] += amount * nears[order] * nears[order]
+    upright = (down < 0) * NORTH + (down > 0) * SOUTH
+    level = (across > 0) * EAST + (across < 0) * WEST
+    for order in (upright if down else level, level if across else upright):
+        traits[order, RATE] = max(traits[order, RATE], rate)
+        traits[order, RIPE_RATE] = max(traits[order, RIPE_RATE], ripe)
+        traits[order, QUIET_RATE] = max(traits[order, QUIET_RATE], quiet)
+
+
+@helper
+def _note_ship(
+    rules: Rules,
+    survey: Survey,
+    me: int,
+    cell: int,
+    cargo: float,
+    ship: Any,
+    down: int,
+    across: int,
+    traits: Array,
+) -> None:
+    """Another ship, which is `down` and `across` from the unit."""
+    owner, there, load = int(ship["owner"]), int(ship["cell"]), float(ship["cargo"])
+    is_prey, prize, exits = owner != me and load > cargo, 0.0, 5
+    if is_prey:
+        exits = safe_moves(rules.moves, survey.yard_at, survey.threat[owner], owner, there, load)
+        prize = (0.5 + _level(load, 200.0)) * min(survey.home[there, owner], 4) / 4
+    for order in range(CONVERT):
+        at = SIGHT + down, SIGHT + across, order
+        after, near, goal = _AFTER[at], _NEAR[at], rules.moves[cell, order]
+        if owner == me:
+            traits[order, TO_FRIENDS] += near * near * 2
+        elif is_prey:
+            traits[order, TO_PREY] += prize * 4 / ((2 + after) * (2 + exits))
+            # It blocks prey that must pass it on the way home.
+            if survey.home[goal, owner] < survey.home[there, owner]:
+                traits[order, TO_BLOCK] += prize * near * near
+            if after <= 1 and exits == 0:
+                homeward = survey.home[goal, owner] < survey.home[there, owner]
+                traits[order, TRAPPED_PREY] += prize * (1.0 if homeward or after == 0 else 0.5)
+            traits[order, STILL_PREY] += prize * (after == 0)
+        else:
+            traits[order, TO_HUNTERS if load < cargo else TO_EQUALS] += near * near * 3
+            traits[order, LIGHTER if load < cargo else EQUAL] += after <= 1
+            traits[order, OCCUPIED] += after == 0
+
+
+@helper
+def _describe_unit(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    me: int,
+    cell: int,
+    cargo: float,
+    context: Array,
+) -> None:
+    home = survey.home[cell, me]
+    context[LOAD], context[LOAD_ROOT] = min(cargo / 500, 8.0), _level(cargo, 100.0)
+    context[EMPTY], context[HOME], context[NO_HOME] = cargo == 0, home / 6, context[BASES] == 0
+    context[URGENCY] = min(max(1 - (steps_left(rules, state, world) - home) / 12, 0.0), 1.5)
+    context[SAFE] = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) / 5
+    context[RIVAL_HOME] = _nearest_rival(survey.home, me, cell) / 6
+    context[SERVICE] = min(home, 8) / 8 * context[FRIENDS]
+
+
+@helper
+def _nearest_rival(distances: Array, me: int, cell: int) -> int:
+    least = FAR
+    for player in range(distances.shape[1]):
+        least = least if player == me else min(least, distances[cell, player])
+    return least
+
+
+@helper
+def _describe_moves(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    me: int,
+    cell: int,
+    cargo: float,
+    context: Array,
+    traits: Array,
+) -> None:
+    home, post, alarm = survey.home[:, me], cell, 0.0
+    # It is called to guard a shipyard that it is the nearest ship to, the sooner a rival is there.
+    for number in range(state.counts[world]["yards"]):
+        yard = int(state.yards[world, number]["cell"])
+        steps = moves_between(rules.size, cell, yard)
+        if survey.yard_at[yard] == me and steps <= survey.nearest[yard, me]:
+            raider = _nearest_rival(survey.nearest, me, yard)
+            call = min(max(1 - (raider - steps - 1) / 3, 0.0), 1.0) / max(raider, 1)
+            if raider <= _GUARD_RANGE and call > alarm:
+                post, alarm = yard, call
+    context[ALARM] = alarm
+    for order in range(CONVERT):
+        there, own = rules.moves[cell, order], traits[order]
+        own[OWN_YARD] = survey.yard_at[there] == me
+        own[RIVAL_YARD] = survey.yard_at[there] != me and survey.yard_at[there] != FREE
+        own[HOMEWARD] = home[cell] - home[there]
+        own[HAUL] = own[HOMEWARD] * context[LOAD_ROOT]
+        own[LAST_HAUL] = own[HAUL] * context[URGENCY]
+        own[ESCAPES] = (
+            safe_moves(rules.moves, survey.yard_at, survey.later_threat, me, there, cargo) / 5
+        )
+        for later in range(1, CONVERT):
+            beyond = rules.moves[there, later]
+            if home[beyond] < home[there] and survey.later_threat[beyond] >= cargo:
+                own[ONWARD] += 0.5
+        nearer = moves_between(rules.size, cell, post) - moves_between(rules.size, there, post)
+        own[GUARD] = 2 * alarm * (1 if there == post else nearer)
+        own[RAID] = _nearest_rival(survey.home, me, cell) - _nearest_rival(survey.home, me, there)
+
+
+@helper
+def _offer_moves(
+    rules: Rules,
+    survey: Survey,
+    cell: int,
+    number: int,
+    last_listed: int,
+    state: State,
+    world: int,
+    row: Array,
+) -> None:
+    """All but those onto an own ship that the table has no room for, or cargo onto a shipyard."""
+    ship, row[STRIDE] = state.ships[world, number], 1
+    for order in range(CONVERT):
+        there = rules.moves[cell, order]
+        other, yard = survey.ship_at[there], survey.yard_at[there]
+        held = other > last_listed and state.ships[world, other]["owner"] == ship["owner"]
+        wrecks = yard != FREE and yard != ship["owner"] and ship["cargo"] > rules.convert_cost / 4
+        if not held and not wrecks:
+            row[CLAIMS + order] = FIRST_PLACE + there
+
+
+@helper
+def _may_convert(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    me: int,
+    cell: int,
+    cargo: float,
+    ships: int,
+    yards: int,
+) -> bool:
+    """For a first shipyard, for one that is far enough out, or to save cargo that would be lost."""
+    left, home = steps_left(rules, state, world), survey.home[cell, me]
+    spare = state.players[world, me]["bank"] + cargo - rules.convert_cost
+    if survey.yard_at[cell] != FREE or spare < (rules.spawn_cost if ships == 1 else 0):
+        return False
+    cornered = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) == 0
+    if yards == 0 or (cargo > rules.convert_cost and (cornered or left < home)):
+        return True
+    needed = home >= _LEAST_SPACING and ships > _SHIPS_A_YARD * yards
+    return needed and _has_time(rules, state, world)
+
+
+@helper
+def _has_time(rules: Rules, state: State, world: int) -> bool:
+    """For a new shipyard to pay."""
+    return steps_left(rules, state, world) > _LAST_YARD
+
+
+@helper
+def _describe_yard(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    kind: int,
+    cell: int,
+    context: Array,
+    traits: Array,
+    row: Array,
+) -> None:
+    """A shipyard or its hull."""
+    me = survey.yard_at[cell]
+    apart = nearest_other_yard(rules, state, world, me, cell)
+    context[HOME], context[SERVICE] = apart / 6, min(apart, 8) / 8 * context[FRIENDS]
+    context[ALARM] = 1 / max(_nearest_rival(survey.nearest, me, cell), 1)
+    context[SAFE] = 1 / (1 + survey.nearest[cell, me])
+    raiders = traits[HOLD, EQUAL]
+    traits.fill(0.0)
+    row[STRIDE] = CHOICES if kind == YARD_UNIT else SPAWN
+    if kind == HULL_UNIT and steps_left(rules, state, world) > 1:
+        row[CLAIMS + 1] = FIRST_PLACE + cell
+        if context[FLEET] == 0 and context[LATE] == 0:
+            row[CLAIMS] = NOT_OFFERED
+        traits[1, BUILDS], traits[1, OWN_YARD], traits[1, EQUAL] = 1, 1, raiders
+        traits[1, GUARD] = 2 * (context[ALARM] == 1)
+
+
+@helper
+def nearest_other_yard(rules: Rules, state: State, world: int, me: int, cell: int) -> int:
+    least = FAR
+    for number in range(state.counts[world]["yards"]):
+        yard = state.yards[world, number]
+        if yard["owner"] == me and yard["cell"] != cell:
+            least = min(least, moves_between(rules.size, cell, int(yard["cell"])))
+    return least
