@@ -79,11 +79,16 @@ class GameEnvRunner(MultiAgentEnvRunner):
     game: Any = None
     #: On the local training runner, which alone is in checkpoints: the algorithm's GameStateSync.
     sync: Any = None
+    #: The samples and metrics of a batch that was collected before the algorithm asked for it.
+    ahead: tuple[list[Any], dict[str, Any]] | None = None
+    _metrics_due: dict[str, Any] | None = None
     _round: int | None = None
 
     def __init__(self, config: Any, **kwargs: Any) -> None:
         super().__init__(config, **kwargs)
         self._make_game()  # a local runner may have no environment
+        for module in self.module.values() if self.one_env and self.module else ():
+            module.eval()  # or RLlib would put every layer back in training mode after each step
 
     @property
     def steering(self) -> dict[str, Any]:
@@ -112,6 +117,16 @@ class GameEnvRunner(MultiAgentEnvRunner):
             super().make_env()
         finally:
             self.config, self.num_envs = config, config.num_envs_per_env_runner
+
+    def sample(self, **request: Any) -> Any:
+        if self.ahead is None or any(value is not None for value in request.values()):
+            return super().sample(**request)
+        (samples, self._metrics_due), self.ahead = self.ahead, None
+        return samples
+
+    def get_metrics(self) -> dict[str, Any]:
+        due, self._metrics_due = self._metrics_due, None
+        return super().get_metrics() if due is None else due
 
     def play_with(self, weights: Any) -> None:
         """Where training can learn from any player's games: play them with `weights`, by policy.

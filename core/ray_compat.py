@@ -3,9 +3,12 @@
 Importing this module loads Ray, so `covey.envs` must not.
 """
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+import socket
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +34,43 @@ def keep_to_loopback() -> None:
 
 def logs_folder() -> Path:
     return Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+
+
+@contextlib.contextmanager
+def learners_on_loopback() -> Iterator[None]:
+    """In a Ray that keeps to loopback, so do the remote Learners that are made inside this.
+
+    torch would have them meet at a server on every interface, and then talk at the host's address.
+    """
+    from ray.rllib.core.learner import learner_group
+    from ray.train.torch.config import TorchConfig, _setup_torch_process_group
+
+    stock = learner_group._get_backend_config
+
+    def join(backend: str, rank: int, count: int, place: str, seconds: int) -> None:
+        name = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+        os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = name
+        _setup_torch_process_group(backend, rank, count, place, seconds)
+
+    def backend_config(learner_class: Any) -> Any:
+        stock_backend: Any = stock(learner_class)
+
+        class Backend(stock_backend.backend_cls):
+            def on_start(self, workers: Any, config: Any) -> None:
+                kind = "nccl" if workers.get_resources_per_worker().get("GPU") else "gloo"
+                place = f"file://{logs_folder().parent / f'learners-{uuid.uuid4().hex}'}"
+                rest = len(workers), place, config.timeout_s
+                start = workers.execute_single_async
+                ray.get([start(rank, join, kind, rank, *rest) for rank in range(len(workers))])
+
+        return type("LoopbackConfig", (TorchConfig,), {"backend_cls": Backend})()
+
+    if not ray_constants.ENABLE_RAY_CLUSTER:
+        learner_group._get_backend_config = backend_config
+    try:
+        yield
+    finally:
+        learner_group._get_backend_config = stock
 
 
 def registered_env(name: str) -> Any:

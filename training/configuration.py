@@ -8,6 +8,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from covey.callbacks.sync import check_callbacks
 from covey.core import ray_compat
+from covey.envs.adapters.base import checked_switch
 from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.policies.trained_bots import needs_state
 from covey.training import policy_setup
@@ -16,6 +17,7 @@ from covey.training.frozen import frozen_spec
 from covey.training.game_config import Setup, game_config_class
 from covey.training.policy_setup import FittedSpec, PolicyOfGroup  # noqa: F401 (in checkpoints)
 from covey.training.ppo.learner import ArrayPPOLearner
+from covey.training.ppo.learners_config import AHEAD_NEEDS_ARRAYS
 
 C = TypeVar("C")
 
@@ -32,6 +34,7 @@ def configure(
     *,
     arrays: bool = False,
     frozen: Mapping[str, Any] | None = None,
+    sample_while_learning: bool = False,
     **options: Any,
 ) -> C:
     """Give `config` the game `id`, a policy for each group of agents, and the game's metrics.
@@ -39,7 +42,8 @@ def configure(
     PPO also gets a network that fits the game and obeys its masks, unless `config` has an
     `rl_module_spec`. With `arrays=True` it samples and learns on arrays of many worlds, which is
     several times faster. `frozen` names groups to be played by exports, which do not learn.
-    `options`, `wrappers` among them, go to the game.
+    With `sample_while_learning=True` the array path's remote runners collect the next batch during
+    each update, which makes it one update old. `options`, `wrappers` among them, go to the game.
 
     `config` is changed in place and returned. It keeps its own settings, earlier or later; a
     conflict is a ValueError. A second call replaces what the first was given.
@@ -50,6 +54,9 @@ def configure(
         raise ValueError(f"arrays=True is for PPO, not {type(config).__name__}; leave it out")
     if frozen and kind.plays_all_seats:
         raise ValueError(f"{type(config).__name__} plays all open seats itself; leave out frozen")
+    on_arrays = arrays and not kind.plays_all_seats
+    if checked_switch("sample_while_learning", sample_while_learning) and not on_arrays:
+        raise ValueError(AHEAD_NEEDS_ARRAYS)
     if "game" in options:
         raise ValueError("configure takes the game as its second argument; leave out game=")
     earlier = getattr(config, "covey_setup", None) or Setup()
@@ -71,11 +78,12 @@ def configure(
         ray_compat.give(own, "learner_class", None)
     own.covey_setup = replace(
         earlier,
-        arrays=arrays and not kind.plays_all_seats,
+        arrays=on_arrays,
         options=frozenset(env_config.keys() - held.keys()),
         frozen=seated,
         worlds=1 if own.num_envs_per_env_runner == 1 else earlier.worlds,
     )
+    own.sample_while_learning = sample_while_learning
     if own.sample_timeout_s == _RLLIB_SAMPLE_TIMEOUT:
         own.sample_timeout_s = _SAMPLE_TIMEOUT
     if kind.plays_all_seats or isinstance(config, PPOConfig):

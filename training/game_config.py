@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
-from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -32,6 +31,7 @@ from covey.training.connectors import Connectors
 from covey.training.env_options import as_data, differing, example_game, portable, varies
 from covey.training.policy_setup import FittedSpec
 from covey.training.ppo.learner import ArrayPPOLearner
+from covey.training.ppo.learners_config import LearnersConfig
 from covey.training.ppo.runner import ArrayEnvRunner
 from covey.training.ppo.unit_runner import UnitEnvRunner
 from covey.training.rollouts.runner import WorldsRunner
@@ -60,7 +60,7 @@ class Setup:
     state_shape: tuple[int, ...] | None = None
 
 
-class GameConfig(AlgorithmConfig):
+class GameConfig(LearnersConfig):
     """What `configure` adds to a config's class, since RLlib's setters replace whole values.
 
     `validate`, which every algorithm and every Tune trial calls first, derives covey's settings

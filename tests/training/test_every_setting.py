@@ -56,12 +56,12 @@ REFUSED = {
     "gym_env_vectorize_mode": "async",
     "input_": "dataset",
     "model": AlgorithmConfig().model | {"fcnet_hiddens": [8]},
-    "num_learners": 2,
     "observation_filter": "MeanStdFilter",
     "observation_fn": print,
     "off_policy_estimation_methods": {"is": {"type": "is"}},
     "optimizer": {"eps": 1e-3},
     "output": "episodes",
+    "torch_ddp_kwargs": {"find_unused_parameters": True},
 }
 REFUSED_BY = {
     "arrays": {"lr_schedule": [[0, 1.0]], "entropy_coeff_schedule": [[0, 1.0]], "use_gae": False},
@@ -70,6 +70,7 @@ REFUSED_BY = {
         "create_local_env_runner": False,
         "minibatch_size": 8,
         "num_epochs": 2,
+        "num_learners": 2,
         "policies": {"other"},
         "policy_mapping_fn": lambda *_: "other",
     },
@@ -131,7 +132,7 @@ READ = words("""
             max_requests_in_flight_per_env_runner ignore_env_runner_failures
             restart_failed_env_runners max_num_env_runner_restarts
             validate_env_runners_after_construction""")
-READ_BY = {"arrays": ["kl_target", "use_kl_loss", "vf_loss_coeff"], "search": []}
+READ_BY = {"arrays": ["kl_target", "num_learners", "use_kl_loss", "vf_loss_coeff"], "search": []}
 
 #: RLlib's or covey's own code reads them, but only in the case given.
 CONDITIONAL = {
@@ -184,7 +185,7 @@ NO_MEANING = {
         prelearner_use_recorded_module_states restart_failed_offline_eval_runners
         shuffle_buffer_size validate_offline_eval_runners_after_construction""",
     "they refine another setting that is refused": """
-        max_requests_in_flight_per_aggregator_actor remote_env_batch_wait_ms torch_ddp_kwargs
+        max_requests_in_flight_per_aggregator_actor remote_env_batch_wait_ms
         torch_compile_worker_dynamo_backend torch_compile_worker_dynamo_mode""",
     "they are for IMPALA": "use_env_runner_state_server env_runner_state_server_max_concurrency",
     "there are no episode objects": "episode_lookback_horizon episodes_to_numpy",

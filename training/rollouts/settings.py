@@ -33,6 +33,7 @@ IGNORED = {
     "fake_sampler": "remove it",
     "never_skip_update": "remove it",
     "torch_compile_worker": "remove it",
+    "torch_ddp_kwargs": "covey's Learners add up their gradients themselves, so remove it",
 }
 
 
@@ -93,8 +94,10 @@ def _unsupported(config: Any) -> Iterator[str]:
             kind = callbacks if isinstance(callbacks, type) else type(callbacks())
             if getattr(kind, hook) not in handled:
                 yield f"the callback {kind.__name__}.{hook}"
-    if config.num_learners > 1:
+    if config.num_learners > 1 and not isinstance(config, PPOConfig):
         yield f"num_learners={config.num_learners}"
+    if config.num_learners > 1 and config.torch_compile_learner:
+        yield "torch_compile_learner with several Learners"
     if config.observation_filter != "NoFilter":
         yield "observation_filter"
     for setting in (
