@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from covey.callbacks.cut_memories import CutMemories
 from covey.callbacks.runner import GameEnvRunner
 from covey.core import ray_compat
 
@@ -27,12 +28,16 @@ class EpisodeEnvRunner(ray_compat.EpisodeHooks, GameEnvRunner):
         self._held: list[_Finished] = []
         self._unmeasured: deque[_Finished] = deque()
         self._waits = False
+        self._memories = CutMemories()
         super().__init__(config, **kwargs)
 
     def sample(self, *, num_timesteps: Any = None, num_episodes: Any = None, **more: Any) -> Any:
         cuts = num_timesteps is not None or self.config.batch_mode == "truncate_episodes"
         self._waits = cuts and num_episodes is None and self.num_envs > 1
-        return super().sample(num_timesteps=num_timesteps, num_episodes=num_episodes, **more)
+        episodes = super().sample(num_timesteps=num_timesteps, num_episodes=num_episodes, **more)
+        if self.module is not None and self.module.is_stateful():
+            self._memories.mend(episodes)
+        return episodes
 
     def episode_event(self, hook: str, env_index: int) -> None:
         self._now += env_index == 0 and hook in ("on_episode_start", "on_episode_step")

@@ -1,7 +1,7 @@
 """A trained RLModule as a Bot."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ray.rllib.core.columns import Columns
@@ -18,20 +18,33 @@ from covey.policies.networks.inputs import (
     sample_actions,
     to_tensors,
 )
+from covey.policies.networks.stepping import Stepper
 from covey.policies.observing import Handed, ObservingBot
 
 
-def require_playable(module: Any) -> None:
-    if module.is_stateful():
-        name = type(module).__name__
-        raise ValueError(f"{name} has a memory, which players lack; train without use_lstm")
+class Recollection(NamedTuple):
+    """The memory of a bot whose module is stateful."""
+
+    rng: Array  # (W,)
+    rows: Array  # (W, its agents, size) as a Stepper keeps them
 
 
-def logits_of(module: Any, views: Array, legal: Array) -> Array:
-    """Flat, a row for each of `views`."""
+def stepper_of(module: Any) -> Stepper | None:
+    return Stepper(module, acts_only=True) if module.is_stateful() else None
+
+
+def logits_of(
+    module: Any, views: Array, legal: Array, stepper: Stepper | None, memory: Array | None
+) -> Array:
+    """Flat, a row for each of `views`. With a `stepper`, `memory` (n, size) moves on in place."""
     device = next((weights.device for weights in module.parameters()), None)
     seen = to_tensors(module_input(module, views, legal), device)
-    output = module.forward_inference({Columns.OBS: seen})
+    if stepper is None:
+        output = module.forward_inference({Columns.OBS: seen})
+    else:
+        memory = np.zeros((len(views), stepper.size), np.float32) if memory is None else memory
+        output, after = stepper.step(module.forward_inference, seen, to_tensors(memory, device))
+        memory[...] = after.detach().cpu().numpy()
     if Columns.ACTION_DIST_INPUTS not in output:
         name = type(module).__name__
         raise ValueError(f"{name} gives no logits to play by; train one that does, as PPO's do")
@@ -39,22 +52,40 @@ def logits_of(module: Any, views: Array, legal: Array) -> Array:
 
 
 class NetworkBot(ObservingBot):
-    """Samples among the legal actions, even if the module was trained without masks."""
+    """Samples among the legal actions, even if the module was trained without masks.
+
+    A stateful module has a memory for each agent, which moves on each time that agent is asked.
+    """
 
     def __init__(
         self, game: Game[Any], agents: Sequence[int], module: Any, temperature: float = 1.0
     ) -> None:
         super().__init__(game, agents)
-        require_playable(module)
-        self.module = module
+        self.module, self._stepper = module, stepper_of(module)
         self.temperature = float(temperature)
 
-    def _forward(self, views: Array, legal: Array) -> Array:
-        return logits_of(self.module, views, legal)
+    def allocate(self, worlds: int) -> Any:
+        rng = super().allocate(worlds)
+        if self._stepper is None:
+            return rng
+        shape = (worlds, len(self.agents), self._stepper.size)
+        return Recollection(rng, np.zeros(shape, np.float32))
 
-    def logits(self, views: Array, legal: Array) -> Array:
-        """Shaped like `legal`, or for continuous actions the means and then the log deviations."""
-        logits = self._forward(views, legal)
+    def reset(self, memory: Any, state: Any, rows: Array, seeds: Array) -> None:
+        if self._stepper is None:
+            memory[rows] = seeds
+        else:
+            memory.rng[rows], memory.rows[rows] = seeds, 0
+
+    def _forward(self, views: Array, legal: Array, recalled: Array | None) -> Array:
+        return logits_of(self.module, views, legal, self._stepper, recalled)
+
+    def logits(self, views: Array, legal: Array, recalled: Array | None = None) -> Array:
+        """Shaped like `legal`, or for continuous actions the means and then the log deviations.
+
+        A stateful module moves `recalled` on in place. Without that it is at an episode's start.
+        """
+        logits = self._forward(views, legal, recalled)
         if logits.shape[:1] != legal.shape[:1] or logits.size != legal.size << self.game.continuous:
             raise ValueError(
                 f"the network gives logits of shape {logits.shape} for choices of shape "
@@ -68,22 +99,31 @@ class NetworkBot(ObservingBot):
         require_finite(np.where(legal, logits, -np.inf).max(axis=2))
         return logits
 
-    def act(self, memory: Array, state: Any, actions: Array) -> None:
+    def act(self, memory: Any, state: Any, actions: Array) -> None:
         game = self.game
         worlds, agents = acting(game, state, self.agents)
         if len(agents):
             legal = legal_of(game, game.legal(state), worlds, agents)
-            chosen = self._choose(game.observe(state, worlds, agents), legal, memory, worlds)
+            views = game.observe(state, worlds, agents)
+            chosen = self._choose(views, legal, memory, worlds, agents)
             actions[worlds, agents, : legal.shape[1]] = chosen
 
-    def act_on(self, memory: Array, state: Any, actions: Array, handed: Handed) -> None:
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
         if agents := handed.acting(self.game, state, self.agents):
             views, legal = handed.views(self.game, agents), handed.legal(self.game, state, agents)
-            chosen = self._choose(views, legal, memory, np.zeros(len(agents), np.int64))
+            worlds = np.zeros(len(agents), np.int64)
+            chosen = self._choose(views, legal, memory, worlds, np.array(agents))
             actions[0, agents, : legal.shape[1]] = chosen
 
-    def _choose(self, views: Array, legal: Array, rng: Array, worlds: Array) -> Array:
-        logits = self.logits(views, legal)
+    def _choose(
+        self, views: Array, legal: Array, memory: Any, worlds: Array, agents: Array
+    ) -> Array:
+        if self._stepper is None:
+            rng, logits = memory, self.logits(views, legal)
+        else:
+            at = worlds, (agents[:, None] == self.agents).argmax(axis=1)
+            rng, logits = memory.rng, self.logits(views, legal, recalled := memory.rows[at])
+            memory.rows[at] = recalled
         if not self.game.continuous:
             return sample_actions(logits, legal, self.temperature, rng, worlds)
         means, log_deviations = np.split(logits, 2, axis=1)
@@ -94,5 +134,5 @@ class NetworkBot(ObservingBot):
 class PriorBot(NetworkBot):
     """A search's network alone. It reads no State, so it plays games that cannot be searched."""
 
-    def _forward(self, views: Array, legal: Array) -> Array:
+    def _forward(self, views: Array, legal: Array, recalled: Array | None) -> Array:
         return self.module.prior(int(self.game.group_of[self.agents[0]]), views)

@@ -21,13 +21,16 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 MAX_GRAPH_BYTES, MAX_NODES, MAX_WORKING_BYTES = 1024 * MEGABYTE, 20_000, 2048 * MEGABYTE
 #: Rows in one run, which bounds the memory that it needs.
 _ROWS = 256
-LOGITS = "logits"
+LOGITS, MEMORY_IN, MEMORY_OUT = "logits", "memory_in", "memory_out"
+MAX_MEMORY = 2**16
 
 
 class OnnxSettings(Options):
     graph_bytes: int = Field(ge=1, le=MAX_GRAPH_BYTES)
     #: Whether it takes "observation" and "action_mask", or else one flat "observation".
     masks: bool
+    #: How many numbers it carries from one step to the next. They start an episode as zeros.
+    memory: int = Field(0, ge=0, le=MAX_MEMORY)
     temperature: float = Field(1.0, ge=0)
     #: The class that was traced, for people to read.
     traced_from: str = ""
@@ -37,8 +40,12 @@ class OnnxModule(TorchRLModule):
     """Gives logits, and does not learn. Its state is the graph's bytes."""
 
     def setup(self) -> None:
-        size = validate(OnnxSettings, self.model_config, "ONNX setting").graph_bytes
-        self._graph, self._session = np.zeros(size, np.uint8), None
+        settings = validate(OnnxSettings, self.model_config, "ONNX setting")
+        self._graph, self._session = np.zeros(settings.graph_bytes, np.uint8), None
+        self._memory = settings.memory
+
+    def get_initial_state(self) -> dict[str, torch.Tensor]:
+        return {"memory": torch.zeros(self._memory)} if self._memory else {}
 
     def get_state(self, *arguments: Any, **named: Any) -> dict[str, Array]:
         return {"graph": self._graph}
@@ -50,19 +57,30 @@ class OnnxModule(TorchRLModule):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_session": None}
 
-    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, torch.Tensor]:
-        session = self._session = self._session or _open(self._graph.tobytes())
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         given = inputs_by_name(batch[Columns.OBS])
+        if not self._memory:
+            return {Columns.ACTION_DIST_INPUTS: self._run(given, [LOGITS])[0]}
+        # It only plays, so its sequences have one step.
+        given = {name: column[:, 0] for name, column in given.items()}
+        before = batch[Columns.STATE_IN]["memory"]
+        logits, after = self._run(given | {MEMORY_IN: before}, [LOGITS, MEMORY_OUT])
+        if after.shape != before.shape:
+            raise _unfit("its memory changes shape")
+        return {Columns.ACTION_DIST_INPUTS: logits[:, None], Columns.STATE_OUT: {"memory": after}}
+
+    def _run(self, given: dict[str, torch.Tensor], outputs: list[str]) -> list[torch.Tensor]:
+        session = self._session = self._session or _open(self._graph.tobytes())
         count, parts = len(given["observation"]), []
         try:
             inputs = {own.name: _as_input(given[own.name], own) for own in session.get_inputs()}
             for start in range(0, count, _ROWS):
                 rows = {name: array[start : start + _ROWS] for name, array in inputs.items()}
-                parts += session.run([LOGITS], rows)
-            logits = np.concatenate(parts, dtype=np.float32)
+                parts.append(session.run(outputs, rows))
+            found = [np.concatenate(own, dtype=np.float32) for own in zip(*parts, strict=True)]
         except Exception as error:  # onnxruntime's errors share no other base
             raise _unfit(f"it fails with {brief(str(error))}") from None
-        return {Columns.ACTION_DIST_INPUTS: torch.from_numpy(logits)}
+        return [torch.from_numpy(own) for own in found]
 
 
 def inputs_by_name(observations: Any) -> dict[str, Any]:

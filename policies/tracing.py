@@ -18,14 +18,23 @@ from covey.core.bots import RandomBot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.worlds import Worlds
-from covey.policies.network_bot import logits_of, require_playable
+from covey.policies.network_bot import logits_of, stepper_of
 from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.networks.inputs import acting, legal_of, module_input, to_tensors
-from covey.policies.onnx_module import LOGITS, MAX_GRAPH_BYTES, OnnxModule, inputs_by_name
+from covey.policies.onnx_module import (
+    LOGITS,
+    MAX_GRAPH_BYTES,
+    MAX_MEMORY,
+    MEMORY_IN,
+    MEMORY_OUT,
+    OnnxModule,
+    inputs_by_name,
+)
 from covey.policies.trained_bots import needs_state
 
 _ROWS, _MOST_STEPS, _TRACED_ROWS = 96, 200, 5
 _TOLERANCE = 1e-3
+_CHECKED_STEPS = 4  # in a row, of a module with memory
 #: The ways of reading logits that a player repeats.
 _DISTRIBUTIONS = (
     distributions.TorchCategorical,
@@ -38,11 +47,16 @@ _DISTRIBUTIONS = (
 class _Actor(nn.Module):
     def __init__(self, module: Any, names: list[str]) -> None:
         super().__init__()
-        self.module, self.names = module, names
+        self.module, self.names, self.stepper = module, names, stepper_of(module)
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        seen = dict(zip(self.names, inputs, strict=True)) if len(inputs) > 1 else inputs[0]
-        return self.module.forward_inference({Columns.OBS: seen})[Columns.ACTION_DIST_INPUTS]
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        named = dict(zip(self.names, inputs, strict=True))
+        memory = named.pop(MEMORY_IN, None)
+        seen = named if len(named) > 1 else inputs[0]
+        if self.stepper is None or memory is None:
+            return (self.module.forward_inference({Columns.OBS: seen})[Columns.ACTION_DIST_INPUTS],)
+        output, after = self.stepper.step(self.module.forward_inference, seen, memory)
+        return output[Columns.ACTION_DIST_INPUTS], after
 
 
 def traced(module: Any, policy: str, game: Game[Any], agent: int) -> OnnxModule:
@@ -57,19 +71,25 @@ def traced(module: Any, policy: str, game: Game[Any], agent: int) -> OnnxModule:
 def _traced(module: Any, game: Game[Any], agent: int) -> OnnxModule:
     if needs_state(module):
         raise ValueError("it searches with code of its own; play it from its checkpoint")
-    require_playable(module)
     if not issubclass(module.get_inference_action_dist_cls(), _DISTRIBUTIONS):
         raise ValueError("it has an action distribution of its own; use one of RLlib's usual ones")
     module = copy.deepcopy(module).cpu().eval()
     views, legal = _examples(game, agent)
-    expected = logits_of(module, views, legal)
+    expected = _played(module, views, legal, slice(None))
     inputs = inputs_by_name(to_tensors(module_input(module, views, legal)))
+    settings: dict[str, Any] = {"masks": len(inputs) > 1}
+    if stepper := stepper_of(module):
+        if stepper.size > MAX_MEMORY:
+            raise ValueError(
+                f"its state has over {MAX_MEMORY:,} numbers; play it from its checkpoint"
+            )
+        inputs[MEMORY_IN], settings["memory"] = torch.zeros(_ROWS, stepper.size), stepper.size
     graph = _graph(module, {name: own[:_TRACED_ROWS] for name, own in inputs.items()})
     if len(graph) > MAX_GRAPH_BYTES:
         raise ValueError(
             f"it takes over {MAX_GRAPH_BYTES // 2**20} MB; play it from its checkpoint"
         )
-    settings = {"graph_bytes": len(graph), "masks": len(inputs) > 1}
+    settings["graph_bytes"] = len(graph)
     twin = OnnxModule(
         observation_space=module.observation_space,
         action_space=module.action_space,
@@ -80,14 +100,23 @@ def _traced(module: Any, game: Game[Any], agent: int) -> OnnxModule:
     twin.set_state({"graph": np.frombuffer(graph, np.uint8)})
     # Again, and for one row: a trace would freeze a counter, a random number or a batch's size.
     for rows in (slice(None), slice(1)):
-        seen = views[rows], legal[rows]
-        for found in (logits_of(twin, *seen), logits_of(module, *seen)):
-            if not np.allclose(found, expected[rows], _TOLERANCE, _TOLERANCE):
+        for found in (_played(own, views, legal, rows) for own in (twin, module)):
+            if not np.allclose(found, expected[:, rows], _TOLERANCE, _TOLERANCE):
                 raise ValueError(
                     "its logits depend on more than the observation; keep chance, counters and "
                     "other rows of the batch out of its forward pass"
                 )
     return twin
+
+
+def _played(module: Any, views: Array, legal: Array, rows: slice) -> Array:
+    """Logits (steps, rows, K). With memory, each row meets some of the examples in turn."""
+    stepper, logits = stepper_of(module), []
+    memory = np.zeros((len(views[rows]), stepper.size), np.float32) if stepper else None
+    for step in range(_CHECKED_STEPS if stepper else 1):
+        chosen = np.roll(np.arange(len(views)), step)[rows]
+        logits.append(logits_of(module, views[chosen], legal[chosen], stepper, memory))
+    return np.stack(logits)
 
 
 def _graph(module: Any, inputs: dict[str, Tensor]) -> bytes:
@@ -98,7 +127,7 @@ def _graph(module: Any, inputs: dict[str, Tensor]) -> bytes:
                 _Actor(module, [*inputs]).eval(),
                 tuple(inputs.values()),
                 input_names=[*inputs],
-                output_names=[LOGITS],
+                output_names=[LOGITS, MEMORY_OUT] if MEMORY_IN in inputs else [LOGITS],
                 dynamic_shapes=((rows,) * len(inputs),),
                 verbose=False,
             )

@@ -7,7 +7,12 @@ from ray.rllib.core.rl_module import RLModuleSpec
 from covey.core.game import Game
 from covey.core.options import unknown
 from covey.policies.compatibility import needed_state, same_view, viewed_as
-from covey.policies.networks.modules import GameModule, Weights
+from covey.policies.networks.modules import (
+    GameModule,
+    Weights,
+    has_central_critic,
+    without_central_critic,
+)
 from covey.policies.policy_set import PolicySet
 from covey.policies.spec import PlayerSpec
 from covey.policies.trained_bots import needs_state, playing_style
@@ -23,7 +28,10 @@ def frozen_spec(game: Game[Any], group_name: str, player: Any, masks: bool) -> R
         module, settings = _seated(spec, game, group_name, masks)
     except ValueError as error:
         raise ValueError(f"{spec.name}: {error}") from None
-    weights = {"weights": Weights(module.get_state())}
+    arrays = module.get_state()
+    if has_central_critic(module):  # it learns no more, so nothing need supply its states
+        arrays, settings = without_central_critic(arrays), settings | {"central_critic": False}
+    weights = {"weights": Weights(arrays)}
     return RLModuleSpec(type(module), model_config=module.model_config | settings | weights)
 
 

@@ -18,7 +18,7 @@ from covey.envs.registry import make_game
 ByAgent = dict[str, Any]
 
 #: The keys of an `env_config` that are the adapter's and not the game's.
-ADAPTER_OPTIONS = ("masks", "states", "render_mode")
+ADAPTER_OPTIONS = ("masks", "states", "global_state", "render_mode")
 
 
 def flat_space(group: Group) -> spaces.Box:
@@ -60,6 +60,7 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
     vectors, which RLlib's default model accepts. With `masks=True` they are dicts of the game's
     own "observation" and a flat "action_mask". With `states=True` each info has a "state" for a
     search to plan in: a copy of the world, with all that the agent's team cannot know redrawn.
+    With `global_state=True` each info has the game's "global_state", as one array that all share.
     """
 
     _episode_fields = ("agents", "_owed", "_unsettled")
@@ -70,13 +71,16 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
         masks: bool = False,
         render_mode: str | None = None,
         states: bool = False,
+        global_state: bool = False,
     ) -> None:
         MultiAgentEnv.__init__(self)
         self._stream = _runners_stream()
         if isinstance(game, Mapping):
             masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
+            global_state = game.get("global_state", global_state)
             states, game = game.get("states", states), game_of(game)
         self._masks, self._states = checked_switch("masks", masks), checked_switch("states", states)
+        self._global_state = checked_switch("global_state", global_state)
         self._redraws = np.random.default_rng()
         self._open(game, render_mode)
         self.agents = list(self.possible_agents)
@@ -101,6 +105,10 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
                 seen["action_mask"] = np.ones(group.units * group.choices, np.int8)
         if self._states:
             self._offer_states(infos)
+        if self._global_state:
+            whole = np.array(self.state())  # a game may give a view of its State
+            for info in infos.values():
+                info["global_state"] = whole
         return observations, infos
 
     def _offer_states(self, infos: ByAgent) -> None:

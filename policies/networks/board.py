@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from pydantic import Field
-from ray.rllib.core.columns import Columns
 from torch import Tensor, nn
 
 from covey.core.options import Options, validate
 from covey.policies.networks.encoders import mask_logits
 from covey.policies.networks.layers import Layers, check_widths
-from covey.policies.networks.modules import GameModule, MaskedModule, load_given_weights
+from covey.policies.networks.memory import Steps
+from covey.policies.networks.modules import ACTOR, GameModule, MaskedModule, load_given_weights
 
 
 class BoardSettings(Options):
@@ -104,30 +104,33 @@ def _wrap(board: Tensor, margin: int) -> Tensor:
 
 
 class BoardModule(GameModule):
-    """In `model_config`, `board` shapes the convolutions, and the `fcnet_` keys the head."""
+    """In `model_config`, `board` shapes the convolutions, and the `fcnet_` keys the head.
+
+    A memory is the player's, not a cell's: it reads the board's means, and adds to every cell.
+    """
 
     def setup(self) -> None:
         MaskedModule.setup(self)
         planes, size, _ = self.observation_space["observation"].shape
         self.network = BoardNetwork(planes, size, int(self.action_space.nvec[0]), self.model_config)
+        channels = self.network.shape.channels
+        self._add_switched_parts([ACTOR], channels + planes, channels)
         load_given_weights(self)
 
-    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
-        seen = batch[Columns.OBS]
-        logits = self.network.logits(*self.network.trunk(seen["observation"]), seen["action_mask"])
-        return {Columns.ACTION_DIST_INPUTS: logits}
+    def _trunk(self, steps: Steps) -> tuple[Tensor, Tensor]:
+        inputs, hidden = self.network.trunk(steps.observations)
+        if self.memories:
+            means = torch.cat([hidden.mean((1, 2)), inputs.mean((1, 2))], 1)
+            hidden = hidden + steps.recalled(ACTOR, means)[:, None, None]
+        return inputs, hidden
 
-    def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
-        seen = batch[Columns.OBS]
-        parts = self.network.trunk(seen["observation"])
-        return {
-            Columns.ACTION_DIST_INPUTS: self.network.logits(*parts, seen["action_mask"]),
-            Columns.EMBEDDINGS: self.network.summary(*parts),
-        }
+    def _act(self, steps: Steps, learning: bool) -> tuple[Tensor, Tensor | None]:
+        parts = self._trunk(steps)
+        summary = self.network.summary(*parts) if learning else None
+        return self.network.logits(*parts, steps.masks), summary
 
-    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
-        if embeddings is None:
-            embeddings = self.network.summary(
-                *self.network.trunk(batch[Columns.OBS]["observation"])
-            )
-        return self.network.critic(embeddings).squeeze(-1)
+    def _critic_features(self, steps: Steps) -> Tensor:
+        return self.network.summary(*self._trunk(steps))
+
+    def _own_values(self, features: Tensor) -> Tensor:
+        return self.network.critic(features)

@@ -28,11 +28,14 @@ _ACTIVATIONS = {
 _INITIALIZERS = {name: f for name, f in vars(nn.init).items() if name[0] != "_" == name[-1]}
 
 
+def initializer_keys(part: str) -> list[str]:
+    return [f"{part}_{of}_initializer{end}" for of in ("kernel", "bias") for end in ("", "_kwargs")]
+
+
 def keys_of(part: str) -> list[str]:
     """The keys that style the layers of "fcnet", "head_fcnet" or "conv"."""
-    names = [f"{kind}_initializer{end}" for kind in ("kernel", "bias") for end in ("", "_kwargs")]
-    names += ["activation"] if part == "conv" else ["activation", "use_layernorm", "hiddens"]
-    return [f"{part}_{name}" for name in names]
+    names = ["activation"] if part == "conv" else ["activation", "use_layernorm", "hiddens"]
+    return [*initializer_keys(part), *(f"{part}_{name}" for name in names)]
 
 
 def check_widths(widths: Any, key: str = "fcnet_hiddens") -> list[int]:
@@ -108,10 +111,12 @@ class Layers:
     convolutions: LayerStyle
     heads: LayerStyle
     head_widths: tuple[int, ...]
+    has_memory: bool = False
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], always: Sequence[str] = ("fcnet_activation",)) -> Self:
         """From a `model_config`. Of one with no version, only the keys in `always` count."""
+        has_memory = bool(settings.get("use_lstm"))
         if settings.get("version") != VERSION:
             settings = {key: settings[key] for key in always if key in settings}
         widths = settings.get("head_fcnet_hiddens")
@@ -120,13 +125,14 @@ class Layers:
             LayerStyle.of(settings, "conv"),
             LayerStyle.of(settings, "head_fcnet"),
             tuple(check_widths(widths, "head_fcnet_hiddens")) if widths else (),
+            has_memory,
         )
 
     @property
     def is_plain(self) -> bool:
         """Whether there are only linear layers and ReLUs, and each head is one layer."""
         relu = self.hidden.activation is self.convolutions.activation is nn.ReLU
-        return relu and not self.hidden.layernorm and not self.head_widths
+        return relu and not (self.hidden.layernorm or self.head_widths or self.has_memory)
 
     def head(
         self, inputs: int, outputs: int, last: Callable[[int, int], nn.Linear] = quiet_linear

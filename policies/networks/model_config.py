@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from ray.rllib.models.catalog import MODEL_DEFAULTS
 from torch import nn
@@ -24,7 +24,7 @@ _RLLIB_DEFAULTS["central_critic"] = False  # RLlib has none
 class _OwnKeys(Options):
     temperature: float = Field(1, ge=0)
     weights: Weights | None = None
-    central_critic: bool = False
+    central_critic: StrictBool = False
 
 
 def check_model_config(given: Mapping[str, Any], groups: Sequence[Group], searches: bool) -> None:

@@ -70,7 +70,12 @@ def test_every_key_that_is_taken_shapes_the_network_and_its_export(ray_running, 
     ("network", "model", "message"),
     [
         ("flat", {"use_attention": True}, "use_attention=True would not change"),
-        ("flat", {"use_lstm": True}, "use_lstm=True would not change"),
+        ("flat", {"lstm_cell_size": 8}, "add use_lstm=True"),
+        ("flat", {"use_lstm": True, "max_seq_len": 0}, "'max_seq_len': input should be"),
+        ("flat", {"use_lstm": True, "lstm_use_prev_action": True}, "prev_action=True would not"),
+        ("flat", {"use_lstm": True, "lstm_bias_initializer": "eye_"}, "initializer that fails"),
+        ("flat", {"central_critic": "yes"}, "'central_critic': input should be"),
+        ("search", {"use_lstm": True}, "use_lstm=True would not change"),
         ("flat", {"fcnet_hidens": [8]}, "did you mean 'fcnet_hiddens'"),
         ("flat", {"conv_filters": [[8, 3, 1]]}, "conv_filters=.* would not change"),
         ("flat", {"board": {"channels": 4}}, "board=.* would not change"),
@@ -94,6 +99,17 @@ def test_any_other_key_is_refused_before_and_after_configure(network, model, mes
     config = configured(network, {}).rl_module(model_config=model)
     with pytest.raises(ValueError, match=message):
         config.validate()
+
+
+def test_the_keys_of_a_memory_shape_it(ray_running):
+    model = {"use_lstm": True, "lstm_cell_size": 6, "lstm_bias_initializer": "zeros_"}
+    model |= {"lstm_kernel_initializer": "constant_", "lstm_kernel_initializer_kwargs": {"val": 2}}
+    memories = module_of(configured("graph", model)).memories
+    assert list(memories) == ["actor", "critic"] and memories["actor"].lstm.hidden_size == 6
+    for name, values in memories["actor"].lstm.named_parameters():
+        assert (values == (2 if name.startswith("weight") else 0)).all()
+    shared = module_of(configured("graph", DefaultModelConfig(use_lstm=True)))
+    assert list(shared.memories) == ["actor"]
 
 
 def test_imitation_checks_its_keys_too():

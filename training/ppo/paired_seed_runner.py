@@ -65,19 +65,18 @@ class PairedSeedRunner(ArrayEnvRunner):
             return super().new_worlds(episodes)
         return _Repeated(self.game, self.num_envs, self.new_seed())
 
-    def _observe(self, worlds: Worlds, lane: Lane, legal: Array, rows: Array, agents: Array) -> Any:
-        self._rows = rows  # for `_decide`, which comes next
-        return super()._observe(worlds, lane, legal, rows, agents)
-
-    def _decide(self, module: Any, seen: Any, explore: bool, stats: SampleStats) -> dict[str, Any]:
-        columns = super()._decide(module, seen, explore, stats)
+    def _decide(
+        self, lane: Lane, seen: Any, rows: Array, agents: Array, explore: bool, stats: SampleStats
+    ) -> dict[str, Any]:
+        columns = super()._decide(lane, seen, rows, agents, explore, stats)
         if not explore or not self.game.continuous:
             return columns
         inputs = columns[Columns.ACTION_DIST_INPUTS]
         means, log_deviations = np.split(inputs, 2, axis=1)
         views = seen["observation"] if isinstance(seen, dict) else seen
-        noise = shared_noise(views, self._rows, self.rng)
+        noise = shared_noise(views, rows, self.rng)
         chosen = means + np.exp(log_deviations) * noise[:, None]
-        distribution = module.get_exploration_action_dist_cls().from_logits(torch.tensor(inputs))
+        kind = self.module[lane.policy].get_exploration_action_dist_cls()
+        distribution = kind.from_logits(torch.tensor(inputs))
         logp = distribution.logp(torch.tensor(chosen)).numpy()
         return columns | {Columns.ACTIONS: chosen, Columns.ACTION_LOGP: logp}

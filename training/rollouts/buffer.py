@@ -19,7 +19,8 @@ class Rollout:
     """What the array runner returns in place of a list of episodes.
 
     For each policy it has one or more tables with a row for each decision, oldest first. Beside
-    RLlib's columns, "successors" has the row of the same agent's next observation.
+    RLlib's columns, "successors" has the row of the same agent's next observation. With
+    memory, each row has the state before it. With a central critic, tables share their states.
     """
 
     tables: list[tuple[str, dict[str, Any]]]
@@ -54,12 +55,12 @@ class RolloutBuffer:
     def decide(self, worlds: Array, agents: Array, columns: dict[str, Any], owed: Array) -> None:
         self._latest[worlds, agents] = self._append(worlds, agents, columns, owed)
 
-    def cut(self, worlds: Array, agents: Array, observations: Any, owed: Array) -> None:
-        """End these agents' chains at an observation whose value stands in for the rest."""
+    def cut(self, worlds: Array, agents: Array, inputs: dict[str, Any], owed: Array) -> None:
+        """End these agents' chains at the critic's `inputs`, whose value stands in for the rest."""
         columns = tree.map_structure(
             lambda array: np.zeros((len(worlds), *array.shape[1:]), array.dtype), self._parts[0]
         )
-        self._append(worlds, agents, columns | {Columns.OBS: observations}, owed)
+        self._append(worlds, agents, columns | inputs, owed)
         self._latest[worlds, agents] = NO_ROW
 
     def terminate(self, worlds: Array, agents: Array, owed: Array) -> None:
@@ -79,6 +80,10 @@ class RolloutBuffer:
         at = worlds[known], agents[known]
         self._links.append((self._latest[at], successors[known], owed[at]))
         owed[at] = 0
+
+    def still_open(self, column: str) -> Array:
+        """Straight after `take`: `column` of the decisions that stayed."""
+        return self._parts[0][column]
 
     def take(self) -> dict[str, Any] | None:
         """The table so far. Decisions that are still open also stay, to head the next table."""

@@ -58,9 +58,6 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
     def __init__(self, config: Any, **kwargs: Any) -> None:
         self.check_settings(config)
         super().__init__(config, **kwargs)
-        for name, module in self.module.items():
-            if module.is_stateful():
-                raise ValueError(f"policy {name!r} has memory, which needs arrays=False")
         runner = (self.worker_index or 0, int(config.in_evaluation))
         self.rng = np.random.default_rng(np.random.SeedSequence(config.seed, spawn_key=runner))
         self.device = ray_compat.device_of(self)
