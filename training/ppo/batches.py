@@ -63,13 +63,15 @@ class RolloutLearner(PPOTorchLearner):
         inputs = {name: columns[name] for name in _CRITIC_INPUTS if name in columns}
         width = sum(column[0].size for column in tree.flatten(table[Columns.OBS]))
         chunk = min(_VALUE_ROWS, _VALUE_NUMBERS // width + 1)
-        starts = range(0, len(successors), chunk)
-        values = np.concatenate([_values(module, inputs, slice(at, at + chunk)) for at in starts])
+        values = self.in_chunks(lambda rows: _values(module, inputs, rows), len(successors), chunk)
         config = self.config.get_config_for_module(policy)
         gamma, lambda_ = float(config.gamma), float(config.lambda_)
         estimates = advantages(values, table[Columns.REWARDS], successors, gamma, lambda_)
         targets = {Columns.ADVANTAGES: estimates, Columns.VALUE_TARGETS: estimates + values}
         return columns | to_tensors(targets, device)
+
+    def in_chunks(self, work: Callable[[slice], Array], rows: int, chunk: int) -> Array:
+        return np.concatenate([work(slice(at, at + chunk)) for at in range(0, rows, chunk)])
 
 
 @torch.no_grad()

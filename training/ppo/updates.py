@@ -1,8 +1,10 @@
 """The loop over minibatches of rollouts, on one Learner or on several."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.training_data import TrainingData
@@ -11,6 +13,7 @@ from ray.rllib.utils import metrics as keys
 from torch import Tensor, distributed
 
 from covey.core import ray_compat
+from covey.core.jit import Array
 from covey.training.lean_learner import LeanLearner
 from covey.training.ppo import peers
 from covey.training.ppo.batches import RolloutLearner, select_rows
@@ -49,6 +52,15 @@ class UpdatingLearner(ray_compat.ReplicaHook, RolloutLearner, LeanLearner):
     def share_gradients(self) -> None:
         if self.has_peers:
             peers.add_gradients(ray_compat.parameters_of(self).values())
+
+    def in_chunks(self, work: Callable[[slice], Array], rows: int, chunk: int) -> Array:
+        """The Learners share the critic's pass over the batch too."""
+        if not self.has_peers:
+            return super().in_chunks(work, rows, chunk)
+        rank, learners = self._place()
+        first, stop = (rows * own // learners for own in (rank, rank + 1))
+        own = [work(slice(at, min(at + chunk, stop))) for at in range(first, stop, chunk)]
+        return np.concatenate([part for parts in peers.gathered(own) for part in parts])
 
     def has_usual_loss(self) -> bool:
         """Whether no code of the user's Learner sees the minibatches."""
