@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from covey.core.choices import ChoiceLayout
 from covey.core.options import brief
+from covey.policies.networks.fused_scorer import can_fuse, fused_scores
 from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 
 #: Added to the logit of an illegal action. Finite, so that entropies and gradients stay so.
@@ -146,7 +147,11 @@ class ChoiceNetwork(nn.Module):
     def features(self, observations: Tensor) -> Tensor:
         return self.trunk(observations[:, self.context])
 
-    def logits(self, observations: Tensor, features: Tensor) -> Tensor:
+    def logits(self, observations: Tensor, features: Tensor, legal: Tensor | None = None) -> Tensor:
+        """Given `legal`, the other choices' logits may be anything."""
+        if can_fuse(observations, self.choices, layers := [*self.scorer, self.head]):
+            wishes = self.wishes(features)
+            return fused_scores(observations, self.context.stop, legal, wishes, layers)
         traits = observations[:, self.context.stop :].unflatten(1, (self.choices, -1))
         first, *others = self.scorer
         # With the choices outermost, adding the wishes and summing their gradient are plain loops.

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from covey.policies.networks.central_critic import CentralCritic
 from covey.policies.networks.distributions import UnitCategorical
-from covey.policies.networks.encoders import Network, build_network, mask_logits
+from covey.policies.networks.encoders import ChoiceNetwork, Network, build_network, mask_logits
 from covey.policies.networks.layers import Layers
 from covey.policies.networks.memory import Memory, Steps, memory_settings
 
@@ -158,7 +158,10 @@ class GameModule(MaskedModule, ValueFunctionAPI):
     def _act(self, steps: Steps, learning: bool) -> tuple[Tensor, Tensor | None]:
         """Logits and, when `learning`, any features that the critic shares."""
         features = self._features(ACTOR, self.actor, steps)
-        logits = self.actor.logits(steps.observations, features)
+        if isinstance(self.actor, ChoiceNetwork):  # it spends nothing on illegal choices
+            logits = self.actor.logits(steps.observations, features, steps.masks)
+        else:
+            logits = self.actor.logits(steps.observations, features)
         shared = features if learning and self.critic is None else None
         if isinstance(self.action_space, spaces.Box):
             # A mean beyond the range would be clipped whatever the noise, and learn no more.
