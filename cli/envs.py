@@ -19,7 +19,9 @@ def envs(
         print_table("Environments", ["id", "game"], games)
         print(f"Experiments: {', '.join(shipped())}\nOptions: covey envs ID")
         return
+    from covey.policies.shipped import player_names
+
     game, fields = make_game(env), options_type(env).model_fields
     rows = [(name, repr(f.default), f.description or "") for name, f in fields.items()]
     print_table(game.id, ["option", "default", "meaning"], rows)
-    print(f"Players: {', '.join(game.players)}")
+    print(f"Players: {', '.join(player_names(game))}")

@@ -12,6 +12,8 @@ from covey.cli.arguments import Settings, parse_pairs
 from covey.cli.printing import printable
 from covey.cli.quiet import quiet_ray
 
+_SEEDS = 2**31  # RLlib adds each runner's number, and numpy takes 32 bits
+
 
 def train(
     experiment: Annotated[str, typer.Argument(help="A shipped experiment's name, or a file.")],
@@ -20,6 +22,7 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
     settings: Settings = None,
     address: Annotated[str | None, typer.Option(help="A Ray cluster to train on.")] = None,
+    seed: Annotated[int | None, typer.Option(help="RLlib's seed, for worlds and networks.")] = None,
 ) -> None:
     """Train through tune.run, and export the policy to OUT/policy."""
     from covey.cli.experiments import find_experiment, load_train
@@ -27,6 +30,8 @@ def train(
     path = find_experiment(experiment)
     if minutes is not None and not 0 < minutes < math.inf:
         raise ValueError(f"--minutes must be above 0, not {minutes:g}")
+    if seed is not None and not 0 <= seed < _SEEDS:
+        raise ValueError(f"--seed must be from 0 to {_SEEDS - 1}, not {seed}")
     if resume and out is None:
         raise ValueError("--resume needs --out, the folder of the run")
     out = out or Path("runs") / f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
@@ -35,7 +40,7 @@ def train(
         from covey.training.runs.folder import open_run
         from covey.training.runs.run import Run, TrainingFailed
 
-        run = Run(out, open_run(out, path.stem, options, resume), minutes, address)
+        run = Run(out, open_run(out, path.stem, options, resume, seed), minutes, address)
         try:
             run.carry_out(load_train(path))
         except TrainingFailed as failure:

@@ -13,7 +13,7 @@ from covey.core.jit import Array, helper, kernel
 
 # The header. Choice k adds `k * row[STRIDE]` to the agent's action number `row[SLOT]`.
 SLOT, STRIDE, CLAIMS = range(3)
-# From CLAIMS on, for each choice. Place p, which only one of the units can take, is FIRST_PLACE + p.
+# From CLAIMS on, for each choice. Place p, which only one unit can take, is FIRST_PLACE + p.
 NOT_OFFERED, NO_PLACE, FIRST_PLACE = range(3)
 #: In `UnitRewards.successors`: the unit does not go on.
 GONE = -1

@@ -15,6 +15,7 @@ from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.bots import SubmissionBot
 from covey.evaluation.submissions.interpreters import find_interpreter, portable_name
 from covey.evaluation.submissions.process import Limits, Submission
+from covey.policies.shipped import player_names
 from covey.policies.spec import PlayerSpec
 
 MAX_PLAYERS = 200
@@ -38,7 +39,7 @@ def load_players(
 
     Only a checkpoint that is itself among `players` is unpickled, and none in a folder or list.
     """
-    built_in, results = game.full.players, {out.resolve()} if out else set()
+    built_in, results = player_names(game), {out.resolve()} if out else set()
     found = [one for player in players for one in expand(PlayerSpec.of(player), built_in)]
     paths = [path_of(one.spec, built_in) for one in found]
     private = results | {path.resolve() for path in paths if path}

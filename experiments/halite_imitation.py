@@ -8,7 +8,7 @@ from ray import tune
 
 from covey.training import ImitationConfig, Run, configure, run_as_script
 
-# halite_ppo goes on with the actor and the critic, so it shares these.
+# PPO can go on from the actor and the critic, through `run.warm_start`, if it shares these.
 GAME = {"safe_moves": True, "reward": "net_worth", "reward_scale": 1e-4}
 MODEL = {"temperature": 0}  # the export takes each unit's likeliest action
 GAMMA = 0.99

@@ -1,47 +1,45 @@
-"""halite_imitation, and then PPO from its weights, mostly against `miner`s.
+"""PPO from scratch against three `miner`s. Each ship and shipyard scores its own choices.
 
-covey train halite_ppo --minutes 30
+covey train halite_ppo --minutes 5 --out runs/halite
+covey evaluate Halite-v0 runs/halite miner miner miner --games 100
 """
 
 from ray import tune
 from ray.rllib.algorithms.ppo import PPOConfig
 
-from covey.experiments import halite_imitation
-from covey.experiments.halite_imitation import GAME, GAMMA, MODEL
 from covey.training import Run, configure, run_as_script
 
-MINUTES = 30
+# halite_selfplay shares these and `ppo`.
+GAME = {"observation": "choices", "reward": "net_worth", "reward_scale": 0.005}
 
 
-def ppo_from(weights: object) -> PPOConfig:
-    """halite_selfplay shares these settings."""
+def ppo() -> PPOConfig:
     return (
         PPOConfig()
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=32)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=48)
+        .multi_agent(count_steps_by="agent_steps")
         .training(
-            lr=[[0, 2e-4], [500_000, 5e-5]],
-            train_batch_size_per_learner=2048,
-            minibatch_size=128,
+            lr=[[0, 4e-3], [300_000, 1e-3], [1_000_000, 3e-4]],
+            train_batch_size_per_learner=768,
+            minibatch_size=48,  # turns of a player, each with some twenty units
             num_epochs=1,
-            gamma=GAMMA,
-            lambda_=0.9,
-            entropy_coeff=0.001,
+            gamma=0.98,
+            lambda_=0.85,
+            entropy_coeff=0.003,
+            vf_loss_coeff=0.5,
+            vf_clip_param=1000,
             use_kl_loss=False,
             clip_param=0.2,
-            grad_clip=1.0,
         )
-        .rl_module(model_config=MODEL | {"weights": weights})
-        .reporting(metrics_num_episodes_for_smoothing=32)
+        .rl_module(model_config={"temperature": 0})  # the export takes each unit's best choice
+        .reporting(min_time_s_per_iteration=3, metrics_num_episodes_for_smoothing=32)
     )
 
 
 def train(run: Run) -> None:
-    config = ppo_from(run.warm_start(halite_imitation.train, MINUTES, share=0.3))
-    # The quiet games keep it good at farming, which the crowded ones never reward.
-    options = run.options_over(**GAME, opponents=["miner"] * 7 + ["idle"])
-    options.pop("replays", None)
-    configure(config, "Halite-v0", arrays=True, **options)
-    tune.run("PPO", config=config, **run.tune_settings(config, MINUTES))
+    config = ppo()
+    configure(config, "Halite-v0", arrays=True, **run.options_over(**GAME, opponents="miner"))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 
 
 if __name__ == "__main__":

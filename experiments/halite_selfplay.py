@@ -1,39 +1,38 @@
-"""halite_imitation, and then PPO against itself, its past selves and `miner`.
+"""PPO from scratch in a league of itself, its past selves and `miner`. It makes `trained`.
 
-covey train halite_selfplay --minutes 30
+covey train halite_selfplay --minutes 60
 """
 
 from ray import tune
 
 from covey.callbacks import OpponentPool
-from covey.experiments import halite_imitation, halite_ppo
-from covey.experiments.halite_imitation import GAME
+from covey.experiments.halite_ppo import GAME, ppo
 from covey.training import Run, configure, run_as_script
-
-MINUTES = 30
-SHARPNESS = 3
 
 
 def train(run: Run) -> None:
-    weights = run.warm_start(halite_imitation.train, MINUTES, share=1 / 3)
-    # PPO samples its orders, and at the imitation's odds that loses every game. Sharper logits
-    # leave the likeliest orders as they are.
-    for name in ("network.choose.weight", "network.choose.bias"):
-        weights.arrays[name] = SHARPNESS * weights.arrays[name]
-    pool = OpponentPool(
-        opponents=["self", "miner", "miner"],
-        snapshots=3,
-        snapshot_every=20,
-        draw="hardest",
-        anchors=["start", "miner"],
-        rate_every=40,
+    league = OpponentPool(
+        opponents=["self"] * 3 + ["miner"] * 5,
+        snapshots=2,
+        snapshot_every=50,
+        anchors=["miner"],
+        rate_every=100,
         seeds=8,
     )
-    config = halite_ppo.ppo_from(weights).training(lr=[[0, 1e-4], [300_000, 5e-5]]).callbacks(pool)
-    options = run.options_over(**GAME)
-    options.pop("replays", None)
-    configure(config, "Halite-v0", arrays=True, **options)
-    tune.run("PPO", config=config, **run.tune_settings(config, MINUTES))
+    model = {"fcnet_hiddens": [96, 48], "choice_hiddens": [48, 24], "temperature": 0}
+    config = (
+        ppo()
+        .training(
+            lr=[[0, 3e-3], [300_000, 1e-3], [2_000_000, 1.5e-4]],
+            train_batch_size_per_learner=2048,
+            minibatch_size=96,
+            gamma=0.99,
+        )
+        .rl_module(model_config=model)
+        .callbacks(league)
+    )
+    configure(config, "Halite-v0", arrays=True, **run.options_over(**GAME))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=60))
 
 
 if __name__ == "__main__":

@@ -88,6 +88,8 @@ def write_export(policies: PolicySet, path: Path) -> None:
     kinds, game = {kind: name for name, kind in _KINDS.items()}, policies.game
     arrays: dict[str, Array] = {}
     manifest = {"format": "covey-policy", "version": VERSION, **describe(game, arrays)}
+    if policies.made_by:
+        manifest["made_by"] = dict(policies.made_by)
     stored = manifest["policies"] = {}
     for number, (policy, module) in enumerate(policies.modules.items()):
         agents = policies.agents[policy]
@@ -152,7 +154,8 @@ def _read_export(folder: Path) -> PolicySet:
         if {key: value.shape for key, value in own.items()} != expected:
             raise ValueError(f"the weights do not fit the manifest's {name!r}; export it again")
         module.set_state(own)
-    return PolicySet(game, modules, {name: p.agents for name, p in manifest.policies.items()})
+    agents = {name: policy.agents for name, policy in manifest.policies.items()}
+    return PolicySet(game, modules, agents, manifest.made_by)
 
 
 def _build(game: Game[Any], manifest: Manifest, policy: StoredPolicy) -> Any:

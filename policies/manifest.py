@@ -27,6 +27,14 @@ class StoredPolicy(Options):
     model: dict[str, Any]
 
 
+class MadeBy(Options):
+    """The run of `covey train` that an export comes from. Its options are the manifest's."""
+
+    command: str
+    seed: int | None
+    minutes: float
+
+
 class Manifest(Options):
     format: Literal["covey-policy"]
     version: Literal[1, 2]
@@ -41,6 +49,7 @@ class Manifest(Options):
     wrappers: list[str] = Field(default_factory=list, max_length=64)
     wrapper_states: dict[str, dict[str, Any]] = Field(default_factory=dict)
     policies: dict[str, StoredPolicy]
+    made_by: MadeBy | None = None
 
 
 def describe(game: Game[Any], arrays: dict[str, Array]) -> dict[str, Any]:

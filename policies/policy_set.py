@@ -10,6 +10,7 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.policies.compatibility import viewed_as
+from covey.policies.manifest import MadeBy
 from covey.policies.observing import ObservingBot
 from covey.policies.trained_bots import module_bots, needs_state
 
@@ -21,6 +22,7 @@ class PolicySet:
     game: Game[Any]
     modules: dict[str, Any]
     agents: dict[str, list[str]]
+    made_by: MadeBy | None = None
 
     kind: ClassVar[str] = "trained"
 

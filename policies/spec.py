@@ -18,6 +18,7 @@ from covey.envs.wrappers.fixed_opponents import FixedOpponents
 from covey.policies.compatibility import is_ordinary, require_same_game
 from covey.policies.function_bot import FunctionBot
 from covey.policies.search.settings import SearchSettings
+from covey.policies.shipped import TRAINED, player_names, shipped_export
 
 
 @runtime_checkable
@@ -126,13 +127,13 @@ class PlayerSpec:
 
     def read(self, game: Game[Any], *, checkpoints: bool = True) -> "PlayerSpec":
         """With a path replaced by what is there."""
-        source, built_in = self.source, game.full.players
-        if not isinstance(source, str | os.PathLike) or source in built_in:
+        source = self.source
+        if not isinstance(source, str | os.PathLike) or source in game.full.players:
             return self
-        path = Path(source).expanduser()
+        path = (source == TRAINED and shipped_export(game)) or Path(source).expanduser()
         if not path.exists():
             if isinstance(source, str) and source.isidentifier():
-                raise unknown(f"{game.id} player", source, built_in)
+                raise unknown(f"{game.id} player", source, player_names(game))
             raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
         from covey.policies.export import read_trained  # loads torch and Ray
 

@@ -69,11 +69,12 @@ RATE, RIPE_RATE, QUIET_RATE, LOST_RATE = range(19, 23)
 TO_HALITE, TO_FRIENDS, TO_HUNTERS, TO_EQUALS, TO_PREY, TO_BLOCK = range(23, 29)
 FEATURES = 29
 
+LAUNCH = 1
 LAYOUT = ChoiceLayout(CONTEXT, SPAWN, FEATURES, MOST_UNITS)
 _HEADER = CLAIMS + SPAWN
 _ORDERS = np.array([(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)])  # down and across
 _OFFSETS = np.moveaxis(np.indices((2 * SIGHT + 1,) * 2) - SIGHT, 0, -1)
-#: By a cell's place in sight and an order: the moves to that cell after the order, and their weight.
+#: By a cell's place in sight and an order: the moves to it after the order, and their weight.
 _AFTER = np.ascontiguousarray(np.abs(_OFFSETS[:, :, None] - _ORDERS).sum(axis=3))
 _NEAR = 1 / (1 + _AFTER)
 _MINING_STEPS = 2.0
@@ -429,11 +430,11 @@ def _describe_yard(
     traits.fill(0.0)
     row[STRIDE] = CHOICES if kind == YARD_UNIT else SPAWN
     if kind == HULL_UNIT and steps_left(rules, state, world) > 1:
-        row[CLAIMS + 1] = FIRST_PLACE + cell
+        row[CLAIMS + LAUNCH] = FIRST_PLACE + cell
         if context[FLEET] == 0 and context[LATE] == 0:
             row[CLAIMS] = NOT_OFFERED
-        traits[1, BUILDS], traits[1, OWN_YARD], traits[1, EQUAL] = 1, 1, raiders
-        traits[1, GUARD] = 2 * (context[ALARM] == 1)
+        traits[LAUNCH, BUILDS], traits[LAUNCH, OWN_YARD], traits[LAUNCH, EQUAL] = 1, 1, raiders
+        traits[LAUNCH, GUARD] = 2 * (context[ALARM] == 1)
 
 
 @helper

@@ -15,6 +15,7 @@ from covey.core.options import unknown
 from covey.envs.halite import boards, observations, orders, rules
 from covey.envs.halite.choices import LAYOUT, observe_choices
 from covey.envs.halite.events import Event, events_of, new_logs
+from covey.envs.halite.hunter import Hunter
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
 from covey.envs.halite.players import KeptApart, OneOf
@@ -24,7 +25,7 @@ from covey.envs.halite.unit_rewards import PAY, pay_units
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 ID, GROUP = "Halite-v0", "players"
-_PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "miner": Miner}
+_PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "miner": Miner, "hunter": Hunter}
 _MOST_HALITE = 1e15  # on a cell, on a ship or in a bank of a State from outside
 
 

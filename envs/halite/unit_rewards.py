@@ -1,7 +1,7 @@
 """What each unit is paid under `observation="choices"`, and which unit it goes on as.
 
-A unit gets its own part of the change in bank or net worth. That alone would pay nobody for what
-helps others, so there are four more terms, which `Pay` sets.
+A unit gets what it puts into the bank or takes out of it, and under "net_worth" the change in its
+own worth. That alone would pay nobody for what helps the fleet, so `Pay` sets more terms.
 """
 
 from typing import Any, NamedTuple
@@ -11,37 +11,48 @@ import numpy as np
 from covey.core.choices import GONE
 from covey.core.game import ACTING
 from covey.core.jit import Array, helper, kernel
-from covey.envs.halite.choices import nearest_other_yard, steps_left
+from covey.envs.halite.choices import LAUNCH, nearest_other_yard, steps_left
 from covey.envs.halite.rewards import NET_WORTH, RANK, appraise
-from covey.envs.halite.state import CONVERT, IDS_A_STEP, SPAWN, Rules, State, moves_between
-from covey.envs.halite.units import (
-    FREE,
-    HULL_UNIT,
-    SHIP_UNIT,
-    YARD_UNIT,
-    list_units,
-)
+from covey.envs.halite.state import CONVERT, HOLD, IDS_A_STEP, SPAWN, Rules, State, moves_between
+from covey.envs.halite.units import FREE, HULL_UNIT, SHIP_UNIT, YARD_UNIT, list_units
 
 
 class Pay(NamedTuple):
+    #: The share of its cargo that counts towards a ship's worth.
+    cargo: float = 0.5
+    #: The last steps of the game, over which a unit's cost is written off.
+    write_off: float = 300.0
     #: A shipyard's share of what is unloaded there, less if another is near enough to have served.
     commission: float = 0.4
-    #: The share of a sunk rival's worth that the ships around it get.
-    bounty: float = 0.5
-    #: For ending a step on a shipyard beside which a rival was, as a share of a shipyard's cost.
+    #: The share of a sunk rival's cargo and worth that the lighter ships around it get.
+    bounty: float = 1.0
+    #: For ending a step on a shipyard that a rival could reach, as a share of a shipyard's cost.
     guarding: float = 0.05
-    #: The share of mined halite that is charged for the growth that it ends, near own shipyards.
-    regrowth: float = 0.0
-    #: The steps at the end over which a unit's cost is written off.
-    write_off: float = 400.0
-    cargo: float = 0.6
-    launch_prior: float = 0.1
+    #: The share of mined halite that is charged, beside a shipyard, for the growth that it ends.
+    regrowth: float = 1.0
+    #: `UnitRewards.priors`, and its temperature in halite.
+    launch_prior: float = 0.3
     convert_prior: float = 0.003
     temperature: float = 50.0
 
 
 PAY = Pay()
-_SERVED, _AROUND = 8, 2  # in moves
+_SERVED, _TENDED, _AROUND = 8, 5, 2  # in moves: from a shipyard, twice, and from a sunk ship
+_HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which the charge for growth fades
+
+
+class _Step(NamedTuple):
+    """One player's part in one world's step. A unit is a row of `list_units`."""
+
+    before: State
+    after: State
+    world: int
+    me: int
+    orders: Array
+    old: Array  # its units before
+    new: Array  # and after
+    row_at: Array  # (3, C) by kind and cell, the row in `new`, or GONE
+    yard_row: Array  # (C,) the row in `old` of the shipyard there, or FREE
 
 
 @kernel
@@ -57,53 +68,31 @@ def pay_units(
     out: Any,
 ) -> None:
     """`actions` is (N, C). `out` is a UnitRewards that arrives with GONE and zeros."""
-    old, new = np.empty((2, out.rewards.shape[1], 2), np.int64)
-    row_at = np.empty((3, actions.shape[1]), np.int64)  # by kind and cell, in the next table
-    paid_at = np.empty(actions.shape[1], np.int64)  # by cell, a shipyard's row in this table
-    worth = np.zeros(before.status.shape)
+    lists = np.empty((2, out.rewards.shape[1], 2), np.int64)
+    row_at, yard_row = np.empty((3, actions.shape[1]), np.int64), np.empty_like(actions[0])
+    change = np.zeros(before.status.shape)
     for index in range(len(worlds)):
-        world, me, orders = worlds[index], owners[index], actions[index]
-        successors, rewards = out.successors[index], out.rewards[index]
-        row_at.fill(GONE)
-        paid_at.fill(FREE)
-        for row in range(list_units(rules, after, world, me, new)):
-            row_at[new[row, 0], _cell_of(after, world, new[row])] = row
-        count = list_units(rules, before, world, me, old)
-        for row in range(count):
-            cell = _cell_of(before, world, old[row])
-            paid_at[cell] = row if old[row, 0] == YARD_UNIT else paid_at[cell]
-            successors[row] = _successor(rules, before, after, world, old[row], orders, row_at, new)
-        if kind == RANK:
-            continue
-        worth[world].fill(0.0)
-        appraise(rules, before, world, kind, -1.0, worth)
-        appraise(rules, after, world, kind, 1.0, worth)
-        out.covered[index] = worth[world, me]
-        for row in range(count):
-            if old[row, 0] == SHIP_UNIT:
-                out.priors[index, row, CONVERT] = pay.convert_prior
-            elif old[row, 0] == HULL_UNIT:
-                out.priors[index, row, 1] = pay.launch_prior
-            if kind == NET_WORTH:
-                rewards[row] -= _worth(rules, pay, before, world, me, old[row])
-                if successors[row] != GONE:
-                    rewards[row] += _worth(rules, pay, after, world, me, new[successors[row]])
-            _settle(
-                rules,
-                pay,
-                before,
-                after,
-                world,
-                me,
-                old,
-                row,
-                new,
-                successors,
-                orders,
-                paid_at,
-                rewards,
-            )
-        _pay_bounties(rules, pay, before, after, world, me, old[:count], rewards)
+        world, me = worlds[index], owners[index]
+        old = lists[0, : list_units(rules, before, world, me, lists[0])]
+        new = lists[1, : list_units(rules, after, world, me, lists[1])]
+        step = _Step(before, after, world, me, actions[index], old, new, row_at, yard_row)
+        _follow(rules, step, out.successors[index])
+        if kind != RANK:
+            change[world].fill(0.0)
+            appraise(rules, before, world, kind, -1.0, change)
+            appraise(rules, after, world, kind, 1.0, change)
+            out.covered[index] = change[world, me]
+            _pay(rules, pay, kind, step, out.successors[index], out.rewards[index])
+            _set_priors(pay, old, out.priors[index])
+
+
+@helper
+def _set_priors(pay: Pay, units: Array, priors: Array) -> None:
+    for row in range(len(units)):
+        if units[row, 0] == SHIP_UNIT:
+            priors[row, CONVERT] = pay.convert_prior
+        elif units[row, 0] == HULL_UNIT:
+            priors[row, LAUNCH] = pay.launch_prior
 
 
 @helper
@@ -114,143 +103,130 @@ def _cell_of(state: State, world: int, unit: Array) -> int:
 
 
 @helper
-def _worth(rules: Rules, pay: Pay, state: State, world: int, me: int, unit: Array) -> float:
-    """Its part of the net worth."""
-    left = min(steps_left(rules, state, world) / pay.write_off, 1.0)
-    if state.status[world, me] != ACTING or unit[0] == HULL_UNIT:
-        return 0.0
-    if unit[0] == YARD_UNIT:
-        return left * rules.convert_cost
-    return pay.cargo * state.ships[world, unit[1]]["cargo"] + left * rules.spawn_cost
-
-
-@helper
-def _successor(
-    rules: Rules,
-    before: State,
-    after: State,
-    world: int,
-    unit: Array,
-    orders: Array,
-    row_at: Array,
-    new: Array,
-) -> int:
+def _follow(rules: Rules, step: _Step, successors: Array) -> None:
     """A ship that converts goes on as its shipyard, and a hull that is launched as its ship."""
-    cell, first_new = _cell_of(before, world, unit), (before.counts[world]["step"] + 1) * IDS_A_STEP
-    if unit[0] == YARD_UNIT:
-        return row_at[YARD_UNIT, cell]
-    if unit[0] == HULL_UNIT:
-        row = row_at[SHIP_UNIT, cell]
-        return row if row != GONE and after.ships[world, new[row, 1]]["id"] >= first_new else GONE
-    for there in rules.moves[cell]:
-        row = row_at[SHIP_UNIT, there]
-        if (
-            row != GONE
-            and after.ships[world, new[row, 1]]["id"] == before.ships[world, unit[1]]["id"]
-        ):
-            return row
-    row = row_at[YARD_UNIT, cell]
-    built = row != GONE and after.yards[world, new[row, 1]]["id"] >= first_new
-    return row if built and orders[cell] % SPAWN == CONVERT else GONE
+    before, after, world, _, _, old, new, row_at, yard_row = step
+    row_at.fill(GONE)
+    yard_row.fill(FREE)
+    for row in range(len(new)):
+        row_at[new[row, 0], _cell_of(after, world, new[row])] = row
+    for row in range(len(old)):
+        kind, cell = old[row, 0], _cell_of(before, world, old[row])
+        if kind == YARD_UNIT:
+            successors[row], yard_row[cell] = row_at[YARD_UNIT, cell], row
+        elif kind == HULL_UNIT:
+            ship = row_at[SHIP_UNIT, cell]
+            if ship != GONE and _is_new(step, after.ships[world, new[ship, 1]]["id"]):
+                successors[row] = ship
+        elif _converted(step, before.ships[world, old[row, 1]]):
+            successors[row] = row_at[YARD_UNIT, cell]
+        else:
+            name = before.ships[world, old[row, 1]]["id"]
+            for there in rules.moves[cell]:
+                ship = row_at[SHIP_UNIT, there]
+                if ship != GONE and after.ships[world, new[ship, 1]]["id"] == name:
+                    successors[row] = ship
 
 
 @helper
-def _settle(
-    rules: Rules,
-    pay: Pay,
-    before: State,
-    after: State,
-    world: int,
-    me: int,
-    old: Array,
-    row: int,
-    new: Array,
-    successors: Array,
-    orders: Array,
-    paid_at: Array,
-    rewards: Array,
-) -> None:
-    """What the unit of `row` put into the bank or took out of it, and what follows from that."""
-    kind, cell = old[row, 0], _cell_of(before, world, old[row])
-    if kind == YARD_UNIT or (kind == HULL_UNIT and orders[cell] < SPAWN):
-        return
-    goal, cargo, order = cell, 0.0, orders[cell] % SPAWN
-    if kind == HULL_UNIT:
-        # Only a rival can have sunk it. If none was near, the bank did not cover it.
-        if successors[row] == GONE and not _rival_beside(rules, before, world, me, cell):
-            return
-        rewards[row] -= rules.spawn_cost
-    else:
-        cargo = before.ships[world, old[row, 1]]["cargo"]
-        goal = cell if order == CONVERT else rules.moves[cell, order]
-    if successors[row] != GONE and new[successors[row], 0] == YARD_UNIT:
-        rewards[row] += cargo - rules.convert_cost
-    elif paid_at[goal] != FREE:
-        if _rival_beside(rules, before, world, me, goal):
-            rewards[row] += pay.guarding * rules.convert_cost
-        if successors[row] != GONE and cargo > 0:
-            unloaded = cargo * (1 - rules.move_cost)
-            apart = min(nearest_other_yard(rules, before, world, me, goal), _SERVED)
-            rewards[row] += unloaded
-            rewards[paid_at[goal]] += pay.commission * unloaded * apart / _SERVED
-    elif goal == cell and pay.regrowth:
-        amount, left = (
-            before.halite[world, cell],
-            rules.episode_steps - before.counts[world]["step"],
-        )
-        near = max(1 - (nearest_other_yard(rules, before, world, me, cell) - 1) / 5, 0.0)
-        room = max(1 - amount / rules.max_cell_halite, 0.0)
-        rewards[row] -= (
-            pay.regrowth
-            * np.floor(amount * rules.collect_rate)
-            * near
-            * room
-            * min(max((left - 30) / 60, 0.0), 1.0)
-        )
+def _is_new(step: _Step, name: int) -> bool:
+    return name // IDS_A_STEP > step.before.counts[step.world]["step"]
 
 
 @helper
-def _rival_beside(rules: Rules, state: State, world: int, me: int, cell: int) -> bool:
-    for ship in state.ships[world, : state.counts[world]["ships"]]:
-        if ship["owner"] != me and moves_between(rules.size, cell, ship["cell"]) == 1:
+def _converted(step: _Step, ship: Any) -> bool:
+    for yard in step.after.yards[step.world, : step.after.counts[step.world]["yards"]]:
+        if yard["cell"] == ship["cell"] and _is_new(step, yard["id"]):
             return True
     return False
 
 
 @helper
-def _pay_bounties(
-    rules: Rules,
-    pay: Pay,
-    before: State,
-    after: State,
-    world: int,
-    me: int,
-    old: Array,
-    rewards: Array,
-) -> None:
-    """Both lists of ships are by owner and then by age, so one pass finds those that are gone."""
-    survivors, at = after.ships[world, : after.counts[world]["ships"]], 0
-    left = min(steps_left(rules, before, world) / pay.write_off, 1.0)
-    for ship in before.ships[world, : before.counts[world]["ships"]]:
-        while at < len(survivors) and (survivors[at]["owner"], survivors[at]["id"]) < (
-            ship["owner"],
-            ship["id"],
-        ):
-            at += 1
-        if ship["owner"] == me or (at < len(survivors) and survivors[at]["id"] == ship["id"]):
-            continue
-        hunters = 0
-        for unit in old:
-            hunters += _closes_in(rules, before, world, unit, ship)
-        for row in range(len(old)):
-            if _closes_in(rules, before, world, old[row], ship):
-                rewards[row] += pay.bounty * (ship["cargo"] + left * rules.spawn_cost) / hunters
+def _pay(rules: Rules, pay: Pay, kind: int, step: _Step, successors: Array, rewards: Array) -> None:
+    before, after, world, me, orders, old, new, _, _ = step
+    bank = before.players[world, me]["bank"]
+    for row in range(len(old)):
+        unit, cell, goes_on = old[row], _cell_of(before, world, old[row]), successors[row] != GONE
+        if kind == NET_WORTH:
+            rewards[row] -= _worth(rules, pay, before, world, me, unit)
+            if goes_on:
+                rewards[row] += _worth(rules, pay, after, world, me, new[successors[row]])
+        if unit[0] == SHIP_UNIT:
+            _pay_ship(rules, pay, step, row, goes_on, rewards)
+        elif unit[0] == HULL_UNIT and orders[cell] >= SPAWN and bank >= rules.spawn_cost:
+            bank -= rules.spawn_cost
+            rewards[row] += _guard_pay(rules, pay, step, cell) - rules.spawn_cost
+    _pay_bounties(rules, pay, step, rewards)
 
 
 @helper
-def _closes_in(rules: Rules, state: State, world: int, unit: Array, victim: Any) -> bool:
-    if unit[0] != SHIP_UNIT:
+def _unwritten(rules: Rules, pay: Pay, state: State, world: int) -> float:
+    return min(steps_left(rules, state, world) / pay.write_off, 1.0)
+
+
+@helper
+def _worth(rules: Rules, pay: Pay, state: State, world: int, me: int, unit: Array) -> float:
+    if state.status[world, me] != ACTING or unit[0] == HULL_UNIT:
+        return 0.0
+    if unit[0] == YARD_UNIT:
+        return _unwritten(rules, pay, state, world) * rules.convert_cost
+    cargo = state.ships[world, unit[1]]["cargo"]
+    return pay.cargo * cargo + _unwritten(rules, pay, state, world) * rules.spawn_cost
+
+
+@helper
+def _pay_ship(rules: Rules, pay: Pay, step: _Step, row: int, goes_on: bool, rewards: Array) -> None:
+    before, world, me = step.before, step.world, step.me
+    ship = before.ships[world, step.old[row, 1]]
+    cell, order = ship["cell"], step.orders[ship["cell"]] % SPAWN
+    goal = rules.moves[cell, HOLD if order == CONVERT else order]
+    if _converted(step, ship):
+        rewards[row] += ship["cargo"] - rules.convert_cost
+    elif step.yard_row[goal] != FREE:
+        unloaded = goes_on * ship["cargo"] * (1 - rules.move_cost)
+        apart = min(nearest_other_yard(rules, before, world, me, goal) / _SERVED, 1.0)
+        rewards[row] += unloaded + _guard_pay(rules, pay, step, goal)
+        rewards[step.yard_row[goal]] += pay.commission * unloaded * apart
+    elif goal == cell:
+        amount, left = before.halite[world, cell], steps_left(rules, before, world)
+        tended = max(1 - (nearest_other_yard(rules, before, world, me, cell) - 1) / _TENDED, 0.0)
+        room = max(1 - amount / max(rules.max_cell_halite, 1.0), 0.0) * (rules.regen_rate > 0)
+        time = min(max((left - _LAST_HARVEST) / (_HARVEST - _LAST_HARVEST), 0.0), 1.0)
+        rewards[row] -= pay.regrowth * np.floor(amount * rules.collect_rate) * tended * room * time
+
+
+@helper
+def _guard_pay(rules: Rules, pay: Pay, step: _Step, cell: int) -> float:
+    for ship in step.before.ships[step.world, : step.before.counts[step.world]["ships"]]:
+        if ship["owner"] != step.me and moves_between(rules.size, cell, ship["cell"]) == 1:
+            return pay.guarding * rules.convert_cost
+    return 0.0
+
+
+@helper
+def _pay_bounties(rules: Rules, pay: Pay, step: _Step, rewards: Array) -> None:
+    """Both lists of ships are by owner and then by age, so one pass finds those that are gone."""
+    before, after, world = step.before, step.after, step.world
+    left, at = after.ships[world, : after.counts[world]["ships"]], 0
+    for ship in before.ships[world, : before.counts[world]["ships"]]:
+        while at < len(left) and _is_new(step, left[at]["id"]):
+            at += 1
+        if at < len(left) and left[at]["id"] == ship["id"]:
+            at += 1
+        elif ship["owner"] != step.me and not _converted(step, ship):
+            worth = ship["cargo"] + _unwritten(rules, pay, before, world) * rules.spawn_cost
+            hunters = 0
+            for row in range(len(step.old)):
+                hunters += _closes_in(rules, step, row, ship)
+            for row in range(len(step.old)):
+                if _closes_in(rules, step, row, ship):
+                    rewards[row] += pay.bounty * worth / hunters
+
+
+@helper
+def _closes_in(rules: Rules, step: _Step, row: int, victim: Any) -> bool:
+    if step.old[row, 0] != SHIP_UNIT:
         return False
-    ship = state.ships[world, unit[1]]
+    ship = step.before.ships[step.world, step.old[row, 1]]
     near = moves_between(rules.size, ship["cell"], victim["cell"]) <= _AROUND
     return near and ship["cargo"] < victim["cargo"]

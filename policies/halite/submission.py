@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from covey.core import choices as core_choices
 from covey.core.files import replacing
-from covey.envs.halite import kaggle, observations, orders, state
+from covey.envs.halite import choices, kaggle, observations, orders, state, units
 from covey.policies.compatibility import needed_wrappers
-from covey.policies.halite import agent as submission_agent
+from covey.policies.halite import agent, board_agent, units_agent
 from covey.policies.networks.board import BoardModule, offsets_within
+from covey.policies.networks.layers import Layers
+from covey.policies.networks.units import UnitsModule
 from covey.policies.policy_set import PolicySet
 from covey.policies.trained_bots import playing_style
 
@@ -26,11 +29,16 @@ _START = '''"""A Halite IV agent for Kaggle, made by `covey export --kaggle`."""
 import numpy as np
 
 Array = np.ndarray
-kernel = inline = helper = lambda function: function
+kernel = inline = helper = subroutine = lambda function: function
 '''
-_PARTS: list[Any] = [state, observations, orders, kaggle.actions_to, submission_agent]
+_SHARED: list[Any] = [state, orders, kaggle.actions_to, agent]
+#: For each kind of module: the class that plays, the prefix of the actor's weights, and its code.
+_AGENTS: dict[type, tuple[str, str, list[Any]]] = {
+    BoardModule: ("BoardAgent", "network.", [observations, board_agent]),
+    UnitsModule: ("UnitsAgent", "actor.", [core_choices, units, choices, units_agent]),
+}
 # Kaggle calls whatever was defined last.
-_END = """AGENT = KaggleAgent(**{settings!r})
+_END = """AGENT = {kind}(**{settings!r})
 
 
 def agent(observation, configuration):
@@ -42,34 +50,38 @@ def write_submission(trained: PolicySet, path: Path) -> None:
     """Of several policies, it takes the one in the first seat."""
     game = kaggle.halite_of(trained.game)
     policy = min(trained.agents, key=lambda name: min(trained.agents[name]))
-    if type(module := trained.modules[policy]) is not BoardModule:
+    module = trained.modules[policy]
+    if type(module) not in _AGENTS:
         raise ValueError(
-            f"policy {policy!r} is a {type(module).__name__}, but only a BoardModule can become a "
-            "submission; train with the network that configure chooses"
+            f"policy {policy!r} is a {type(module).__name__}, but only a BoardModule or a "
+            "UnitsModule can become a submission; train with the network that configure chooses"
         )
-    if not module.network.layers.is_plain:
+    if not Layers.of(module.model_config).is_plain or module.is_stateful():
         raise ValueError(
-            f"policy {policy!r} has layers that a submission lacks; train with relu, no layer norm "
-            "and no head_fcnet_hiddens"
+            f"policy {policy!r} has layers that a submission lacks; train with relu, no layer "
+            "norm, no head_fcnet_hiddens and no use_lstm"
         )
     if wrappers := needed_wrappers(trained.game):
         raise ValueError(f"a submission cannot run the wrapper {wrappers[0]}; train without it")
+    kind, prefix, modules = _AGENTS[type(module)]
     actor = {
-        name.removeprefix("network."): values
+        name.removeprefix(prefix): values
         for name, values in module.get_state().items()
-        if not name.startswith("network.critic.")
+        if name.startswith(prefix) and not name.startswith(f"{prefix}critic.")
     }
     np.savez(archive := io.BytesIO(), **actor)
-    settings = {
-        "dilations": module.network.shape.dilations,
-        "offsets": offsets_within(module.network.shape.reach),
+    settings: dict[str, Any] = {
         "temperature": float(playing_style(module, {})[1]),
         "safe_moves": game.options.safe_moves,
         "weights": base64.b64encode(archive.getvalue()).decode(),
     }
-    parts = [_START, *map(_standing_alone, _PARTS), _END.format(settings=settings)]
+    if isinstance(module, BoardModule):
+        shape = module.network.shape
+        settings |= {"dilations": shape.dilations, "offsets": offsets_within(shape.reach)}
+    parts = [_START, *map(_standing_alone, _SHARED + modules)]
     with replacing(path) as draft:
-        draft.write_text("\n\n".join(parts), encoding="utf-8")
+        text = "\n\n".join([*parts, _END.format(kind=kind, settings=settings)])
+        draft.write_text(text, encoding="utf-8")
 
 
 def _standing_alone(part: Any) -> str:

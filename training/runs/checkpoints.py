@@ -12,6 +12,7 @@ from ray.tune.utils import flatten_dict
 from covey.core.files import MEGABYTE
 from covey.core.options import unknown
 from covey.policies.export import read_checkpoint, write_export
+from covey.policies.manifest import MadeBy
 from covey.training.runs.folder import RunRecord, save_record
 
 CHECKPOINT_SECONDS, BEST_CHECKPOINT_SECONDS = 60, 15
@@ -29,6 +30,7 @@ class CheckpointKeeper(tune.Callback):
         self.best: str | None = None
         self.failed: Any = None
         self._asked: dict[str, float] = {}
+        self._started = time.monotonic() - 60 * record.minutes
 
     def _figure(self, result: dict[str, Any]) -> float:
         figures = flatten_dict({name: value for name, value in result.items() if name != "config"})
@@ -52,14 +54,15 @@ class CheckpointKeeper(tune.Callback):
         saved = [trial for trial in trials if trial.checkpoint is not None]
         path = Path(max(saved, key=_mean_return).checkpoint.path).relative_to(self.out)
         update: dict[str, Any] = {"checkpoint": path.as_posix(), "trials": len(trials)}
+        update["minutes"] = round((time.monotonic() - self._started) / 60, 1)
+        self.record = self.record.model_copy(update=update)
         if self.best:
             figure = self._figure(
                 trial.run_metadata.checkpoint_manager.latest_checkpoint_result.metrics
             )
             if figure >= (-math.inf if self.record.best is None else self.record.best):
-                write_export(read_checkpoint(Path(trial.checkpoint.path)), self.out / "policy")
-                update["best"] = figure
-        self.record = self.record.model_copy(update=update)
+                self._export(Path(trial.checkpoint.path))
+                self.record = self.record.model_copy(update={"best": figure})
         save_record(self.out, self.record)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
@@ -68,7 +71,14 @@ class CheckpointKeeper(tune.Callback):
     def export(self) -> None:
         """Export the recorded checkpoint, unless a better one is there already."""
         if self.record.checkpoint and (not self.best or self.record.best is None):
-            write_export(read_checkpoint(self.out / self.record.checkpoint), self.out / "policy")
+            self._export(self.out / self.record.checkpoint)
+
+    def _export(self, checkpoint: Path) -> None:
+        record, policies = self.record, read_checkpoint(checkpoint)
+        command = f"covey train {record.experiment} --minutes {max(round(record.minutes), 1)}"
+        command += "" if record.seed is None else f" --seed {record.seed}"
+        policies.made_by = MadeBy(command=command, seed=record.seed, minutes=record.minutes)
+        write_export(policies, self.out / "policy")
 
     def cause_of_failure(self) -> str:
         log = Path(self.failed.path) / "error.txt"

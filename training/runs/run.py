@@ -85,7 +85,8 @@ class Run:
         """
         out = self.out / _WARM_START
         if not (out / "policy").is_dir():
-            record = open_run(out, _WARM_START, self.options, resume=(out / RECORD).is_file())
+            resume = (out / RECORD).is_file()
+            record = open_run(out, _WARM_START, self.options, resume, self._record.seed)
             first = Run(out, record, share * (self._minutes or minutes), self._address)
             first._outer = self
             first.carry_out(train)
@@ -99,6 +100,8 @@ class Run:
         `minutes` is how long to train if the command line does not say. With `best`, the path of a
         figure in the results, the export is the latest checkpoint at which that was highest.
         """
+        if self._record.seed is not None:
+            config.debugging(seed=self._record.seed)
         for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
             self._check(config.copy(copy_frozen=False).update_from_dict(variant))
         self._start_ray()
