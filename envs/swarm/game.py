@@ -31,6 +31,7 @@ _GAMES: dict[type, tuple[str, Callable[[Any], Scenario]]] = {
     by_game.CustomOptions: ("Swarm-v0", scenarios.custom),
 }
 _PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "scripted": Scripted}
+_WIDTHS = {"fcnet_hiddens": [32], "choice_hiddens": [16]}  # of the network for choices
 _MOST_NUMBERS = 2**30  # in `state()`, and in one world's observations
 
 
@@ -85,7 +86,7 @@ class Swarm(Game[State]):
                 if self.masked:
                     layout = choices.layout_of(kind)
                     space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
-                    network = {"choices": layout._asdict()}
+                    network = {"choices": layout._asdict(), "usual_widths": _WIDTHS}
                 groups.append(Group(squad.name, own, space, int(kind["actions"]), network=network))
                 agents += [f"{squad.name}_{number}" for number in range(squad.size)]
                 teams[squad.team or squad.name] += own

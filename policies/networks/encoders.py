@@ -17,7 +17,7 @@ from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 ILLEGAL = -1e9
 
 _NODE_WIDTH = 16
-_CONTEXT_WIDTHS, _SCORING_WIDTHS = [64], [32, 16]
+_CHOICE_WIDTHS = {"fcnet_hiddens": [64], "choice_hiddens": [32, 16]}
 _VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
 
 
@@ -186,12 +186,13 @@ Network = FlatNetwork | GraphNetwork | ChoiceNetwork
 def build_network(space: spaces.Box, actions: int, settings: Mapping[str, Any]) -> Network:
     """With `actions=0` the network gives features only."""
     size = math.prod(space.shape)
-    usual = _CONTEXT_WIDTHS if "choices" in settings else [128, 128]
-    widths, layers = check_widths(settings.get("fcnet_hiddens", usual)), Layers.of(settings)
+    layers = Layers.of(settings)
     if "choices" in settings:
-        scoring = check_widths(settings.get("choice_hiddens", _SCORING_WIDTHS), "choice_hiddens")
+        sizes = {**_CHOICE_WIDTHS, **settings.get("usual_widths", {}), **settings}
+        widths, scoring = (check_widths(sizes[key], key) for key in _CHOICE_WIDTHS)
         layout = ChoiceLayout(**settings["choices"])
         return ChoiceNetwork(layout, widths, layers, scoring if actions else None)
+    widths = check_widths(settings.get("fcnet_hiddens", [128, 128]))
     if "graph" in settings:
         return GraphNetwork(size, actions, widths, layers, settings["graph"])
     if "view_channels" in settings:
