@@ -18,7 +18,7 @@ def train(run: Run) -> None:
         .env_runners(num_env_runners=0, num_envs_per_env_runner=16)
         .multi_agent(policies={"army"}, count_steps_by="agent_steps")
         .training(
-            lr=[[0, 3e-3], [2_000_000, 6e-4], [10_000_000, 2e-4]],
+            lr=[[0, 3e-3], [25_000, 6e-4], [120_000, 2e-4]],  # by steps of a world
             gamma=0.9,
             lambda_=0.8,
             train_batch_size_per_learner=16_000,
