@@ -65,8 +65,12 @@ def export(
         raise ValueError(f"{out}: already exists; give --out the name of a new file")
     require_unused(out, "choose another --out")
     with quiet_ray():
+        from covey.envs.registry import make_game
         from covey.policies.export import read_trained, write_export
         from covey.policies.halite.submission import write_submission
+        from covey.policies.shipped import TRAINED, shipped_export
 
+        if kaggle and checkpoint == Path(TRAINED):
+            checkpoint = shipped_export(make_game("Halite-v0")) or checkpoint
         (write_submission if kaggle else write_export)(read_trained(checkpoint), out)
     print(f"{'Submission' if kaggle else 'Policy'}: {printable(out)}")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from covey.core.game import Game
+from covey.core.choices import ChoiceLayout
+from covey.core.game import Game, Group
 from covey.core.options import Options, brief
 from covey.core.wrapper import GameWrapper
 
@@ -73,6 +74,12 @@ def _faults(game: Game[Any]) -> Iterator[str]:
             yield f"the group {group.name!r} observes {group.observation_space!r}; give a Box"
         if not all(isinstance(n, int | np.integer) and n > 0 for n in (group.choices, group.units)):
             yield f"the group {group.name!r} needs whole numbers above 0 as choices and units"
+        if "choices" in group.network and not _layout_fits(group):
+            yield (
+                f"the layout of {group.name!r} does not fit its choices and observations; give "
+                "'context', 'choices' and 'features', and observe context + choices * features "
+                "numbers"
+            )
     for worlds in (2, 3):  # one size might be right by chance
         state = game.allocate(worlds)
         yield from _state_faults(state, worlds, "the State", 0)
@@ -81,6 +88,17 @@ def _faults(game: Game[Any]) -> Iterator[str]:
         status, shape = game.status(state), (worlds, len(game.agents))
         if status.shape != shape or status.dtype.kind not in "iu":
             yield f"status is {status.dtype} of shape {status.shape}; give int8 of shape {shape}"
+
+
+def _layout_fits(group: Group) -> bool:
+    try:
+        layout = ChoiceLayout(**group.network["choices"])
+    except TypeError:
+        return False
+    if not all(isinstance(n, int | np.integer) for n in layout) or min(layout[:3]) < 1:
+        return False
+    alone = group.units == 1 and layout.choices == group.choices
+    return layout.shape == group.observation_space.shape and (alone or layout.units > 0)
 
 
 def _state_faults(part: Any, worlds: int, path: str, depth: int) -> Iterator[str]:

@@ -64,6 +64,8 @@ class ImitationConfig(OwnAlgorithmConfig):
         if game.id not in TEACHERS or not self.env_config.get("masks"):
             ids = " or ".join(map(repr, TEACHERS))
             raise ValueError(f"imitation needs configure(config, {ids}, masks=True)")
+        if "choices" in game.groups[0].network:
+            raise ValueError("imitation is for the board's planes; leave out observation")
         if game.wrappers:
             raise ValueError("imitation makes its examples from the bare game; leave out wrappers")
         return pkgutil.resolve_name(TEACHERS[game.id])(game, settings, float(self.gamma))

@@ -1,9 +1,11 @@
 """`observation="choices"` in the swarm games."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from covey.envs import Worlds, check_game, make_game
+from covey.envs import GameWrapper, Worlds, check_game, make_game
 from covey.envs.swarm import choices
 from covey.envs.swarm.state import EMPTY
 
@@ -74,3 +76,14 @@ def test_other_swarms_conform_with_choices(id, size):
 def test_options_of_the_view_are_refused_with_choices():
     with pytest.raises(ValueError, match="minimap_mode adds to the view"):
         make_game("Battle-v0", observation="choices", minimap_mode=True)
+
+
+def test_a_layout_that_does_not_fit_is_refused():
+    class Misread(GameWrapper):
+        def __init__(self, game):
+            super().__init__(game)
+            layout = {"choices": {"context": 9, "choices": 21, "features": 12}}
+            self.groups = tuple(replace(group, network=layout) for group in self.groups)
+
+    with pytest.raises(ValueError, match="the layout of 'red' does not fit"):
+        make_game("Battle-v0", observation="choices", wrappers=[Misread])
