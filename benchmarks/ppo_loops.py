@@ -1,6 +1,7 @@
 """Whole training iterations: covey's array path against stock RLlib on each reference engine.
 
-Both sides have the same network, batch, minibatches and epochs, in one process.
+All have the same worlds, batch, minibatches and epochs, in one process. "array path" also has the
+peer's observation and network. "choices" has `observation="choices"` and covey's network for it.
 Usage: python benchmarks/ppo_loops.py [pursuit] [flatland] [halite] [battle]
 """
 
@@ -23,16 +24,19 @@ from covey.policies.networks.modules import GameModule
 from covey.training import configure, start_ray
 
 MLP = {"fcnet_hiddens": [64, 64], "fcnet_activation": "relu", "vf_share_layers": False}
-SECONDS, UNIT = 4, "agent-steps"
+SECONDS, UNIT, CHOICES = 4, "agent-steps", "array path, choices"
 
 
 def ppo(worlds: int, batch: int, minibatch: int = 1000, epochs: int = 4, **model: Any) -> Any:
+    return schedule(worlds, batch, minibatch, epochs).rl_module(model_config=MLP | model)
+
+
+def schedule(worlds: int, batch: int, minibatch: int = 1000, epochs: int = 4) -> Any:
     return (
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=worlds)
         .training(train_batch_size_per_learner=batch, minibatch_size=minibatch, num_epochs=epochs)
         .training(use_kl_loss=False)
-        .rl_module(model_config=MLP | model)
     )
 
 
@@ -87,7 +91,8 @@ def halite() -> None:
     stock.rl_module(rl_module_spec=RLModuleSpec(BoardModule, model_config={"board": {}}))
     configure(ours, "Halite-v0", arrays=True)
     pair = {"stock RLlib on kaggle-environments": training(stock), "array path": training(ours)}
-    side_by_side("PPO on Halite", UNIT, pair)
+    choices = configure(schedule(16, 512, 128, 1), "Halite-v0", arrays=True, observation="choices")
+    side_by_side("PPO on Halite", UNIT, pair | {CHOICES: training(choices)})
 
 
 def battle() -> None:
@@ -98,7 +103,9 @@ def battle() -> None:
     on_engine(stock, reference_envs.FlatBattle, {"max_cycles": 150}, ["red", "blue"])
     configure(ours, "Battle-v0", arrays=True, max_cycles=150)
     pair = {"stock RLlib on MAgent2": training(stock), "array path": training(ours)}
-    side_by_side("PPO on Battle", UNIT, pair)
+    choices = schedule(8, 16_000).multi_agent(count_steps_by="agent_steps")
+    configure(choices, "Battle-v0", arrays=True, max_cycles=150, observation="choices")
+    side_by_side("PPO on Battle", UNIT, pair | {CHOICES: training(choices)})
 
 
 if __name__ == "__main__":

@@ -1,15 +1,20 @@
 """How sampling scales from one remote runner to two, beside the rate at which one Learner learns.
 
-These run on two cores, in wall time.
+These run on two cores, in wall time. `overlap` times whole iterations with one remote runner, with
+and without `sample_while_learning`. `cpu` gives a runner's and the Learner's rates in CPU time,
+which a busy machine can measure too.
+Usage: python benchmarks/runners.py [scaling] [overlap] [cpu]
 """
 
-from common import ALL_CORES, keep  # isort: skip
+from common import ALL_CORES, Timer, keep, side_by_side, timed  # isort: skip
 
 import logging
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -19,20 +24,26 @@ from covey.training import MCTSConfig, configure, start_ray
 SECONDS = 4
 
 
-def wall_rate(work: Callable[[], float]) -> float:
+def on_the_wall(work: Callable[[], float]) -> Timer:
     work()
-    rates = []
-    for _ in range(3):
+
+    def rate() -> float:
         done, started = 0.0, time.perf_counter()
         while (elapsed := time.perf_counter() - started) < SECONDS:
             done += work()
-        rates.append(done / elapsed)
-    return statistics.median(rates)
+        return done / elapsed
+
+    return rate
 
 
-def ppo(id: str, worlds: int, steps: int, **options: Any) -> Any:
+def wall_rate(work: Callable[[], float]) -> float:
+    rate = on_the_wall(work)
+    return statistics.median(rate() for _ in range(3))
+
+
+def ppo(id: str, worlds: int, steps: int, epochs: int = 4, **options: Any) -> Any:
     config = PPOConfig().env_runners(num_envs_per_env_runner=worlds, rollout_fragment_length=steps)
-    config.training(train_batch_size_per_learner=2 * worlds * steps, num_epochs=4)
+    config.training(train_batch_size_per_learner=2 * worlds * steps, num_epochs=epochs)
     config.training(minibatch_size=1000).rl_module(model_config={"fcnet_hiddens": [64, 64]})
     return configure(config, id, arrays=True, **options)
 
@@ -76,14 +87,49 @@ def learning(algorithm: Any, pieces: list[Any]) -> Callable[[], float]:
     return by_replay
 
 
+def overlap(title: str, make: Callable[..., Any]) -> None:
+    def training(algorithm: Any) -> Timer:
+        return on_the_wall(lambda: algorithm.train()["env_runners"]["num_env_steps_sampled"])
+
+    configs = (make(sample_while_learning=ahead) for ahead in (False, True))
+    algorithms = [config.env_runners(num_env_runners=1).build_algo() for config in configs]
+    ways = zip(("in turn", "sample_while_learning"), map(training, algorithms), strict=True)
+    side_by_side(title, "steps", dict(ways), kind="overlap")
+    for algorithm in algorithms:
+        algorithm.stop()
+
+
+def cpu(title: str, config: Any) -> None:
+    algorithm = config.env_runners(num_env_runners=0).build_algo()
+    sample = algorithm.env_runner.sample
+    rates = {
+        "one runner": timed(lambda: sum(piece.env_steps() for piece in sample()), SECONDS),
+        "the Learner": timed(learning(algorithm, sample() + sample()), SECONDS),
+    }
+    side_by_side(title, "steps", rates, kind="cpu")
+    algorithm.stop()
+
+
 def main() -> None:
     os.sched_setaffinity(0, sorted(ALL_CORES)[-2:])
     logging.disable(logging.WARNING)
     start_ray(log_to_driver=False)
-    measure("PPO on Pursuit", ppo("Pursuit-v0", 256, 32))
-    measure("PPO on Flatland", ppo("Flatland-v0", 32, 32, preset="Test_02"))
-    search = MCTSConfig().env_runners(num_envs_per_env_runner=256, rollout_fragment_length=8)
-    measure("Search on Pursuit", configure(search, "Pursuit-v0"))
+    wanted = sys.argv[1:] or ["scaling", "overlap", "cpu"]
+    games = {
+        "PPO on Pursuit": partial(ppo, "Pursuit-v0", 256, 32),
+        "PPO on Flatland": partial(ppo, "Flatland-v0", 32, 32, preset="Test_02"),
+        "PPO on Halite, choices": partial(ppo, "Halite-v0", 16, 32, 1, observation="choices"),
+    }
+    for title, make in games.items():
+        if "scaling" in wanted:
+            measure(title, make())
+        if "overlap" in wanted:
+            overlap(title, make)
+        if "cpu" in wanted:
+            cpu(title, make())
+    if "scaling" in wanted:
+        search = MCTSConfig().env_runners(num_envs_per_env_runner=256, rollout_fragment_length=8)
+        measure("Search on Pursuit", configure(search, "Pursuit-v0"))
 
 
 if __name__ == "__main__":

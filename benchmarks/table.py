@@ -21,9 +21,11 @@ SCRIPTS = (
 TARGETS = {
     ("Flatland, trees", "flatland-rl", "batch of 64"): 100,
     ("Battle", "MAgent2", "batch of 8"): 10,
-    ("Battle", "MAgent2", "parallel_env"): 3,
+    ("Battle", "MAgent2", "parallel_env"): 4,
     ("PPO on Pursuit", "stock RLlib on covey's game", "array path"): 12,
-    ("PPO on Pursuit", "a bare torch loop", "array path"): 0.7,
+    ("PPO on Pursuit", "a bare torch loop", "array path"): 1,
+    ("PPO on Halite", "stock RLlib on kaggle-environments", "array path, choices"): 40,
+    ("PPO on Battle", "stock RLlib on MAgent2", "array path, choices"): 15,
     ("Search", "mctx's muzero_policy", "PUCT"): 5,
     ("Search", "mctx's gumbel_muzero_policy", "Gumbel"): 1.5,
 }
@@ -68,6 +70,14 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
                 "Rate": shown(row["ours"]),
                 "Ratio": f"{shown(row['ratio'])}×",
                 "Target": f"{row['target']}×, {met}" if met else "",
+            }
+        case "overlap" | "cpu":
+            (peer, theirs), (name, ours) = row["rates"].items()
+            return {
+                "Steps a second": row["title"],
+                peer: shown(theirs),
+                name: shown(ours),
+                "Ratio": f"{ours / theirs:.2f}×",
             }
         case "size":
             return {
@@ -133,7 +143,7 @@ def draw(rows: Figures, path: Path) -> None:
 def publish(figures: Figures) -> None:
     """Each part goes between the lines `<!-- bench: NAME -->` and `<!-- end -->`."""
     parts = {"hardware": hardware(), "rates": table(comparisons(figures))}
-    for kind in ("wrapper", "size", "start", "runners"):
+    for kind in ("wrapper", "size", "start", "runners", "cpu", "overlap"):
         parts[kind] = table([figure for figure in figures if figure["kind"] == kind])
     page = DOCS / "performance.md"
     marked = re.compile(r"(<!-- bench: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
