@@ -199,7 +199,7 @@ class GameConfig(LearnersConfig):
         if not self.plays_all_seats:
             self._set_policies(self.covey_setup, game)
         if not self.in_evaluation:
-            network_switches.check_switches(self)
+            network_switches.check_switches(self, game, self.covey_setup.arrays)
             shape = network_switches.supply_states(self, game, self.covey_setup.arrays)
             self.covey_setup = replace(self.covey_setup, state_shape=shape)
         new_stack = self.enable_env_runner_and_connector_v2 or self.covey_setup.arrays

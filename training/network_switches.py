@@ -32,7 +32,7 @@ def _switched(config: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
                 yield getattr(own, "module_class", None), usual | its
 
 
-def check_switches(config: Any) -> None:
+def check_switches(config: Any, game: Game[Any], arrays: bool) -> None:
     for kind, settings in _switched(config):
         covey_own = isinstance(kind, type) and issubclass(kind, MaskedModule)
         if config.plays_all_seats or (config.fits_networks and not isinstance(config, PPOConfig)):
@@ -49,11 +49,23 @@ def check_switches(config: Any) -> None:
             )
         if settings.get("central_critic") and not getattr(config, "use_critic", True):
             raise ValueError("central_critic has no effect under use_critic=False; remove one")
+        if isinstance(config, PPOConfig) and not arrays:
+            _check_learners(config.num_learners, settings, game)
     size, longest = config.minibatch_size, longest_sequence(config)
     if isinstance(config, PPOConfig) and size and not varies([size]) and size < longest:
         raise ValueError(
             f"minibatch_size={size} holds no sequence of max_seq_len={longest}; raise the first or "
             "lower the second"
+        )
+
+
+def _check_learners(count: Any, settings: dict[str, Any], game: Game[Any]) -> None:
+    """RLlib slices episodes among Learners. A slice has no infos, and looks back by env steps."""
+    switch = "central_critic" if settings.get("central_critic") else "use_lstm"
+    if not varies([count]) and count > 1 and (switch != "use_lstm" or not game.simultaneous):
+        raise ValueError(
+            f"RLlib loses what {switch} needs when it shares {game.id}'s episodes among "
+            f"num_learners={count}; use arrays=True, or one Learner"
         )
 
 

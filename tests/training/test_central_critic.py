@@ -25,6 +25,7 @@ from covey.training.rollouts.buffer import OPEN
 
 CENTRAL = {"fcnet_hiddens": [16], "central_critic": True}
 MEMORY = {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 3}
+SHARED = {"vf_share_layers": True}
 PATHS = pytest.mark.parametrize("arrays", [True, False], ids=["arrays", "rllib"])
 
 
@@ -64,7 +65,9 @@ def test_each_step_of_a_train_batch_has_its_own_state(ray_running, toy, arrays):
     assert_of_the_same_step(batch["obs"]["observation"], states)
 
 
-@pytest.mark.parametrize("model", [{}, MEMORY, MEMORY | {"vf_share_layers": True}])
+@pytest.mark.parametrize(
+    "model", [MEMORY, *(pytest.param(own, marks=pytest.mark.slow) for own in ({}, MEMORY | SHARED))]
+)
 def test_both_paths_give_the_same_value_targets(ray_running, toy, monkeypatch, model):
     pairs = [runner_and_learner(central(toy, arrays, model, 1)) for arrays in (False, True)]
     for part in pairs[1]:
@@ -109,7 +112,7 @@ def test_a_state_may_have_any_shape(shape):
     ("id", "options", "model"),
     [
         (Recall, {}, MEMORY),
-        (Recall, {}, {"vf_share_layers": True}),
+        (Recall, {}, SHARED),
         ("Halite-v0", {"size": 5}, {"board": {"channels": 2, "dilations": []}}),
     ],
 )
@@ -193,6 +196,7 @@ class Own(TorchRLModule):
         ),
         (lambda: small_ppo(use_critic=False), Recall, {}, "no effect under use_critic=False"),
         (small_ppo, Recall, {"global_state": False}, "needs the option global_state"),
+        (lambda: small_ppo().learners(num_learners=2), Recall, {}, "use arrays=True, or one"),
         (small_ppo, Misshapen, {}, "set state_space to fit"),
         (small_ppo, Huge, {}, "too large for central_critic"),
         (small_mcts, "Pursuit-v0", {}, "central_critic"),

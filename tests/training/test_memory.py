@@ -53,7 +53,7 @@ def test_chains_are_cut_into_sequences():
 
 
 @PATHS
-@pytest.mark.parametrize("masks", [True, False], ids=["covey", "stock"])
+@pytest.mark.parametrize("masks", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_memory_survives_cuts_waits_and_deaths(ray_running, toy, arrays, masks):
     runner, learner = runner_and_learner(remembering(toy, arrays, masks=masks, bee_units=1))
     resumed = 0
@@ -142,8 +142,15 @@ def assert_plays_as(module, source):
         assert taken == {agent: greedy_actions(module, own) for agent, own in histories.items()}
 
 
-@PATHS
-@pytest.mark.parametrize("masks", [True, False], ids=["covey", "stock"])
+@pytest.mark.parametrize(
+    ("arrays", "masks"),
+    [
+        (True, True),
+        (False, False),
+        pytest.param(True, False, marks=pytest.mark.slow),
+        pytest.param(False, True, marks=pytest.mark.slow),
+    ],
+)
 def test_checkpoints_and_exports_play_with_memory(build, tmp_path, arrays, masks):
     algorithm = build(remembering(Recall, arrays, masks=masks))
     assert np.isfinite(algorithm.train()["learners"]["pupils"]["total_loss"])
@@ -186,6 +193,7 @@ def test_a_users_stateful_module_is_traced(ray_running, tmp_path):
     assert_plays_as(module, exported(policies, tmp_path))
 
 
+@pytest.mark.slow
 def test_past_selves_in_a_pool_have_memories_of_their_own(build):
     pool = OpponentPool(opponents=["random"], snapshot_every=1, rate_every=1, seeds=2)
     algorithm = build(remembering(Recall, True, {"central_critic": True}, 8).callbacks(pool))
@@ -245,3 +253,34 @@ def test_both_switches_with_remote_runners_a_curriculum_and_evaluation(
     assert np.isfinite(algorithm.train()["learners"]["trains"]["total_loss"])
     status, output, errors = call("evaluate", "Flatland-v0", checkpoint, "--games", 2)
     assert (status, "checkpoint" in output) == (0, True), errors
+
+
+@pytest.mark.slow
+def test_both_switches_on_two_learners(build):
+    options = SMALL["Flatland-v0"] | {"ask": "choices"}
+    config = remembering("Flatland-v0", True, {"central_critic": True}, 3, **options)
+    algorithm = build(config.learners(num_learners=2, num_cpus_per_learner=0.5))
+    losses = [algorithm.train()["learners"]["trains"]["total_loss"] for _ in range(2)]
+    assert np.isfinite(losses).all()
+
+
+def test_rllibs_runner_cannot_share_waiting_agents_memories_among_learners():
+    with pytest.raises(ValueError, match="loses what use_lstm needs"):
+        remembering(Recall, False).learners(num_learners=2).validate()
+
+
+@pytest.mark.slow
+@PATHS
+def test_a_network_that_scores_choices_takes_both_switches(ray_running, arrays):
+    options = SMALL["Battle-v0"] | {"observation": "choices"}
+    config = remembering("Battle-v0", arrays, {"central_critic": True}, **options)
+    runner, learner = runner_and_learner(config)
+    runner.sample(num_timesteps=4)
+    assert assert_learns_from_what_was_played(learner, runner.sample(num_timesteps=8))
+
+
+@pytest.mark.parametrize("switch", ["use_lstm", "central_critic"])
+def test_a_value_for_each_unit_takes_neither_switch(switch):
+    config = small_ppo().rl_module(model_config={switch: True})
+    with pytest.raises(ValueError, match=f"cannot take model_config {switch}"):
+        configure(config, "Halite-v0", arrays=True, observation="choices")
