@@ -12,7 +12,7 @@ from covey.training import Run, configure, run_as_script
 
 def train(run: Run) -> None:
     league = OpponentPool(
-        opponents=["self"] * 3 + ["miner"] * 5,
+        opponents=["self"] * 4 + ["miner"] * 4,
         snapshots=2,
         snapshot_every=50,
         anchors=["miner"],

@@ -26,6 +26,8 @@ class Pay(NamedTuple):
     commission: float = 0.4
     #: The share of a sunk rival's cargo and worth that the lighter ships around it get.
     bounty: float = 1.0
+    #: Charged at a launch for each ship of the fleet, which the new one takes cells and prey from.
+    crowding: float = 0.02
     #: For ending a step on a shipyard that a rival could reach, as a share of a shipyard's cost.
     guarding: float = 0.05
     #: The share of mined halite that is charged, beside a shipyard, for the growth that it ends.
@@ -38,7 +40,7 @@ class Pay(NamedTuple):
 
 PAY = Pay()
 _SERVED, _TENDED, _AROUND = 8, 5, 2  # in moves: from a shipyard, twice, and from a sunk ship
-_HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which the charge for growth fades
+_HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which growth and prey stop paying
 
 
 class _Step(NamedTuple):
@@ -144,7 +146,9 @@ def _converted(step: _Step, ship: Any) -> bool:
 @helper
 def _pay(rules: Rules, pay: Pay, kind: int, step: _Step, successors: Array, rewards: Array) -> None:
     before, after, world, me, orders, old, new, _, _ = step
-    bank = before.players[world, me]["bank"]
+    bank, fleet = before.players[world, me]["bank"], 0
+    for unit in old:
+        fleet += unit[0] == SHIP_UNIT
     for row in range(len(old)):
         unit, cell, goes_on = old[row], _cell_of(before, world, old[row]), successors[row] != GONE
         if kind == NET_WORTH:
@@ -155,13 +159,20 @@ def _pay(rules: Rules, pay: Pay, kind: int, step: _Step, successors: Array, rewa
             _pay_ship(rules, pay, step, row, goes_on, rewards)
         elif unit[0] == HULL_UNIT and orders[cell] >= SPAWN and bank >= rules.spawn_cost:
             bank -= rules.spawn_cost
-            rewards[row] += _guard_pay(rules, pay, step, cell) - rules.spawn_cost
+            cost = rules.spawn_cost * (1 + pay.crowding * fleet)
+            rewards[row] += _guard_pay(rules, pay, step, cell) - cost
     _pay_bounties(rules, pay, step, rewards)
 
 
 @helper
 def _unwritten(rules: Rules, pay: Pay, state: State, world: int) -> float:
     return min(steps_left(rules, state, world) / pay.write_off, 1.0)
+
+
+@helper
+def _before_harvest(rules: Rules, state: State, world: int) -> float:
+    left = steps_left(rules, state, world)
+    return min(max((left - _LAST_HARVEST) / (_HARVEST - _LAST_HARVEST), 0.0), 1.0)
 
 
 @helper
@@ -188,10 +199,9 @@ def _pay_ship(rules: Rules, pay: Pay, step: _Step, row: int, goes_on: bool, rewa
         rewards[row] += unloaded + _guard_pay(rules, pay, step, goal)
         rewards[step.yard_row[goal]] += pay.commission * unloaded * apart
     elif goal == cell:
-        amount, left = before.halite[world, cell], steps_left(rules, before, world)
+        amount, time = before.halite[world, cell], _before_harvest(rules, before, world)
         tended = max(1 - (nearest_other_yard(rules, before, world, me, cell) - 1) / _TENDED, 0.0)
         room = max(1 - amount / max(rules.max_cell_halite, 1.0), 0.0) * (rules.regen_rate > 0)
-        time = min(max((left - _LAST_HARVEST) / (_HARVEST - _LAST_HARVEST), 0.0), 1.0)
         rewards[row] -= pay.regrowth * np.floor(amount * rules.collect_rate) * tended * room * time
 
 
@@ -215,6 +225,7 @@ def _pay_bounties(rules: Rules, pay: Pay, step: _Step, rewards: Array) -> None:
             at += 1
         elif ship["owner"] != step.me and not _converted(step, ship):
             worth = ship["cargo"] + _unwritten(rules, pay, before, world) * rules.spawn_cost
+            worth *= _before_harvest(rules, before, world)
             hunters = 0
             for row in range(len(step.old)):
                 hunters += _closes_in(rules, step, row, ship)

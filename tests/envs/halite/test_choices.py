@@ -158,7 +158,7 @@ def test_each_unit_is_paid_its_own_part_of_the_bank():
     assert found == {
         (SHIP_UNIT, 59): ((SHIP_UNIT, 60), 150),
         (SHIP_UNIT, 30): ((YARD_UNIT, 30), -225),
-        (HULL_UNIT, 0): ((SHIP_UNIT, 0), -250),
+        (HULL_UNIT, 0): ((SHIP_UNIT, 0), -250 * (1 + 2 * PAY.crowding)),
         (HULL_UNIT, 60): (None, 0),
         (YARD_UNIT, 0): ((YARD_UNIT, 0), 0),
         (YARD_UNIT, 60): ((YARD_UNIT, 60), 150 * PAY.commission),
@@ -179,6 +179,14 @@ def test_hunters_share_a_bounty_and_a_sunk_ship_loses_its_worth():
     }
 
 
+@pytest.mark.parametrize(("left", "share"), [(90, 1), (60, 0.5), (30, 0)])
+def test_the_bounty_fades_when_it_is_time_to_bring_cargo_home(left, share):
+    game = game_of()
+    state = position(game, [(0, [], {59: 0}), (0, [], {60: 200})], step=399 - left)
+    found = outcome(game, state, {(0, 59): EAST})
+    assert found[SHIP_UNIT, 59][1] == share * PAY.bounty * (200 + 500 * left / PAY.write_off)
+
+
 def test_a_rival_that_converts_brings_no_bounty():
     game = game_of()
     found = outcome(
@@ -191,7 +199,8 @@ def test_a_spawn_that_the_bank_cannot_cover_costs_nothing():
     game = game_of()
     state = position(game, [(600, [0, 60], {30: 0}), (0, [], {61: 0})])
     found = outcome(game, state, {(0, 0): SPAWN, (0, 60): SPAWN})
-    assert found[HULL_UNIT, 0] == ((SHIP_UNIT, 0), -500) and found[HULL_UNIT, 60] == (None, 0)
+    assert found[HULL_UNIT, 0] == ((SHIP_UNIT, 0), -500 * (1 + PAY.crowding))
+    assert found[HULL_UNIT, 60] == (None, 0)
 
 
 @pytest.mark.parametrize("reward", ["bank", "net_worth", "rank"])
