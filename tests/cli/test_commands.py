@@ -64,8 +64,7 @@ SMALL = {
     "swarm": ["max_cycles=20"],
     "cartpole": ["max_episode_steps=20"],
 }
-# Another test runs pursuit_ppo, and halite_ppo starts by running halite_imitation.
-EXPERIMENTS = sorted(shipped().keys() - {"pursuit_ppo", "halite_imitation"})
+EXPERIMENTS = sorted(shipped().keys() - {"pursuit_ppo"})  # which another test runs
 
 
 @pytest.mark.parametrize("name", ["pursuit_nsgzero", "flatland_robust", "swarm_battle"])
