@@ -1,4 +1,4 @@
-"""A guarded step against flatland-rl's unguarded one: 80 trains, and the same moves in both."""
+"""A guarded step against flatland-rl's unguarded one: 50 trains, and the same moves in both."""
 
 import common  # noqa: F401  # isort: skip
 
@@ -11,7 +11,7 @@ from flatland_steps import ask_oracle, compare
 from covey.envs import Worlds, make_game
 from covey.envs.flatland.options import PRESETS
 
-ID = "FlatlandRobust-v0"
+ID = "FlatlandRobust-v1"
 
 
 def shortest_path_episode(level: Path) -> tuple[list[list[int]], list[list[int]]]:
@@ -27,7 +27,7 @@ def shortest_path_episode(level: Path) -> tuple[list[list[int]], list[list[int]]
 
 
 def main(level: Path) -> None:
-    settings = PRESETS["Test_04"] | {"max_rail_pairs_in_city": 2}
+    settings = PRESETS["Test_03"] | {"max_rail_pairs_in_city": 2}
     ask_oracle([("generate", {"path": level, "seed": 0, **settings})])
     compare(level, *shortest_path_episode(level), ID)
 

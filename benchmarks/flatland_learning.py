@@ -1,11 +1,13 @@
-"""An export against `shortest_path` under `reserved` with each priorizer, on unseen Test_03 levels.
+"""Players against `shortest_path` under `booked` with its best priorizer, on generated levels.
 
-Intervals are 95%, of the export's lead, and paired by level.
+Intervals are 95%, of a player's lead, and paired by level. flatland-rl scores a sample again.
 """
 
 import argparse
+import json
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,50 +28,48 @@ from flatland_stress import play_through
 MEASURES = ("normalized_reward", "arrived")
 
 
-def play(game: Game, bots: list[Bot], seeds: np.ndarray, draws: int, replay: int) -> np.ndarray:
-    """Each level's MEASURES (2, levels), as means over `draws` of its malfunctions."""
-    results = []
-    for draw in range(draws):
-        state = play_through(game, bots, seeds, draw)
-        metrics = game.metrics(state)
-        results.append([metrics[name] for name in MEASURES])
-        with tempfile.TemporaryDirectory() as scratch:
-            episodes = []
-            for row in range(replay if draw == 0 else 0):
-                save_level(state.levels[row], path := Path(scratch, f"{row}.pkl"))
-                ours = {name: metrics[name][row] for name in MEASURES}
-                episodes.append((path, state.log[row, : state.time[row]], ours))
-            if episodes:
-                assert_scored_alike(episodes)
-    return np.mean(results, axis=0)
+def play(name: str, game: Game, bots: list[Bot], seeds: np.ndarray, replay: int) -> np.ndarray:
+    """Each level's MEASURES (2, levels)."""
+    started = time.process_time()
+    state = play_through(game, bots, seeds)
+    seconds, metrics = (time.process_time() - started) / len(seeds), game.metrics(state)
+    with tempfile.TemporaryDirectory() as scratch:
+        for row in range(replay):
+            save_level(state.levels[row], path := Path(scratch, f"{row}.pkl"))
+            ours = {measure: metrics[measure][row] for measure in MEASURES}
+            assert_scored_alike([(path, state.log[row, : state.time[row]], ours)])
+    rewards, arrived = (metrics[measure] for measure in MEASURES)
+    worst = np.sort(rewards)[: max(len(seeds) // 10, 1)].mean()
+    print(
+        f"{name:<24}reward {rewards.mean():.4f} worst tenth {worst:.4f}",
+        f"arrived {arrived.mean():.4f} deadlocks {metrics['deadlocks'].sum()} {seconds:.3f} s",
+        flush=True,
+    )
+    return np.array([rewards, arrived])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("export")
+    parser.add_argument("players", nargs="*")
+    parser.add_argument("--preset", default="Test_03")
+    parser.add_argument("--options", type=json.loads, default={}, help="the env's, as JSON")
     parser.add_argument("--levels", type=int, default=200)
-    parser.add_argument("--draws", type=int, default=1, help="of malfunctions, on each level")
-    parser.add_argument("--replay", type=int, default=20, help="export's episodes for flatland-rl")
+    parser.add_argument("--replay", type=int, default=5, help="episodes for flatland-rl")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
-    game = make_game("Flatland-v0", preset="Test_03", record=True)
+    game = make_game("Flatland-v0", preset=args.preset, record=True, **args.options)
     seeds = episode_seeds(args.seed, args.levels)
-    learned = play(game, load_bots(args.export, game), seeds, args.draws, args.replay)
-    print(f"{'export':<20}reward {learned[0].mean():.4f} arrived {learned[1].mean():.4f}")
-    rivals = {
-        name: load_bots("shortest_path", game, guard="reserved", priorizer=name)
-        for name in PRIORIZERS
-    }
-    for name, bots in (rivals | {"idle": load_bots("idle", game)}).items():
-        theirs = play(game, bots, seeds, args.draws, 0)
-        lead = learned - theirs
+    play("idle", game, load_bots("idle", game), seeds, 0)
+    play("reserved", game, load_bots("shortest_path", game, guard="reserved"), seeds, 0)
+    fixed = []
+    for name in PRIORIZERS:
+        bots = load_bots("shortest_path", game, guard="booked", priorizer=name)
+        fixed.append(play(name, game, bots, seeds, args.replay * (name == "midpoint")))
+    best = max(fixed, key=lambda found: found[0].mean())
+    for player in args.players:
+        lead = play(player, game, load_bots(player, game), seeds, args.replay) - best
         low, high = lead_interval(lead[0], widest=1)
-        print(
-            f"{name:<20}reward {theirs[0].mean():.4f} arrived {theirs[1].mean():.4f}",
-            f"lead {lead[0].mean():+.4f} ({low:+.4f} to {high:+.4f})",
-            f"and in arrivals {lead[1].mean():+.4f}",
-            flush=True,
-        )
+        print(f"{'':<24}lead {lead[0].mean():+.4f} ({low:+.4f} to {high:+.4f})", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ OPTIONS |= {"observation": "traffic", "actions": "routes", "ask": "choices", "re
 
 
 def share_arrived(central: bool, seed: int, steps: int) -> float:
-    """With the settings of experiments/flatland_curriculum.py."""
     config = (
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=64)

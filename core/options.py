@@ -24,6 +24,15 @@ class Options(pydantic.BaseModel):
         extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False
     )
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A stored checkpoint lacks the options that were added since."""
+        fields, stored = type(self).model_fields, state["__dict__"]
+        values = {
+            name: stored[name] if name in stored else field.get_default(call_default_factory=True)
+            for name, field in fields.items()
+        }
+        super().__setstate__(state | {"__dict__": stored | values})
+
     def given(self) -> dict[str, Any]:
         """The options that were set, as keyword arguments."""
         return {name: value for name, value in self if name in self.model_fields_set}

@@ -18,7 +18,7 @@ from covey.core.jit import Array, inline
 _ENTRY = 3  # an array's address, rows and columns
 
 
-class SharedLevel(ABC):
+class SharedArrays:
     """Immutable arrays of one or two dimensions."""
 
     def __init__(self, arrays: Sequence[Array]) -> None:
@@ -28,6 +28,10 @@ class SharedLevel(ABC):
         entries = [(array.ctypes.data, len(array), array.shape[-1]) for array in self._arrays]
         self._index = np.array(entries, np.int64)
         self.address: int = self._index.ctypes.data
+
+
+class SharedLevel(SharedArrays, ABC):
+    """Such arrays as a State can hold."""
 
     @abstractmethod
     def to_data(self) -> Any:

@@ -1,6 +1,7 @@
-"""PPO learns which trains should go first under the `reserved` guard, on Test_03 levels.
+"""PPO learns in which order, and on which routes, to book the trains of Test_03 levels.
 
-covey train flatland_meta
+covey train flatland_meta --out runs/dispatch
+covey evaluate Flatland-v0 runs/dispatch shortest_path@guard=booked --set preset=Test_03
 """
 
 from ray import tune
@@ -9,28 +10,31 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from covey.training import PairedSeedRunner, Run, configure, run_as_script
 
 
-def train(run: Run) -> None:
-    config = (
+# flatland_robust and flatland_curriculum share it.
+def ppo() -> PPOConfig:
+    return (
         PPOConfig()
-        # A level decides its score far more than priorities do, so each is played several times.
-        .env_runners(
-            env_runner_cls=PairedSeedRunner, num_env_runners=0, num_envs_per_env_runner=128
-        )
+        # A level decides its score far more than choices do, so each is played several times.
+        .env_runners(env_runner_cls=PairedSeedRunner, num_env_runners=0, num_envs_per_env_runner=64)
         .training(
-            lr=[[0, 2e-3], [60_000, 3e-4]],
-            train_batch_size_per_learner=128,  # episodes
-            minibatch_size=None,
+            lr=[[0, 3e-3], [300_000, 1e-3], [1_500_000, 2e-4]],
+            train_batch_size_per_learner=3200,
+            minibatch_size=400,
             num_epochs=2,
+            gamma=1.0,
+            lambda_=0.92,
+            entropy_coeff=0.003,
             use_kl_loss=False,
             clip_param=0.2,
         )
         .rl_module(model_config={"fcnet_hiddens": [32], "temperature": 0})
         .reporting(min_time_s_per_iteration=10, metrics_num_episodes_for_smoothing=1000)
     )
-    # Paid only its own return, every train would ask for the highest priority.
-    form = {"team_reward": True, "reward": "arrival"}
+
+
+def train(run: Run) -> None:
     levels = {} if "level" in run.options else {"preset": "Test_03"}
-    configure(config, "FlatlandMeta-v0", arrays=True, **run.options_over(**form, **levels))
+    config = configure(ppo(), "FlatlandDispatch-v0", arrays=True, **run.options_over(**levels))
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=10))
 
 

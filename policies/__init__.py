@@ -8,6 +8,7 @@ from covey.policies.spec import PlayerSpec
 
 #: Imported on first use: these load torch and Ray, or a game, which other players do without.
 _LAZY = {
+    "CoveyPolicy": "covey.policies.flatland",
     "MCTSModule": "covey.policies.mcts_module",
     "RailEnvPlayer": "covey.policies.flatland",
     "export_policy": "covey.policies.export",

@@ -40,15 +40,17 @@ class PolicySet:
     def bots(self, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
         viewed, then = viewed_as(self.game, game), self.game
         bots: list[Bot] = []
+        # In another form of the game, one agent may decide for all of these.
+        seated = game if viewed.agents == game.full.agents else viewed
         for policy, module in self.modules.items():
             names = set(self.agents[policy])
             # A policy that played a whole group does so here too, however many agents that has.
             whole = {g.name for g in then.groups if {then.agents[a] for a in g.agents} <= names}
             seats = [
-                int(game.seats[agent])
-                for group in game.groups
+                int(seated.seats[agent])
+                for group in seated.groups
                 for agent in group.agents
-                if group.name in whole or game.agents[agent] in names
+                if group.name in whole or seated.agents[agent] in names
             ]
             bots += module_bots(module, viewed, seats, settings)
         if not bots or viewed is game.full:

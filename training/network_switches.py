@@ -89,7 +89,7 @@ def supply_states(config: Any, game: Game[Any], arrays: bool) -> tuple[int, ...]
 def _state_shape(config: Any, game: Game[Any]) -> tuple[int, ...]:
     shape = check_state_shape(getattr(game.state_space, "shape", None))
     for callback in steering(force_list(config.callbacks_class)).values():
-        game = callback().wrap(game)  # type: ignore[operator]
+        game = callback().wrap(game)
     found = np.shape(game.global_state(Worlds(game, 1, seed=0).state))
     if found != (1, *shape):
         raise ValueError(

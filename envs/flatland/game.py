@@ -13,7 +13,7 @@ from covey.core.game import ABSENT, TERMINATED, Game, Group, is_live
 from covey.core.jit import Array
 from covey.core.options import validate
 from covey.core.shared_levels import addresses
-from covey.envs.flatland import batch, routes
+from covey.envs.flatland import batch, effects, routes
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.levels.supply import Generated, Given
 from covey.envs.flatland.observations import paths as observations
@@ -24,7 +24,7 @@ from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.robust.bots import Guarded
 from covey.envs.flatland.robust.game import RobustFlatland, is_guarded
-from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
+from covey.envs.flatland.robust.options import BookedOptions, GuardOptions
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State, find_state, with_fields
 from covey.envs.flatland.timetable import MAX_STEPS
 
@@ -132,7 +132,7 @@ class Flatland(Game[State]):
         if not asked:
             return own, list
         if "guard" not in asked:
-            raise ValueError(f"the setting {next(iter(asked))!r} is a guard's; add guard=reserved")
+            raise ValueError(f"the setting {next(iter(asked))!r} is a guard's; add guard=booked")
         robust = RobustFlatland(self, validate(GuardOptions, asked, "guard option"))
 
         def behind_guard(bots: list[Bot]) -> list[Bot]:
@@ -156,12 +156,15 @@ class Flatland(Game[State]):
             visits=np.zeros((worlds, self.supply.stops), VISIT),
             status=np.full((worlds, count), ABSENT, np.int8),
             log=np.zeros((worlds, logged, count), np.int8),
+            luck=effects.allocate(worlds, self.supply.sources) if self.supply.sources else (),
         )
 
     def _reset(self, state: State, rows: Array, seeds: Array) -> None:
         levels = [self.supply.draw(np.random.default_rng(seed)) for seed in seeds.tolist()]
         state.levels[rows], state.time[rows], state.log[rows] = levels, 0, DO_NOTHING
         batch.reset(addresses(state.levels[rows]), rows, *state[2:5])
+        for row in rows if state.luck else ():
+            effects.begin(state.luck, row, state.levels[row])
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
         self.require_trains(state)
@@ -169,6 +172,8 @@ class Flatland(Game[State]):
         if state.guard and self.mode & (batch.BY_ROUTES | batch.CHOICES_ONLY):
             overrides = state.guard.overrides()  # which `actions` of these forms cannot express
         levels = addresses(state.levels)
+        if state.luck:
+            effects.strike(levels, ~self.over(state), state.time, state.trains, tuple(state.luck))
         batch.step(levels, self.mode, state.time, *state[2:6], actions, overrides, rewards)
 
     def require_trains(self, state: State) -> None:
@@ -216,6 +221,10 @@ class Flatland(Game[State]):
         # Malfunctions have no memory, and the rules never look at those that are past.
         for row, seed in enumerate(seeds.tolist()):
             state.levels[row] = state.levels[row].with_new_malfunctions(np.random.default_rng(seed))
+            if state.luck:
+                caused = state.luck.caused[row].copy()
+                effects.begin(state.luck, row, state.levels[row])
+                state.luck.caused[row] = caused
 
     def global_state(self, state: State) -> Array:
         levels = addresses(state.levels)
@@ -290,5 +299,5 @@ def rules_of(options: FlatlandOptions, **changes: Any) -> Flatland:
     return Flatland(FlatlandOptions.model_validate(own | changes))
 
 
-def build_robust(options: RobustOptions) -> RobustFlatland:
+def build_robust(options: BookedOptions) -> RobustFlatland:
     return RobustFlatland(rules_of(options), options)

@@ -27,6 +27,10 @@ class Tables(NamedTuple):
     terms: Any  # one TERMS
 
 
+#: A level's arrays that only `effects` opens.
+SOURCES_AT, CLAUSES_AT = len(Tables._fields), len(Tables._fields) + 1
+
+
 class Level(SharedLevel):
     """A rail, its trains and their malfunctions. Immutable."""
 
@@ -36,20 +40,19 @@ class Level(SharedLevel):
         self.malfunctions = malfunctions
         self.trains = len(timetable.services)
         self.horizon = timetable.horizon
-        super().__init__(
-            Tables(
-                rail.places,
-                rail.neighbours,
-                rail.moves,
-                timetable.services,
-                timetable.stops,
-                timetable.distances,
-                timetable.goal_cells,
-                timetable.is_target,
-                malfunctions.schedule(self.trains, self.horizon),
-                timetable.terms,
-            )
+        tables = Tables(
+            rail.places,
+            rail.neighbours,
+            rail.moves,
+            timetable.services,
+            timetable.stops,
+            timetable.distances,
+            timetable.goal_cells,
+            timetable.is_target,
+            malfunctions.schedule(self.trains, self.horizon),
+            timetable.terms,
         )
+        super().__init__([*tables, *malfunctions.tables()])
 
     @classmethod
     def from_data(cls, data: Any) -> "Level":

@@ -7,7 +7,7 @@ import numpy as np
 from covey.core.game import ACTING, TERMINATED
 from covey.core.jit import Array, kernel
 from covey.envs.adapters.pettingzoo import GameParallelEnv
-from covey.envs.flatland.formats.official_reader import read_live
+from covey.envs.flatland.formats.official_reader import read_live, require_known_release
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import Level, open_level
 from covey.envs.flatland.options import FlatlandOptions
@@ -20,16 +20,23 @@ class Mirror(GameParallelEnv):
     """It copies the trains and is never stepped, so it knows no coming malfunction."""
 
     def __init__(self, rail_env: Any) -> None:
-        """`rail_env` has just been reset."""
+        require_known_release()
         level = Level.from_data(read_live(rail_env, luck=False))
         super().__init__(Flatland(FlatlandOptions(level=level, observation="none")))
         self._rail_env, self._trains = rail_env, rail_env.agents
+        self._resets = rail_env.num_resets
         self.reset(seed=0)
+        self.catch_up()
+
+    def shows(self, rail_env: Any) -> bool:
+        """Whether `rail_env` is in the episode that it was made for."""
+        same = rail_env.agents is self._trains and rail_env.num_resets == self._resets
+        return same and rail_env._elapsed_steps >= self.game_state.time[0]
 
     def catch_up(self) -> None:
         env, state = self._rail_env, self.game_state
         level, time = state.levels[0], int(env._elapsed_steps)
-        if env.agents is not self._trains or time < state.time[0]:
+        if not self.shows(env):
             raise ValueError("the RailEnv has been reset; call player.reset() after env.reset()")
         for number, agent in enumerate(env.agents):
             train, counter = state.trains[0, number], agent.speed_counter

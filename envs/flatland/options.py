@@ -13,6 +13,8 @@ from covey.envs.flatland.rail import MAX_SIDE
 from covey.envs.flatland.timetable import (
     MAX_STEPS,
     MAX_TRAINS,
+    REWARD_CLASSES,
+    REWARDS,
     Acceleration,
     Braking,
     Penalties,
@@ -48,7 +50,7 @@ GENERATOR_ONLY = (
 #: Beside `level`, each of these replaces the level's own only if it is set.
 LEVEL_CHANGES = (
     *("malfunction_interval", "malfunction_duration_min", "malfunction_duration_max"),
-    *("acceleration_delta", "braking_delta", "penalties", "max_episode_steps"),
+    *("acceleration_delta", "braking_delta", "rewards", "penalties", "max_episode_steps"),
 )
 
 _Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
@@ -116,6 +118,9 @@ class FlatlandOptions(Options):
     max_episode_steps: _Steps | None = Field(None, description="replaces the timetable's")
     acceleration_delta: Acceleration = Field(1, description="speed gained in a step")
     braking_delta: Braking = Field(-1, description="speed lost in a step, as a negative number")
+    rewards: str | None = Field(
+        None, description="whose penalties count: 'default', 'ecml2026' or 'delay'"
+    )
     penalties: Penalties = Field(
         {}, validate_default=True, description="DefaultRewards' settings, as a mapping"
     )
@@ -126,13 +131,20 @@ class FlatlandOptions(Options):
         if self.level is not None:
             left_open = (*GENERATOR_ONLY, *LEVEL_CHANGES, "malfunctions")
             return {name: value for name, value in self if name not in left_open} | given
-        penalties = Penalties(**dict(self.penalties))
+        penalties = Penalties(**dict(REWARDS[self.rewards or "default"]) | self.penalties.given())
         return dict(self) | PRESETS.get(self.preset or "", {}) | given | {"penalties": penalties}
 
     @field_validator("malfunctions", "observation", mode="before")
     @classmethod
     def _none_as_a_word(cls, value: Any) -> Any:
         return "none" if value is None else value  # which is how `--set observation=none` arrives
+
+    @field_validator("rewards")
+    @classmethod
+    def _known_rewards(cls, name: str | None) -> str | None:
+        if name is not None and (name := REWARD_CLASSES.get(name, name.lower())) not in REWARDS:
+            raise unknown("rewards", name, REWARDS)
+        return name
 
     @field_validator("preset")
     @classmethod

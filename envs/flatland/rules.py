@@ -213,6 +213,6 @@ def move(terms: Any, service: Any, train: Any, time: int, action: int, intent: A
                 train.progress -= terms.unit
     elif on_map(train.state):
         train.speed = 0
-    if was == MOVING and train.state == STOPPED and not free:
+    if was == MOVING and train.state == STOPPED and (not free or terms.stops_collide):
         return -terms.collision_factor * speed / terms.unit
     return 0.0

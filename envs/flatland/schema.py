@@ -25,7 +25,8 @@ from covey.envs.flatland.timetable import (
     Timetable,
 )
 
-FORMAT, VERSION = "covey-flatland-level", 1
+#: Version 2 adds effects and `stops_collide`. A level without them is written as version 1.
+FORMAT, VERSION = "covey-flatland-level", 2
 MAX_TARGETS = 64
 
 _Coordinate = Annotated[int, Field(ge=0, lt=MAX_SIDE)]
@@ -64,7 +65,7 @@ class _Level(Options):
 def from_data(data: Any) -> tuple[Timetable, Malfunctions]:
     if not isinstance(data, Mapping) or data.get("format") != FORMAT:
         raise ValueError(f'not a level: it lacks "format": "{FORMAT}"')
-    if data.get("version") != VERSION:
+    if data.get("version") not in range(1, VERSION + 1):
         raise ValueError(f"level version {brief(data.get('version'))} is unknown; upgrade covey")
     try:
         level = _Level.model_validate(data)
@@ -153,7 +154,7 @@ def to_data(timetable: Timetable, malfunctions: Malfunctions) -> dict[str, Any]:
         )
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if malfunctions.effects or timetable.rules.stops_collide else 1,
         "grid": rail.grid.tolist(),
         "level_free": rail.level_free.tolist(),
         "trains": trains,

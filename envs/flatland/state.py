@@ -50,6 +50,7 @@ class State(NamedTuple):
     status: Array  # (W, A)
     log: Array  # (W, steps, A): the five-way actions taken, with no steps unless recording
     guard: Any = ()  # what a guard holds, so that players read guarded and plain States alike
+    luck: Any = ()  # a Luck, if a level has effects; hidden from players
 
 
 def find_state(state: Any) -> Any:

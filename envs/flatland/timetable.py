@@ -1,6 +1,7 @@
 """Trains on a rail: where and when each must go, how it moves, and what failing costs."""
 
 import math
+import operator
 import re
 from collections.abc import Sequence
 from fractions import Fraction
@@ -50,6 +51,7 @@ TERMS = np.dtype(
         ("intermediate_late_arrival_penalty_factor", "f8"),
         ("intermediate_early_departure_penalty_factor", "f8"),
         ("collision_factor", "f8"),
+        ("stops_collide", "i8"),
     ]
 )
 
@@ -100,17 +102,39 @@ class Penalties(Options):
     collision_factor: _Cost = 0.0
 
 
+_ECML_2026 = Penalties(
+    cancellation_factor=5,
+    target_not_reached_minimum_penalty=100,
+    intermediate_not_served_penalty=50,
+    intermediate_late_arrival_penalty_factor=0.5,
+    collision_factor=250,
+)
+#: flatland-rl's rewards that are one number a train, by covey's names.
+REWARDS = {
+    "default": Penalties(),
+    "ecml2026": _ECML_2026,
+    "delay": Penalties(**dict.fromkeys(Penalties.model_fields, 0)),
+}
+#: Their classes. Those with "Base" give the same number in parts.
+REWARD_CLASSES = {
+    **dict.fromkeys(("DefaultRewards", "BaseDefaultRewards"), "default"),
+    **dict.fromkeys(("ECML2026Rewards", "BaseECML2026Rewards"), "ecml2026"),
+    "DelayRewards": "delay",
+}
+
+
 class Rules(Options):
     """What flatland-rl sets on an environment, and does not store in its files."""
 
     acceleration_delta: Acceleration = Fraction(1)
     braking_delta: Braking = Fraction(-1)
     penalties: Penalties = Penalties()
+    #: flatland-rl 4.2.6 charges every halt as a collision, and not only a forced one.
+    stops_collide: bool = Field(False, exclude_if=operator.not_)
 
     def changed(self) -> list[str]:
         """The names of the settings that differ from flatland-rl's defaults."""
-        own = self.model_dump()
-        return [name for name, usual in Rules().model_dump().items() if own[name] != usual]
+        return [name for name, usual in Rules() if getattr(self, name) != usual]
 
     def unit(self, speeds: Sequence[Fraction]) -> int:
         """The parts into which a cell is cut so that all movement is in whole numbers."""
@@ -157,7 +181,7 @@ class Timetable:
         self.is_target = np.zeros(rail.cells, np.bool_)
         self.is_target[cell[[place for places in goals for place in places]]] = True
         changes = int(rules.acceleration_delta * unit), int(rules.braking_delta * unit)
-        costs = (value for _, value in rules.penalties)
+        costs = (*(value for _, value in rules.penalties), rules.stops_collide)
         self.terms = np.array([(horizon, rail.cells, unit, *changes, *costs)], TERMS)
 
     def require_instant_stops(self, who: str) -> None:

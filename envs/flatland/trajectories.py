@@ -22,7 +22,7 @@ from covey.envs.flatland.level import Level
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.rail import FORWARD
 from covey.envs.flatland.state import DONE, MOVING, STATE_NAMES, State, find_state
-from covey.envs.flatland.timetable import as_speed
+from covey.envs.flatland.timetable import REWARDS, as_speed
 
 MAX_LOG = 2048 * MEGABYTE
 LEVELS = "serialised_state"
@@ -41,6 +41,7 @@ _WRAPPED_NUMBER = re.compile(r"np\.\w+\((\d+)\)|<[\w.]+: (\d)>")
 _STATE = re.compile(r"'state': (?:<[\w.]+: )?(\d)")
 _MALFUNCTION = re.compile(r"'malfunction': (?:np\.\w+\()?(\d+)")
 _SPEED = re.compile(r"'speed': (?:Fraction\((\d+), ([1-9]\d*)\)|([\d.]+))")
+_PART = re.compile(r"': (?:np\.\w+\()?([^,)}]+)")
 _LEVEL_FORMATS = ("pkl", "json")
 _TOLERANCE = 1e-6
 
@@ -166,6 +167,8 @@ class ReplayedEpisode:
     metrics: dict[str, float]
     #: The first difference from the record in each kind of value, such as "positions".
     differences: dict[str, str] = field(default_factory=dict)
+    #: Whose penalties the record has, if not the level's. flatland-rl's files do not say.
+    rewards: str | None = None
 
 
 def replay_trajectories(folder: str | os.PathLike[str]) -> list[ReplayedEpisode]:
@@ -220,14 +223,22 @@ def _number(path: Path, text: str) -> float:
         raise ValueError(f"{path}: {brief(text)} is not a number; correct the file") from None
 
 
-def recorded_trains(folder: Path, episode: str) -> tuple[Level, Array]:
+def _reward(path: Path, text: str) -> float:
+    """`BaseDefaultRewards` gives a dict of its parts."""
+    return sum(_number(path, part) for part in _PART.findall(text) or [text])
+
+
+def recorded_trains(folder: Path, episode: str, rewards: str | None = None) -> tuple[Level, Array]:
     """The level of an episode, and its trains' records (steps, N) from the start."""
-    level, steps, _ = _play_again(folder, _level_files(folder)[episode])
+    level, steps, _ = _play_again(folder, _level_files(folder)[episode], rewards)
     return level, np.stack([_started(level)[1].trains[0], *(step.trains for step in steps)])
 
 
-def _play_again(folder: Path, level_file: Path) -> tuple[Level, list[_Step], dict[str, float]]:
-    level, episode = load_level(level_file), level_file.stem
+def _play_again(
+    folder: Path, level_file: Path, rewards: str | None
+) -> tuple[Level, list[_Step], dict[str, float]]:
+    changes = {"rules": {"penalties": dict(REWARDS[rewards])}} if rewards else {}
+    level, episode = load_level(level_file, **changes), level_file.stem
     if not level.malfunctions.fixed:
         raise ValueError(f"{level_file}: holds no random state, so it cannot be replayed")
     actions = np.full((level.horizon + 1, level.trains), FORWARD, np.int8)  # flatland-rl's filler
@@ -239,8 +250,16 @@ def _play_again(folder: Path, level_file: Path) -> tuple[Level, list[_Step], dic
 
 
 def _replay(folder: Path, level_file: Path) -> ReplayedEpisode:
-    (level, steps, metrics), episode = _play_again(folder, level_file), level_file.stem
-    replay = ReplayedEpisode(episode, level.trains, len(steps), metrics)
+    replay = _compare(folder, level_file, None)
+    if replay.differences.keys() != {"rewards"} or level_file.suffix != ".pkl":
+        return replay
+    others = (_compare(folder, level_file, name) for name in REWARDS if name != "default")
+    return next((other for other in others if not other.differences), replay)
+
+
+def _compare(folder: Path, level_file: Path, rewards: str | None) -> ReplayedEpisode:
+    (level, steps, metrics), episode = _play_again(folder, level_file, rewards), level_file.stem
+    replay = ReplayedEpisode(episode, level.trains, len(steps), metrics, rewards=rewards)
     for kind, where, recorded, played in _comparisons(folder, episode, level, steps, metrics):
         close = isinstance(played, float) and abs(played - recorded) <= _TOLERANCE
         if recorded != played and not close:
@@ -274,7 +293,7 @@ def _comparisons(
             continue
         step, where = steps[time - 1], f"step {time}, train {number}"
         train = step.trains[number]
-        yield "rewards", where, _number(path, row["reward"]), float(step.rewards[number])
+        yield "rewards", where, _reward(path, row["reward"]), float(step.rewards[number])
         yield "ends", where, row["done"], str(step.done[number])
         for kind, pattern, name in (
             ("states", _STATE, "state"),

@@ -100,7 +100,7 @@ def _distinct(column: Any, device: torch.device) -> tuple[Tensor, Tensor]:
         used, index = torch.unique(column[INDEX], return_inverse=True)
         return column[STATES].index_select(0, used), index
     numbers: dict[int, int] = {}
-    states, places = [], np.zeros(column.shape, np.int64)
+    states, places = list[Any](), np.zeros(column.shape, np.int64)
     for at, own in np.ndenumerate(column):
         if isinstance(own, SharedState):  # and not RLlib's padding
             places[at] = numbers.setdefault(id(own.array), len(states))

@@ -56,7 +56,7 @@ class _Scores(torch.autograd.Function):
         context.inputs, context.wanted = inputs, wanted
         context.save_for_backward(*tensors)
         scores = np.zeros(wanted.shape, np.float32)
-        _passes(*inputs, np.flatnonzero(wanted), scores, False, *_arrays(tensors))
+        _passes(inputs[0], inputs[1], np.flatnonzero(wanted), scores, False, *_arrays(tensors))
         return torch.from_numpy(scores)
 
     @staticmethod
@@ -64,7 +64,8 @@ class _Scores(torch.autograd.Function):
     def backward(context: Any, outer: Tensor) -> Any:
         slopes, tensors = np.ascontiguousarray(outer.numpy()), context.saved_tensors
         pairs = np.flatnonzero(context.wanted & (slopes != 0))
-        gradients = _passes(*context.inputs, pairs, slopes, True, *_arrays(tensors))
+        observations, start = context.inputs
+        gradients = _passes(observations, start, pairs, slopes, True, *_arrays(tensors))
         both = zip(gradients, tensors, strict=True)
         return None, None, *(torch.from_numpy(own).view(tensor.shape) for own, tensor in both)
 

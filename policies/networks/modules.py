@@ -104,6 +104,7 @@ class GameModule(MaskedModule, ValueFunctionAPI):
     """
 
     switches = SWITCHES
+    model_config: Any
 
     def setup(self) -> None:
         super().setup()

@@ -13,12 +13,13 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from flatland.core.effects_generator import make_multi_effects_generator
 from flatland.env_generation.env_generator import env_generator
-from flatland.envs import observations
+from flatland.envs import malfunction_effects_generators, observations
+from flatland.envs import rewards as reward_classes
 from flatland.envs.grid.rail_env_grid import RailEnvTransitions
 from flatland.envs.persistence import RailEnvPersister
 from flatland.envs.predictions import ShortestPathPredictorForRailEnv
-from flatland.envs.rewards import DefaultRewards
 
 NODE_FIELDS = observations.Node._fields[:12]
 
@@ -28,6 +29,11 @@ def make(settings):
 
     if "speed_ratios" in settings:
         settings["speed_ratios"] = {float(k): v for k, v in settings["speed_ratios"].items()}
+    if effects := settings.pop("effects", None):
+        made = (getattr(malfunction_effects_generators, name)(**own) for name, own in effects)
+        settings["effects_generator"] = make_multi_effects_generator(*made)
+    if "rewards" in settings:
+        settings["rewards"] = getattr(reward_classes, settings["rewards"])()
     return env_generator(**settings, obs_builder_object=DummyObservationBuilder())[0]
 
 
@@ -55,7 +61,8 @@ def pieces():
 
 def load(level, rules=None, builder=None):
     rules = rules or {}
-    rewards = DefaultRewards(**rules.get("penalties", {}))
+    rewards = getattr(reward_classes, rules.get("rewards", "DefaultRewards"))
+    rewards = rewards(**rules.get("penalties", {}))
     env, _ = RailEnvPersister.load_new(level, rewards=rewards, obs_builder=builder)
     for name in {"acceleration_delta", "braking_delta"} & set(rules):
         setattr(env, name, Fraction(rules[name]))

@@ -14,6 +14,7 @@ from covey.envs.flatland.state import DONE, MOVING
 
 REFERENCE = Path(__file__).parents[2] / ".venv-reference"
 COLUMNS = "row column heading state speed malfunction action_required progress reward done over"
+QUICK = {"iterations": 50, "repair_iterations": 5}
 VIEWS = {
     "raw_tree": {"observation": "raw_tree"},
     "conflicts": {"observation": "raw_tree", "tree_conflicts": True},
@@ -75,10 +76,14 @@ def play_here(level, policy, seed=0, rules=None, views=(), every=1, depth=2):
     state, everyone = worlds.state, np.arange(len(game.agents))
     places, unit = state.levels[0].rail.places, state.levels[0].timetable.unit
     log, trace, seen = [], [], {kind: [] for kind in views}
+    planner = game.make_bot("planner", everyone).with_settings(QUICK)
+    plans = planner.allocate(1)
     while not game.over(state)[0]:
         for kind in views if len(log) % every == 0 else ():
             seen[kind].append(viewers[kind].observe(state, 0 * everyone, everyone))
         actions = policy_actions(game, state, policy, rng)
+        if policy == "planned":
+            planner.act(plans, state, actions)
         rewards, _ = worlds.step(actions)
         log.append(actions.ravel().tolist())
         trains, infos = state.trains[0], game.infos(state)

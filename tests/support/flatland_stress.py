@@ -60,6 +60,17 @@ def prolonged(level, steps, rng):
     return Level(new, level.malfunctions).with_new_malfunctions(rng)
 
 
+def on_each(levels, **options):
+    """A guarded game, and a State with one world on each of `levels`."""
+    game = make_game("FlatlandRobust-v0", level=levels, observation="none", **options)
+    state = game.allocate(len(levels))
+    supply, rows = game.unwrapped.supply, np.arange(len(levels))
+    for row, own in zip(rows, supply.levels, strict=True):
+        supply.levels = [own]
+        game.reset(state, [row], [row])
+    return game, state
+
+
 def stress(policy, episodes, steps, seed, **options):
     """After `steps` of `policy`, those on the map take the shortest route and no more depart."""
     game = make_game("FlatlandRobust-v0", observation="none", **options)

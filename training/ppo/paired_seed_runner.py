@@ -1,4 +1,4 @@
-"""A runner for games of one step, whose start decides more of the reward than the actions do."""
+"""A runner for games whose start decides more of the reward than the actions do."""
 
 from typing import Any
 
@@ -20,17 +20,21 @@ class _Repeated(Worlds):
     """Each REPEATS worlds in a row play the same episode, and are paid by how they compare."""
 
     def reset(self, rows: Any = None, seeds: Any = None) -> None:
-        super().reset(
-            seeds=next_seeds(self._rng, np.arange(0, self.count, REPEATS)).repeat(REPEATS)
-        )
+        rows = np.arange(self.count) if rows is None else rows
+        super().reset(rows, next_seeds(self._rng, rows[::REPEATS]).repeat(REPEATS))
 
     def step(self, actions: Any) -> tuple[Array, Array]:
         rewards, ended = super().step(actions)
-        if len(ended) != self.count:
-            raise ValueError(f"{self.game.id} takes several steps; leave out PairedSeedRunner")
+        if (np.bincount(ended // REPEATS) % REPEATS).any():
+            raise ValueError(
+                f"in {self.game.id} the actions change an episode's length; leave out "
+                "PairedSeedRunner"
+            )
         alike = rewards.reshape(-1, REPEATS, rewards.shape[1])
         gains = (alike - alike.mean(axis=1, keepdims=True)).reshape(rewards.shape)
-        return gains / max(gains.std(), _TINY**2), ended
+        if len(ended) == self.count and (self.lengths == 1).all():
+            gains /= max(gains.std(), _TINY**2)  # steps of a longer episode keep their weights
+        return gains, ended
 
 
 def shared_noise(views: Array, rows: Array, rng: np.random.Generator) -> Array:
@@ -58,7 +62,7 @@ class PairedSeedRunner(ArrayEnvRunner):
             raise ValueError(f"num_envs_per_env_runner must be a multiple of {REPEATS}")
 
     def completes_episodes(self) -> bool:
-        return False  # each step does
+        return False  # its worlds begin and end in step
 
     def new_worlds(self, episodes: int | None = None) -> Worlds:
         if episodes is not None:  # an evaluation

@@ -106,7 +106,8 @@ class UnitEnvRunner(ArrayEnvRunner):
 
     def _look(self, episodes: UnitEpisodes, at: tuple[Array, ...]) -> tuple[Array, Units]:
         out = episodes.tables[: len(at[0])]
-        rows, owners, numbers = unit_rows(self.game.observe(episodes.worlds.state, *at, out=out))
+        tables = self.game.observe(episodes.worlds.state, at[0], at[1], out=out)
+        rows, owners, numbers = unit_rows(tables)
         return rows, Units(at[0], at[1], owners, numbers)
 
     def _choose(

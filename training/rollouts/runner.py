@@ -246,7 +246,7 @@ class WorldsRunner(ray_compat.SampleHook, GameEnvRunner):
         reduced = super().get_metrics()
         # RLlib averages the means of runners and rounds. In an evaluation their sizes differ.
         for key, episodes in self._weights.items() if self.config.in_evaluation else ():
-            mean = functools.reduce(operator.getitem, key, reduced)
+            mean: Any = functools.reduce(operator.getitem, key, reduced)
             mean.values = list(mean.values) * episodes
         self._weights = {}
         return reduced

@@ -1,14 +1,29 @@
 """A level as the pickle that flatland-rl 4.3.0's `RailEnvPersister.load_new` reads."""
 
 from fractions import Fraction
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from covey.envs.flatland.formats import pickles
+from covey.envs.flatland.formats.official_effects import (
+    AT_STATIONS,
+    CONDITIONAL,
+    MODULE,
+    MULTI,
+    PLAIN,
+)
 from covey.envs.flatland.formats.pickles import Call
 from covey.envs.flatland.level import Level
-from covey.envs.flatland.malfunctions import RING
+from covey.envs.flatland.malfunctions import (
+    RING,
+    Condition,
+    Draws,
+    Effect,
+    Ring,
+    twister_words,
+)
 
 _HIT, _MISS = 0, 2  # below and above any probability
 
@@ -30,15 +45,43 @@ def official_pickle(level: Level, remedy: str = "save it as .json") -> bytes:
         "elapsed_steps": 0,
         "malfunction": _call("malfunction_generators.MalfunctionProcessData", *settings),
     }
-    if malfunctions.draws is not None:
+    rings: list[Ring | None] = []
+    if isinstance(draws := malfunctions.draws, Draws):
         ring = np.full(RING, _MISS, np.uint8)
-        ring[malfunctions.draws.hits] = _HIT
-        _, words, position, *_ = malfunctions.draws.twister().get_state()
-        saved |= {
-            "malfunction_cached_rand": Call("numpy", "frombuffer", (ring.tobytes(), "u1")),
-            "np_random_state": ("MT19937", tuple(np.asarray(words).tolist()), position, 0, 0.0),
-        }
+        ring[draws.hits] = _HIT
+        saved["malfunction_cached_rand"] = Call("numpy", "frombuffer", (ring.tobytes(), "u1"))
+        saved["np_random_state"] = _random_state(draws.durations)
+    elif draws is not None:
+        saved["np_random_state"], rings = _random_state(draws.twister), draws.rings
+    if malfunctions.effects:
+        parts = [_effect(*pair, remedy) for pair in zip_longest(malfunctions.sources, rings)]
+        saved["effects_generator"] = {"cls": MULTI, "specs": {"args": parts}}
     return pickles.dumps(saved)
+
+
+def _random_state(twister: int | list[int]) -> tuple[Any, ...]:
+    *words, position = twister_words(twister)
+    return "MT19937", tuple(words), position, 0, 0.0
+
+
+def _effect(effect: Effect, ring: Ring | None, remedy: str) -> dict[str, Any]:
+    durations = {"min_duration": effect.min_duration, "max_duration": effect.max_duration}
+    given: dict[str, Any] = {"malfunction_rate": effect.rate, **durations}
+    limited = given | {"earliest_malfunction": effect.earliest}
+    if (effect.when, effect.earliest, effect.most) == (None, 0, None):
+        name, given = PLAIN, {"param_malfunction_gen": given}
+        if ring:
+            given["malfunction_cached_random_state"] = _random_state(ring.twister)
+            given["malfunction_rand_idx"] = ring.looked
+    elif effect.when == [Condition(state="at_station")] and effect.most is None and not ring:
+        name, given = AT_STATIONS, limited
+    elif effect.when in (None, [Condition(state="on_map")]) and not ring:
+        name, given = CONDITIONAL, limited | {"max_num_malfunctions": effect.most}
+        if effect.when:
+            given |= {"condition_pkg": MODULE, "condition_cls": "on_map_state_condition"}
+    else:
+        raise ValueError(f"flatland-rl's files cannot hold this level's effects; {remedy}")
+    return {"cls": name, "specs": {"kwargs": given}}
 
 
 def _call(name: str, *arguments: Any) -> Call:

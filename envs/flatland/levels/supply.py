@@ -1,5 +1,6 @@
 """Where each episode's level comes from, and the most that any of them can hold."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from covey.envs.flatland.level import Level
 from covey.envs.flatland.levels.generator import Generator, longest_horizon, retimed
 from covey.envs.flatland.malfunctions import Malfunctions
 from covey.envs.flatland.options import GENERATOR_ONLY, LEVEL_CHANGES, PRESETS, FlatlandOptions
-from covey.envs.flatland.timetable import Rules
+from covey.envs.flatland.planner.plan import itinerary_of
+from covey.envs.flatland.timetable import REWARDS, Rules
 
 _MALFUNCTION_OPTIONS = {
     "malfunction_interval": "rate",
@@ -27,7 +29,10 @@ def _malfunction_settings(values: dict[str, Any]) -> dict[str, Any]:
 
 def _rule_settings(options: FlatlandOptions) -> dict[str, Any]:
     """Only those that were set, so that a level keeps the rest of its own."""
-    return options.model_dump(include=set(Rules.model_fields), exclude_unset=True)
+    settings = options.model_dump(include=set(Rules.model_fields), exclude_unset=True)
+    if options.rewards:
+        settings["penalties"] = dict(REWARDS[options.rewards]) | settings.get("penalties", {})
+    return settings
 
 
 class Generated:
@@ -55,8 +60,11 @@ class Generated:
             self._timetable = self._generator.timetable(self._network, rng)
 
         self.trains, self.shape = options.n_agents, self._generator.shape
+        self.sources = 0
         self.stops = 2 * (options.line_length - 2) * self.trains
         self.horizon = options.max_episode_steps or longest_horizon(self.shape, self.trains)
+        #: The most cells in a booked route. Track between cities winds, and detours add to it.
+        self.route_room = 4 * sum(self.shape) * (options.line_length - 1)
 
     def draw(self, rng: np.random.Generator) -> Level:
         generator = self._generator
@@ -102,7 +110,13 @@ class Given:
         height, width = np.max([level.rail.grid.shape for level in self.levels], axis=0).tolist()
         self.shape = height, width
         self.stops = max(len(level.timetable.stops) for level in self.levels)
+        unlucky = () if options.malfunctions == "none" else self.levels
+        self.sources = max((len(level.malfunctions.sources) for level in unlucky), default=0)
         self.horizon = max(level.horizon for level in self.levels)
+
+    @cached_property
+    def route_room(self) -> int:
+        return max(itinerary_of(level.timetable).room for level in self.levels)
 
     def draw(self, rng: np.random.Generator) -> Level:
         level = self.levels[rng.integers(len(self.levels))]

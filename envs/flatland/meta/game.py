@@ -17,7 +17,6 @@ from covey.envs.flatland.meta.options import PLANNER, MetaOptions
 from covey.envs.flatland.meta.players import FixedPriorizer, Prioritized
 from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
 from covey.envs.flatland.robust.game import RobustFlatland
-from covey.envs.flatland.robust.guard import guard_worlds
 from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS
 from covey.envs.flatland.routes import BEST_ROUTE
 from covey.envs.flatland.state import State
@@ -26,7 +25,6 @@ from covey.envs.flatland.state import State
 class MetaFlatland(RobustFlatland):
     """One step is a whole episode. A train with no action has the lowest priority."""
 
-    id = "FlatlandMeta-v0"
     options: MetaOptions
 
     def __init__(self, options: MetaOptions) -> None:
@@ -82,13 +80,14 @@ class MetaFlatland(RobustFlatland):
         """
         options, actions = self.options, np.full((*state.trains.shape, 1), BEST_ROUTE, np.int64)
         if options.guard != PLANNER:
-            subjects = addresses(state.levels), self.mode, state.time, state.trains, state.status
-            return guard_worlds(*subjects, tuple(state.guard), self.settings, actions)
+            return self._guarded(state, actions)
         for world in np.flatnonzero(~self.over(state)):
             level = state.levels[world]
             if plans[world] is None or plans[world].timetable is not level.timetable:
                 settings = PlannerSettings(
-                    iterations=options.plan_iterations, repair_iterations=options.repair_iterations
+                    iterations=options.plan_iterations,
+                    repair_iterations=options.repair_iterations,
+                    arrival_bonus=level.horizon,
                 )
                 plans[world] = Dispatcher(level, settings, 0, state.guard.priorities[world])
             plans[world].act(

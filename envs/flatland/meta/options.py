@@ -13,9 +13,10 @@ _FIXED = "does not apply, as the actions are priorities"
 
 
 class MetaOptions(RobustOptions):
+    id: ClassVar[str] = "FlatlandMeta-v0"
     guards: ClassVar[tuple[str, ...]] = (*GUARDS, PLANNER)
 
-    guard: str = Field("reserved", description="'reserved', 'timed', 'timeless' or 'planner'")
+    guard: str = Field("reserved", description="a guard, or 'planner'")
     observation: _Observation = Field(  # type: ignore[assignment]
         "schedule", description="'schedule', or one of Flatland-v0's"
     )

@@ -16,12 +16,14 @@ class Bookings(NamedTuple):
 
     slots: Array  # (R, room) of BOOKING, in order of time
     counts: Array  # (R,)
+    flows: Array  # (P,): how many of them are of each place
 
 
-def no_bookings(resources: int, trains: int) -> Bookings:
+def no_bookings(resources: int, places: int, trains: int) -> Bookings:
     """There is room for every train to pass twice, and only what is used takes up memory."""
     room = min(2 * trains + 8, max(2**26 // resources, 64))
-    return Bookings(np.empty((resources, room), BOOKING), np.zeros(resources, np.int32))
+    counts, flows = np.zeros(resources, np.int32), np.zeros(places, np.int32)
+    return Bookings(np.empty((resources, room), BOOKING), counts, flows)
 
 
 @helper
@@ -40,7 +42,7 @@ def first_after(slots: Array, counts: Array, resource: int, time: int) -> int:
 @helper
 def book(places: Array, runs: Array, visits: Array, bookings: Bookings, number: int) -> bool:
     """Enter a train's visits. If a resource has no room, some are left out and this is False."""
-    slots, counts = bookings
+    slots, counts, flows = bookings
     fits = True
     for index in range(runs[number].length):
         visit = visits[number, index]
@@ -56,17 +58,19 @@ def book(places: Array, runs: Array, visits: Array, bookings: Bookings, number: 
         slot.enters, slot.leaves = visit.enters, leaves(runs, visits, number, index)
         slot.train, slot.visit = number, index
         counts[resource] += 1
+        flows[visit.place] += 1
     return fits
 
 
 @helper
 def unbook(places: Array, runs: Array, visits: Array, bookings: Bookings, number: int) -> None:
-    slots, counts = bookings
+    slots, counts, flows = bookings
     for index in range(runs[number].length):
         resource = places[visits[number, index].place].resource
         at = first_after(slots, counts, resource, visits[number, index].enters) - 1
         if at >= 0 and slots[resource, at].train == number and slots[resource, at].visit == index:
             counts[resource] -= 1
+            flows[visits[number, index].place] -= 1
             for later in range(at, counts[resource]):
                 slots[resource, later] = slots[resource, later + 1]
 
@@ -74,7 +78,7 @@ def unbook(places: Array, runs: Array, visits: Array, bookings: Bookings, number
 @kernel
 def link_visits(visits: Array, bookings: Bookings) -> None:
     """Note in each visit the one before it in its cell. That order is all that is executed."""
-    slots, counts = bookings
+    slots, counts, _ = bookings
     for resource in range(len(counts)):
         ahead, ahead_visit = NOBODY, 0
         for at in range(counts[resource]):

@@ -4,19 +4,12 @@ The planned times satisfy that order, so it has no cycle in which trains wait on
 than a ring that moves as one. No delay can therefore cause a deadlock.
 """
 
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.flatland import routes
-from covey.envs.flatland.level import open_level
+from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.planner.bookings import Bookings, book
-from covey.envs.flatland.planner.plan import (
-    NO_STOP,
-    NOT_DEPARTED,
-    Plan,
-    arrival_cost,
-    leaves,
-    may_leave,
-    run_cost,
-)
+from covey.envs.flatland.planner.costs import arrival_cost, cancellation_cost, run_cost
+from covey.envs.flatland.planner.plan import NO_STOP, NOT_DEPARTED, Plan, leaves, may_leave
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.state import DONE, MOVING, NOBODY, STOPPED, off_map, on_map
 
@@ -64,6 +57,21 @@ def forget(plan: Plan, trains: Array) -> None:
         visit.place, visit.stop, visit.ahead = trains[number].place, NO_STOP, NOBODY
 
 
+@helper
+def drop(plan: Plan, number: int) -> None:
+    """Take an undeparted train out of each cell's order."""
+    runs, visits = plan.runs, plan.visits
+    for other in range(len(runs)):
+        for index in range(runs[other].cursor + 1, 0 if other == number else runs[other].length):
+            visit = visits[other, index]
+            for _ in range(runs[number].length):  # it may pass a cell several times
+                if visit.ahead != number:
+                    break
+                dropped = visits[number, visit.ahead_visit]
+                visit.ahead, visit.ahead_visit = dropped.ahead, dropped.ahead_visit
+    runs[number].length, runs[number].arrives = 0, False
+
+
 @kernel
 def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
     """Work out how soon each train could move on, and arrive."""
@@ -74,6 +82,7 @@ def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
             run.cost = run.least_cost = 0.0
             continue
         cells = plan.distances[service.goal, train.place]
+        run.rolling = train.state == MOVING and not train.broken
         if off_map(train.state):
             run.ready = routes.first_departure(service, train, time)
         else:
@@ -82,9 +91,11 @@ def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
             stop = plan.visits[number, run.cursor].stop
             if stop != NO_STOP:
                 run.ready = max(run.ready + (not run.halted), legs[stop].earliest_departure)
-        horizon, due = level.terms.horizon, service.latest_arrival
-        run.soonest = min(run.ready + cells * run.pace, horizon + 1)
-        run.least_cost = arrival_cost(horizon, due, run.soonest)
+                run.rolling &= run.halted
+        run.soonest = min(run.ready + cells * run.pace, level.terms.horizon + 1)
+        run.least_cost = arrival_cost(level.terms, plan, number, run.soonest)
+        if off_map(train.state):
+            run.least_cost = min(run.least_cost, cancellation_cost(level.terms, run))
 
 
 @helper
@@ -94,16 +105,20 @@ def has_passed(runs: Array, number: int, index: int) -> bool:
 
 @kernel
 def retime(plan: Plan, time: int) -> None:
-    """Give every visit to come the earliest time that keeps the order, and the departure time."""
-    runs, visits = plan.runs, plan.visits
+    """Give every visit to come the earliest time that keeps the order, and the departure time.
+
+    Where halts can cost, trains keep to their times, so none is brought forward.
+    """
+    runs, visits, rounds = plan.runs, plan.visits, 2
     for number in range(len(runs)):
         run = runs[number]
+        rounds += run.length
         for index in range(max(run.cursor, 0), run.length):
-            if index or run.cursor != NOT_DEPARTED:
+            if index == run.cursor or (index and not run.headway):
                 visits[number, index].enters = time
     changed = True
-    while changed:
-        changed = False
+    while changed and rounds:  # only a damaged State could use them up
+        changed, rounds = False, rounds - 1
         for number in range(len(runs)):
             run = runs[number]
             earliest = run.ready
@@ -130,13 +145,21 @@ def rebook(address: int, plan: Plan, trains: Array, bookings: Bookings) -> None:
             run.length, run.arrives = 0, False
         if trains[number].state != DONE:
             book(level.places, runs, visits, bookings, number)
-            run.cost = run_cost(level.terms, plan, number)
+            run.cost = run_cost(level, plan, number)
 
 
 @kernel
 def dispatch(address: int, plan: Plan, trains: Array, time: int, actions: Array) -> None:
     """Write the five-way `actions` (N,) of the step after `time`."""
-    level, runs, visits = open_level(address), plan.runs, plan.visits
+    level = open_level(address)
+    drive(level, plan, trains, time, actions)
+    clear(level, plan, trains, time, actions)
+
+
+@helper
+def drive(level: Tables, plan: Plan, trains: Array, time: int, actions: Array) -> None:
+    """The `actions` that take each train along its route, heedless of the others."""
+    runs, visits = plan.runs, plan.visits
     for number in range(len(runs)):
         run, train = runs[number], trains[number]
         actions[number] = routes.halt(train)
@@ -153,12 +176,20 @@ def dispatch(address: int, plan: Plan, trains: Array, time: int, actions: Array)
         elif time + 1 >= visits[number, 0].enters:
             goal, start = level.services[number].goal, train.place
             actions[number] = routes.ranked_moves(level.moves, level.distances, goal, start)[0]
+
+
+@subroutine
+def clear(level: Tables, plan: Plan, trains: Array, time: int, actions: Array) -> None:
+    """Halt each train that would enter its next cell out of turn, or too early."""
+    runs, visits = plan.runs, plan.visits
     wanted = routes.wanted_places(level, trains, time + 1, actions)
     for number in range(len(runs)):
         run = runs[number]
-        stop = visits[number, run.cursor].stop if 0 <= run.cursor < run.length else NO_STOP
-        early = stop != NO_STOP and time + 1 < plan.legs[stop].earliest_departure
-        run.cleared = wanted[number] != NOWHERE and not early
+        run.cleared = wanted[number] != NOWHERE and run.cursor + 1 < run.length
+        if run.cleared and run.cursor != NOT_DEPARTED:
+            stop, due = visits[number, run.cursor].stop, visits[number, run.cursor + 1].enters
+            early = stop != NO_STOP and time + 1 < plan.legs[stop].earliest_departure
+            run.cleared = not early and not (run.headway and time + 1 < due)
     keep_order(runs, visits)
     for number in range(len(runs)):
         if wanted[number] != NOWHERE and not runs[number].cleared:
@@ -177,5 +208,5 @@ def keep_order(runs: Array, visits: Array) -> None:
             visit = visits[number, runs[number].cursor + 1]
             if not has_passed(runs, visit.ahead, visit.ahead_visit):
                 ahead = runs[visit.ahead]
-                if ahead.cursor < visit.ahead_visit or not ahead.cleared:
+                if ahead.cursor < visit.ahead_visit or not ahead.cleared or ahead.headway:
                     runs[number].cleared, changed = False, True

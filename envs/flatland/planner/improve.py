@@ -1,11 +1,10 @@
-"""Prioritised planning, and large neighbourhood search with annealing on top of it.
+"""Large neighbourhood search, with annealing.
 
 An iteration takes a few trains that are in one another's way out of the plan, and plans them again
 one by one. These kernels need every train on the map to be on its first visit.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,91 +12,14 @@ from covey.core.jit import Array, helper, kernel
 from covey.core.rng import below, uniform
 from covey.envs.flatland.level import open_level
 from covey.envs.flatland.planner.bookings import Bookings, book, first_after, unbook
-from covey.envs.flatland.planner.plan import (
-    NOT_DEPARTED,
-    Plan,
-    arrival_cost,
-    latest_arrival,
-    run_cost,
-)
-from covey.envs.flatland.planner.search import NO_NODE, Scratch, adopt_route, search
+from covey.envs.flatland.planner.plan import NOT_DEPARTED, Plan, copy_run
+from covey.envs.flatland.planner.routing import plan_train, withdraw
+from covey.envs.flatland.planner.search import Scratch
 from covey.envs.flatland.rail import LEFT, NOWHERE, RIGHT, UNREACHABLE
 
 MOST_REPLANNED = 8
 NEGLIGIBLE = 1e-6
 LEAST_CHANCE = 1e-3
-
-
-@helper
-def deadline_for(terms: Any, plan: Plan, number: int, allowance: float) -> int:
-    """The last arrival that costs a train no more than `allowance`."""
-    run = plan.runs[number]
-    due, first, end = plan.legs[run.last_leg].latest_arrival, 0, latest_arrival(terms.horizon, run)
-    while first < end:
-        middle = (first + end + 1) >> 1
-        if arrival_cost(terms.horizon, due, middle) <= allowance:
-            first = middle
-        else:
-            end = middle - 1
-    return first
-
-
-@helper
-def withdraw(places: Array, plan: Plan, bookings: Bookings, number: int) -> None:
-    """Drop a train's route. On the map it keeps its cell until it could leave."""
-    run, runs, visits = plan.runs[number], plan.runs, plan.visits
-    if run.arrives:
-        unbook(places, runs, visits, bookings, number)
-        run.length, run.arrives = run.cursor + 1, False
-        book(places, runs, visits, bookings, number)
-        if run.length:
-            bookings.slots[places[visits[number, 0].place].resource, 0].leaves = run.ready
-
-
-@helper
-def plan_train(
-    places: Array,
-    moves: Array,
-    terms: Any,
-    plan: Plan,
-    bookings: Bookings,
-    scratch: Scratch,
-    number: int,
-    allowance: float,
-) -> bool:
-    """Give a withdrawn train its soonest route, with its stops if it can, or else leave it be.
-
-    False means that the plan is unusable until the train's old route is put back.
-    """
-    run, runs, visits = plan.runs[number], plan.runs, plan.visits
-    here = places[visits[number, 0].place].resource
-    may_stay = run.length == 0 or bookings.slots[here, 0].leaves > run.ready
-    unbook(places, runs, visits, bookings, number)
-    deadline = deadline_for(terms, plan, number, allowance)
-    last = search(places, moves, plan, bookings, scratch, number, run.leg, deadline)
-    if last == NO_NODE and run.leg < run.last_leg:
-        last = search(places, moves, plan, bookings, scratch, number, run.last_leg, deadline)
-    routed = last != NO_NODE and adopt_route(places, plan, bookings, scratch.nodes, number, last)
-    run.cost = run_cost(terms, plan, number)
-    return (routed or may_stay) and book(places, runs, visits, bookings, number)
-
-
-@kernel
-def plan_in_order(
-    address: int, plan: Plan, bookings: Bookings, scratch: Scratch, order: Array
-) -> None:
-    """Plan the trains of `order` that have no route, around those that have."""
-    level, runs = open_level(address), plan.runs
-    places, moves, terms = level.places, level.moves, level.terms
-    for number in order:
-        run = runs[number]
-        if not run.arrives and not plan_train(
-            places, moves, terms, plan, bookings, scratch, number, np.inf
-        ):
-            unbook(places, runs, plan.visits, bookings, number)
-            run.length, run.arrives = run.cursor + 1, False
-            book(places, runs, plan.visits, bookings, number)
-            run.cost = run_cost(terms, plan, number)
 
 
 @helper
@@ -132,7 +54,7 @@ def add_blockers(
     The run is a random one of the nearly shortest. Returns the group's new size.
     """
     run, legs, distances = plan.runs[number], plan.legs, plan.distances
-    slots, counts = bookings
+    slots, counts, _ = bookings
     place, leg, time, count = plan.visits[number, 0].place, run.leg, run.ready, 0
     arrival = plan.visits[number, run.length - 1].enters if run.arrives else horizon
     if below(rng, 0, 2):
@@ -173,14 +95,6 @@ def shuffle(group: Array, first: int, rng: Array) -> None:
         group[index], group[other] = group[other], group[index]
 
 
-@helper
-def copy_run(source: Any, row: int, target: Any, to: int) -> None:
-    """Between two pairs of runs and visits."""
-    target[0][to] = source[0][row]
-    for index in range(max(source[0][row].length, 1)):
-        target[1][to, index] = source[1][row, index]
-
-
 @kernel
 def improve(
     address: int,
@@ -191,14 +105,13 @@ def improve(
     rng: Array,
     iterations: int,
     temperature: float,
+    toll: int,
 ) -> None:
     """Take `iterations` steps of annealing over the `live` trains."""
     level, runs, visits = open_level(address), plan.runs, plan.visits
     places, moves, terms = level.places, level.moves, level.terms
-    saved = (
-        np.empty(MOST_REPLANNED, runs.dtype),
-        np.empty((MOST_REPLANNED, visits.shape[1]), visits.dtype),
-    )
+    old_runs = np.empty(MOST_REPLANNED, runs.dtype)
+    old_visits = np.empty((MOST_REPLANNED, visits.shape[1]), visits.dtype)
     members, met = np.empty(MOST_REPLANNED, np.int64), np.empty(len(runs) + 1, np.int64)
     for _ in range(iterations):
         group, size = members[: 2 + below(rng, 0, MOST_REPLANNED - 1)], 1
@@ -215,13 +128,14 @@ def improve(
         spare = NEGLIGIBLE - temperature * math.log(1 - uniform(rng, 0))
         for index in range(size):
             number = group[index]
-            copy_run((runs, visits), number, saved, index)
+            copy_run(runs, visits, number, old_runs, old_visits, index)
             spare += runs[number].cost - runs[number].least_cost
             withdraw(places, plan, bookings, number)
         accepted = True
         for number in group:
             allowance = runs[number].least_cost + spare
-            accepted = plan_train(places, moves, terms, plan, bookings, scratch, number, allowance)
+            own = toll * below(rng, 0, 4) // 2
+            accepted = plan_train(level, plan, bookings, scratch, number, allowance, own, NOWHERE)
             spare = allowance - runs[number].cost
             if not (accepted := accepted and spare >= 0):
                 break
@@ -229,5 +143,5 @@ def improve(
             for number in group:
                 unbook(places, runs, visits, bookings, number)
             for index in range(size):
-                copy_run(saved, index, (runs, visits), group[index])
+                copy_run(old_runs, old_visits, index, runs, visits, group[index])
                 book(places, runs, visits, bookings, group[index])

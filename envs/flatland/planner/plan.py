@@ -1,24 +1,24 @@
-"""A plan for one world, and what it costs.
+"""A plan for one world.
 
 Times are step numbers. A train holds a cell from the step in which it enters until the step in
 which it enters the next, when another may follow it in. It holds its target for one step.
 """
 
+import weakref
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, helper
+from covey.core.checks import within
+from covey.core.jit import Array, helper, inline
+from covey.core.shared_levels import SharedArrays, matrix, table
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.rail import UNREACHABLE
+from covey.envs.flatland.timetable import Timetable
 
 FOREVER = 2**30
 NO_STOP = NOT_DEPARTED = -1
-
-# Beside lateness, a plan pays a little for each step to an arrival, since haste leaves room for
-# delays, and more for each of the episode's last steps, where a delay would lose the arrival.
-HASTE, LAST_STEPS, LAST_STEP_COST = 0.02, 30, 0.5
 
 #: A train's way to one of its stops or, last, to its target.
 LEG = np.dtype(
@@ -48,13 +48,22 @@ RUN = np.dtype(
         ("leg", "i8"),  # the first whose end it has not reached
         ("last_leg", "i8"),
         ("pace", "i8"),  # steps a cell, rounded up
+        ("headway", "i8"),  # steps for which a cell stays empty behind it
         ("halted", "i8"),  # whether it has stood still in this cell
+        ("rolling", "i8"),  # whether it would have to halt in order to wait
         ("cleared", "i8"),  # whether it was let into its next cell in the last step
         ("malfunctions", "i8"),  # that the plan knows of
         ("ready", "i8"),  # the first step in which it can enter its next cell
         ("soonest", "i8"),  # its arrival if it were alone
         ("cost", "f8"),
-        ("least_cost", "f8"),  # of arriving `soonest`
+        ("least_cost", "f8"),  # of arriving `soonest`, or of staying off the map
+        ("cancellation", "f8"),  # the penalty for never departing, stops apart
+        ("collision", "f8"),  # and that for a halt which the rules count as one
+        (
+            "exposure",
+            "f8",
+        ),  # the halts to expect, since it keeps close to trains that may break down
+        ("bonus", "f8"),  # what its arrival is worth beyond the reward
     ]
 )
 
@@ -68,31 +77,121 @@ class Plan(NamedTuple):
     visits: Array  # (N, L) of VISIT
 
 
-def empty_plan(level: Level) -> Plan:
-    timetable, count = level.timetable, level.trains
-    calls = [_calls(timetable.stops[s["first_stop"] : s["end_stop"]]) for s in timetable.services]
+class Itinerary(SharedArrays):
+    """All of a plan that follows from the timetable: its legs, and the runs before any route."""
+
+    def __init__(self, timetable: Timetable) -> None:
+        services, terms = timetable.services, timetable.terms[0]
+        runs = np.zeros(len(services), RUN)
+        runs["cursor"] = NOT_DEPARTED
+        runs["pace"] = np.minimum(-(-timetable.unit // services["max_speed"]), terms["horizon"] + 1)
+        cells = timetable.distances[services["goal"], services["start"]].astype(np.int64) + 1
+        travel = -(-cells * timetable.unit // services["max_speed"])
+        buffered = travel + terms["cancellation_time_buffer"]
+        runs["cancellation"] = terms["cancellation_factor"] * buffered
+        runs["collision"] = terms["collision_factor"] * services["max_speed"] / timetable.unit
+        # A train that follows closely would run into one that breaks down.
+        runs["headway"] = terms["collision_factor"] > 0
+        halt = runs["collision"] * terms["stops_collide"]
+        legs, distances = _legs(timetable, runs, halt <= terms["intermediate_not_served_penalty"])
+        longest = legs["onward"].max(initial=0)
+        longest += distances.max(initial=0, where=distances < UNREACHABLE)
+        #: Visits that are enough for a train's route with its detours.
+        self.room = 2 * int(longest) + 16
+        self.legs, self.distances, self.runs = legs, distances, runs
+        super().__init__([legs, distances, runs])
+
+    def empty_plan(self, bonus: float) -> Plan:
+        runs, visits = self.runs.copy(), np.zeros((len(self.runs), self.room), VISIT)
+        runs["bonus"] = bonus
+        return Plan(self.legs.copy(), self.distances.copy(), runs, visits)
+
+
+_itineraries = weakref.WeakKeyDictionary[Timetable, Itinerary]()
+
+
+def itinerary_of(timetable: Timetable) -> Itinerary:
+    """It lives as long as `timetable`."""
+    if (found := _itineraries.get(timetable)) is None:
+        found = _itineraries[timetable] = Itinerary(timetable)
+    return found
+
+
+def itineraries(levels: Array) -> Array:
+    """The addresses (W,) of those of a State's `levels`."""
+    return np.array([itinerary_of(level.timetable).address for level in levels.tolist()], np.int64)
+
+
+@inline
+def open_plan(itinerary: int, runs: Array, visits: Array) -> Plan:
+    """From one world's `runs` and `visits`, which may have rows to spare."""
+    count = len(table(itinerary, 2, RUN))
+    legs, distances = table(itinerary, 0, LEG), matrix(itinerary, 1, np.int32)
+    return Plan(legs, distances, runs[:count], visits[:count])
+
+
+@inline
+def first_runs(itinerary: int) -> Array:
+    return table(itinerary, 2, RUN)
+
+
+def is_sound(level: Level, runs: Array, visits: Array) -> bool:
+    """Whether every index in a restored plan is in range, and every time is possible."""
+    first = itinerary_of(level.timetable).runs
+    runs, visits, fixed = runs[: len(first)], visits[: len(first)], ("last_leg", "pace", "headway")
+    legs, lengths, cursors = runs["leg"], runs["length"], runs["cursor"]
+    return (
+        all(np.array_equal(runs[name], first[name]) for name in fixed)
+        and bool(((first["leg"] <= legs) & (legs <= first["last_leg"])).all())
+        and bool(((cursors >= NOT_DEPARTED) & (cursors <= lengths)).all())
+        and not (runs["arrives"] * (lengths == 0) * (cursors == NOT_DEPARTED)).any()
+        and not (runs["cleared"] * (cursors + 1 >= lengths)).any()
+        and are_routes(level, np.arange(len(first)), lengths, visits)
+    )
+
+
+def are_routes(level: Level, trains: Array, lengths: Array, visits: Array) -> bool:
+    """The same for `visits` (n, L) of these `trains`, of which the first `lengths` count."""
+    first, room = itinerary_of(level.timetable).runs[trains, None], visits.shape[1]
+    stops = visits["stop"]
+    own_stops = (stops == NO_STOP) | ((stops >= first["leg"]) & (stops < first["last_leg"]))
+    used = np.arange(room) < lengths[:, None]
+    return (
+        within(lengths, 0, room + 1)
+        and bool(own_stops[used].all())
+        and within(visits["place"][used | (np.arange(room) == 0)], 0, len(level.rail.places))
+        and within(visits["enters"], 0, FOREVER // 2)
+        and within(visits["ahead"][used], -1, level.trains)
+        and within(visits["ahead_visit"], 0, room)
+    )
+
+
+def _legs(timetable: Timetable, runs: Array, calling: Array) -> tuple[Array, Array]:
+    """The legs, which `runs` then name, and their distances. Only `calling` trains have stops."""
+    spans = timetable.services[["first_stop", "end_stop"]].tolist()
+    calls = [
+        _calls(timetable.stops[first:end]) if end > first and wanted else []
+        for (first, end), wanted in zip(spans, calling, strict=True)
+    ]
     goals = list(dict.fromkeys(places for own in calls for places, *_ in own))
-    distances = np.concatenate([timetable.distances, level.rail.distances(goals)])
+    distances = np.concatenate([timetable.distances, timetable.rail.distances(goals)])
     row_of = {places: len(timetable.distances) + row for row, places in enumerate(goals)}
     legs: list[tuple[int, ...]] = []
-    runs, longest = np.zeros(count, RUN), 0
-    for run, service, own in zip(runs, timetable.services, calls, strict=True):
-        row, onward = service["goal"], 0
-        chain: list[tuple[int, ...]] = [(row, 0, service["latest_arrival"], onward)]
+    firsts = []
+    ends = timetable.services[["start", "goal", "latest_arrival"]].tolist()
+    for (start, row, due), own in zip(ends, calls, strict=True):
+        onward = 0
+        chain: list[tuple[int, ...]] = [(row, 0, due, onward)]
         for places, *times in reversed(own):
             further = int(distances[row, list(places)].min())
             # A stop that is cut off from the start or from the rest of the line cannot be served.
-            if max(further, distances[row_of[places], service["start"]]) < UNREACHABLE:
+            if max(further, distances[row_of[places], start]) < UNREACHABLE:
                 row, onward = row_of[places], onward + further
                 chain.insert(0, (row, *times, onward))
-        run["leg"], run["last_leg"] = len(legs), len(legs) + len(chain) - 1
-        run["pace"] = min(-(-timetable.unit // service["max_speed"]), level.horizon + 1)
+        firsts.append(len(legs))
         legs += chain
-        longest = max(longest, onward)
-    runs["cursor"] = NOT_DEPARTED
-    longest += int(distances.max(initial=0, where=distances < UNREACHABLE))
-    visits = np.zeros((count, 2 * longest + 16), VISIT)
-    return Plan(np.array(legs, LEG), distances, runs, visits)
+    runs["leg"], runs["last_leg"] = firsts, np.array([*firsts, len(legs)][1:]) - 1
+    return np.array(legs, LEG), distances
 
 
 def _calls(rows: Array) -> list[tuple[tuple[int, ...], int, int]]:
@@ -112,38 +211,22 @@ def may_leave(legs: Array, stop: int, enters: int, pace: int) -> int:
 
 @helper
 def leaves(runs: Array, visits: Array, number: int, index: int) -> int:
+    """The first step in which another train may enter the cell of this visit."""
     if index + 1 < runs[number].length:
-        return visits[number, index + 1].enters
+        return visits[number, index + 1].enters + runs[number].headway
     return visits[number, index].enters + 1 if runs[number].arrives else FOREVER
 
 
 @helper
-def arrival_cost(horizon: int, due: int, arrival: int) -> float:
-    """It rises with `arrival`. Not arriving costs a whole episode, so arrivals come first."""
-    cost = max(arrival - due, 0) + HASTE * arrival
-    cost += LAST_STEP_COST * max(arrival - (horizon - LAST_STEPS), 0)
-    return cost + horizon * (arrival > horizon)
+def arrival(plan: Plan, number: int) -> int:
+    run = plan.runs[number]
+    return plan.visits[number, run.length - 1].enters if run.arrives else FOREVER
 
 
 @helper
-def run_cost(terms: Any, plan: Plan, number: int) -> float:
-    run, legs, visits = plan.runs[number], plan.legs, plan.visits
-    due, unserved, cost = legs[run.last_leg].latest_arrival, run.last_leg - run.leg, 0.0
-    if run.arrives:
-        arrival = visits[number, run.length - 1].enters
-        for index in range(run.cursor + 1, run.length if unserved else 0):
-            visit = visits[number, index]
-            if visit.stop != NO_STOP:
-                late = max(visit.enters - legs[visit.stop].latest_arrival, 0)
-                cost += terms.intermediate_late_arrival_penalty_factor * late
-                unserved -= 1
-    else:  # a train that is stranded on the map is in the way, too
-        arrival = latest_arrival(terms.horizon, run) + 1
-    cost += unserved * (terms.intermediate_not_served_penalty + terms.horizon / 10)
-    return cost + arrival_cost(terms.horizon, due, arrival)
-
-
-@helper
-def latest_arrival(horizon: int, run: Any) -> int:
-    """A train departs only to arrive in time. One on the map needs a way out in any case."""
-    return horizon if run.cursor == NOT_DEPARTED else 4 * max(horizon, run.ready)
+def copy_run(
+    runs: Array, visits: Array, row: int, to_runs: Array, to_visits: Array, to: int
+) -> None:
+    to_runs[to] = runs[row]
+    for index in range(max(runs[row].length, 1)):
+        to_visits[to, index] = visits[row, index]

@@ -14,15 +14,16 @@ from covey.core.options import Options, validate
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.planner import execute
 from covey.envs.flatland.planner.bookings import link_visits, no_bookings
-from covey.envs.flatland.planner.improve import NEGLIGIBLE, improve, plan_in_order
-from covey.envs.flatland.planner.plan import NOT_DEPARTED, empty_plan
-from covey.envs.flatland.planner.search import new_scratch
+from covey.envs.flatland.planner.improve import NEGLIGIBLE, improve
+from covey.envs.flatland.planner.plan import NOT_DEPARTED, itinerary_of
+from covey.envs.flatland.planner.routing import plan_in_order
+from covey.envs.flatland.planner.search import TOLL, new_scratch
 from covey.envs.flatland.state import DONE, State
 
-ITERATIONS_A_TRAIN, MOST_ITERATIONS = 400, 100_000
-REPAIRS_A_TRAIN, MOST_REPAIRS = 60, 8_000
+ITERATIONS_A_TRAIN, MOST_ITERATIONS = 800, 100_000
+REPAIRS_A_TRAIN, MOST_REPAIRS = 120, 8_000
 # Temperatures are in steps of lateness. A repair starts cooler, from a plan that was good.
-HOT, WARM, COLD = 10.0, 3.0, 0.2
+HOT, WARM, COLD = 20.0, 10.0, 1.5
 ITERATIONS_AT_ONCE = 50  # between looks at the clock, and changes of temperature
 
 
@@ -33,6 +34,8 @@ class PlannerSettings(Options):
     repair_iterations: int | None = Field(None, ge=0)
     seconds: float | None = Field(None, gt=0)
     repair_seconds: float | None = Field(None, gt=0)
+    #: The steps of lateness that an arrival is worth, beyond what the level's rewards say.
+    arrival_bonus: float = Field(10, ge=0, le=1e9)
 
 
 class Budget(NamedTuple):
@@ -49,11 +52,12 @@ class Dispatcher:
     def __init__(
         self, level: Level, settings: PlannerSettings, seed: int, priorities: Array | None = None
     ) -> None:
-        """Trains are first planned by their `priorities` (N,), or else by soonest arrival."""
+        """Trains are first planned by their `priorities` (N,), or else as by "midpoint"."""
         level.timetable.require_instant_stops("the planner")
         self.settings, self.priorities = settings, priorities
+        self.toll = TOLL if priorities is None else 0  # FlatlandMeta-v0's rules have none
         self.timetable = level.timetable
-        self.plan = empty_plan(level)
+        self.plan = itinerary_of(level.timetable).empty_plan(settings.arrival_bonus)
         self.rng = np.array([seed], np.uint64)
         self.started = False
 
@@ -87,14 +91,14 @@ class Dispatcher:
     def _replan(self, level: Level, trains: Array, now: int) -> None:
         began, plan, address = time.perf_counter(), self.plan, level.address
         runs, live = plan.runs, np.flatnonzero(trains["state"][: level.trains] != DONE)
-        bookings = no_bookings(2 * level.rail.cells, level.trains)
+        bookings = no_bookings(2 * level.rail.cells, len(level.rail.places), level.trains)
         scratch, budget = new_scratch(len(level.rail.places)), self._budget(len(live))
         execute.take_stock(address, plan, trains, now)
         execute.retime(plan, now)
         execute.rebook(address, plan, trains, bookings)
-        ranks = runs["soonest"] if self.priorities is None else -self.priorities
+        ranks = runs["ready"] + runs["soonest"] if self.priorities is None else -self.priorities
         order = live[np.lexsort((ranks[live], runs["cursor"][live] == NOT_DEPARTED))]
-        plan_in_order(address, plan, bookings, scratch, order)
+        plan_in_order(address, plan, bookings, scratch, order, self.toll)
         link_visits(plan.visits, bookings)
         first, floor, done = (runs.copy(), plan.visits.copy()), runs["least_cost"].sum(), 0
         while done < budget.iterations and runs["cost"].sum() > floor + NEGLIGIBLE:
@@ -103,7 +107,7 @@ class Dispatcher:
                 break
             temperature = budget.temperature * (COLD / budget.temperature) ** spent
             count = int(min(ITERATIONS_AT_ONCE, budget.iterations - done))
-            improve(address, plan, bookings, scratch, live, self.rng, count, temperature)
+            improve(address, plan, bookings, scratch, live, self.rng, count, temperature, self.toll)
             done += count
         link_visits(plan.visits, bookings)
         if runs["cost"].sum() > first[0]["cost"].sum():  # annealing may end above its start

@@ -9,13 +9,13 @@ from covey.core.bots import Bot, Lineup
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.envs.flatland.players import Relayed
-from covey.envs.flatland.robust import state as guard_state
+from covey.envs.flatland.robust.state import GuardState
 from covey.envs.flatland.state import find_state, with_fields
 
 
 class Memory(NamedTuple):
     inner: tuple[Any, ...]
-    guard: guard_state.GuardState
+    guard: GuardState
     plans: Any = ()  # (W,) where the planner stands in for the guard
 
 
@@ -33,7 +33,7 @@ class Guarded(Bot):
             raise ValueError("a guard steers every train; give it a player for all of them")
 
     def allocate(self, worlds: int) -> Memory:
-        return Memory(self.lineup.allocate(worlds), guard_state.allocate(worlds, len(self.agents)))
+        return Memory(self.lineup.allocate(worlds), self.robust.allocate_guard(worlds))
 
     def reset(self, memory: Memory, state: Any, rows: Array, seeds: Array) -> None:
         self.robust.begin(find_state(state), memory.guard, rows)

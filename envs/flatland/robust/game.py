@@ -1,4 +1,4 @@
-"""The guard as a wrapper. Around Flatland-v0 it is FlatlandRobust-v0."""
+"""The guard as a wrapper. Around Flatland-v0 it is FlatlandRobust."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -10,15 +10,19 @@ from covey.core.checks import within
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.shared_levels import addresses
+from covey.core.state_ops import leaves
 from covey.core.wrapper import GameWrapper, layers
 from covey.envs.flatland import batch
 from covey.envs.flatland.levels.supply import Given
 from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.planner.plan import itineraries
+from covey.envs.flatland.planner.workspace import workspace
 from covey.envs.flatland.rail import ACTIONS, UNREACHABLE
 from covey.envs.flatland.robust import state as guard_state
+from covey.envs.flatland.robust.booked import book_worlds
 from covey.envs.flatland.robust.bots import Guarded, Shown
 from covey.envs.flatland.robust.guard import guard_worlds
-from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
+from covey.envs.flatland.robust.options import BookedOptions, GuardOptions, RobustOptions
 from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS, checked_scores
 from covey.envs.flatland.robust.state import ALLOWED, REASONS, GuardState, Reason
 from covey.envs.flatland.state import State, find_state, with_fields
@@ -32,23 +36,25 @@ class RobustFlatland(GameWrapper[Any]):
     """Passes every action through a guard, whose GuardState is `state.guard`.
 
     `game` is Flatland-v0 or a subclass, inside any wrappers. `guard` holds the guard's options; as
-    RobustOptions it holds the game's too, and the id then builds it all again.
+    BookedOptions it holds the game's too, and the id then builds it all again.
     """
 
     internal = True
-    id = "FlatlandRobust-v0"
 
     def __init__(self, game: Game[Any], guard: GuardOptions) -> None:
         _require_guardable(game)
         super().__init__(game)
         self.guard = guard
         self.rules = cast(Any, game.unwrapped)  # a Flatland, whose module imports this one
-        if isinstance(guard, RobustOptions):
-            self.source = self.id
+        self.id = (BookedOptions if guard.guard == "booked" else RobustOptions).id
+        if isinstance(guard, BookedOptions):
+            self.source = self.id = guard.id
             self.guard = self.options = self._joined(game.options)
             self.view_options = (*game.view_options, *GuardOptions.model_fields)  # type: ignore[misc]
         self.players = {name: groups for name, groups in game.players.items() if name != "planner"}
-        priorizer, count = guard.priorizer, len(self.agents)
+        self.books = guard.guard == "booked"
+        usual, count = "midpoint" if self.books else "distance", len(self.agents)
+        priorizer = usual if guard.priorizer is None else guard.priorizer
         self._scores: Any = 0.0
         if isinstance(priorizer, list):
             self._scores = checked_scores(priorizer, (1, count))
@@ -74,7 +80,7 @@ class RobustFlatland(GameWrapper[Any]):
         game: Any = super().for_evaluation()
         if game is not self:
             game.rules = game.unwrapped
-            if isinstance(self.guard, RobustOptions):
+            if isinstance(self.guard, BookedOptions):
                 game.options = self._joined(game.options)
         return game
 
@@ -83,6 +89,8 @@ class RobustFlatland(GameWrapper[Any]):
     def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
         """This guard applies, in place of any that they were trained behind."""
         theirs = bots[0].game
+        if theirs.agents != self.agents:
+            raise ValueError("a dispatcher carries its own guard; use Flatland-v0")
         if theirs.continuous != self.continuous:
             raise ValueError(
                 f"the player steers trains, but {self.id} takes priorities"
@@ -107,10 +115,14 @@ class RobustFlatland(GameWrapper[Any]):
     def allocate(self, worlds: int) -> Any:
         return self.around(self.game.allocate(worlds))
 
+    def allocate_guard(self, worlds: int) -> GuardState:
+        room = self.rules.supply.route_room if self.books else 0
+        return guard_state.allocate(worlds, len(self.agents), room)
+
     def around(self, state: Any) -> Any:
         """A State of this game that shares the arrays of `game`'s. Routes are the shortest."""
         trains = find_state(state).trains
-        guard = guard_state.allocate(*trains.shape)
+        guard = self.allocate_guard(len(trains))
         guard.priorities[:], guard.origins[:] = self._scores, trains["place"]
         return with_fields(state, guard=guard)
 
@@ -121,19 +133,23 @@ class RobustFlatland(GameWrapper[Any]):
     def begin(self, state: State, guard: GuardState, rows: Array) -> None:
         """Make `guard` ready for the episodes in `rows` of `state`."""
         self.require_brakes(state.levels[rows])
-        for array in guard:
+        for array in leaves(guard):
             array[rows] = 0
         guard.priorities[rows], guard.nearest[rows] = self._scores, UNREACHABLE
         guard.origins[rows] = state.trains["place"][rows]
 
     def require_brakes(self, levels: Any) -> None:
-        for level in levels if self.guard.guard == "reserved" else ():
+        for level in levels if self.guard.guard in ("reserved", "booked") else ():
             if level.timetable.rules.braking_delta != -1:
-                level.timetable.require_instant_stops("guard='reserved'")
+                level.timetable.require_instant_stops(f"guard={self.guard.guard!r}")
 
     def _own(self, state: Any) -> State:
         own = find_state(state)
-        if own is None or not isinstance(own.guard, GuardState):
+        if (
+            own is None
+            or not isinstance(own.guard, GuardState)
+            or self.books > bool(own.guard.booked)
+        ):
             raise ValueError("the state is not of a guarded game; use this game's own")
         self.rules.require_trains(own)
         return own
@@ -156,8 +172,12 @@ class RobustFlatland(GameWrapper[Any]):
         if priorities is not None:
             scores = np.array(checked_scores(priorities, state.trains.shape), order="C")
             settings, guard = (settings[0], GIVEN, *settings[2:]), guard._replace(priorities=scores)
-        subjects = addresses(state.levels), self.mode, state.time, state.trains, state.status
-        return guard_worlds(*subjects, tuple(guard), settings, actions)
+        levels, subjects = state.levels, (self.mode, state.time, state.trains, state.status)
+        if not self.books:
+            return guard_worlds(addresses(levels), *subjects, guard[:-1], settings, actions)
+        kept = guard.priorities, guard.reasons, guard.taken, guard.tally, *guard.booked
+        given = addresses(levels), itineraries(levels), *subjects, kept, workspace(levels)
+        return book_worlds(*given, settings[1:3], actions)
 
     def _step(self, state: Any, actions: Array, rewards: Array) -> None:
         safe = self._guarded(self._own(state), actions)
@@ -186,9 +206,11 @@ class RobustFlatland(GameWrapper[Any]):
         return super().restore(snapshot)
 
     def _valid(self, state: Any) -> bool:
-        guard = find_state(state).guard
+        own = find_state(state)
+        guard = own.guard
         return (
             self.game._valid(state)
+            and (not self.books or guard.booked.fits(own.levels))
             and not np.isnan(guard.priorities).any()
             and within(guard.turns, 0, ACTIONS - 1)
             and within(guard.reasons, 0, len(REASONS))
@@ -211,5 +233,5 @@ def _require_guardable(game: Any) -> None:
     if (game.agents, game.choices, game.units) != (rules.agents, rules.choices, rules.units):
         raise ValueError(
             f"a guard cannot read the actions of {type(game).__name__}; put that wrapper around "
-            "FlatlandRobust-v0 instead"
+            "FlatlandRobust-v1 instead"
         )

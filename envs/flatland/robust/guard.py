@@ -50,10 +50,10 @@ def guard_worlds(
 ) -> Array:
     """Safe five-way actions (W, A, 1) for `chosen` (W, A, 1), which are in the form of `mode`.
 
-    `kept` is a GuardState, as a plain tuple because numba takes those faster.
+    `kept` is a GuardState's arrays, as a plain tuple because numba takes those faster.
     """
     guard, priorizer, max_active, max_detour, give_way = settings
-    held = GuardState(*kept)
+    held = GuardState(*kept, ())  # type: ignore[call-arg]
     safe = np.zeros(chosen.shape, np.int64)
     for world in range(len(levels)):
         if not batch.running(status[world]):

@@ -1,9 +1,9 @@
-"""The options of FlatlandRobust-v0: a guard's, and all of Flatland-v0's."""
+"""The options of FlatlandRobust: a guard's, and all of Flatland-v0's."""
 
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, field_serializer, field_validator
+from pydantic import Field, ValidationInfo, field_serializer, field_validator
 
 from covey.core.options import Options, unknown
 from covey.envs.flatland.options import FlatlandOptions
@@ -11,18 +11,19 @@ from covey.envs.flatland.robust.priorities import PRIORIZERS, checked_scores
 from covey.envs.flatland.robust.state import GUARDS
 from covey.envs.flatland.timetable import MAX_TRAINS
 
+_GUARD = "'booked' or 'reserved' (no deadlock or livelock), 'timed' or 'timeless'"
+_PRIORIZER = (
+    "'midpoint', 'distance', 'same_start', 'same_start_heading', 'slack', a score for each train, "
+    "or a function from the State to scores; the highest goes first. None is 'midpoint' under "
+    "'booked', and otherwise 'distance'"
+)
+
 
 class GuardOptions(Options):
     guards: ClassVar[tuple[str, ...]] = GUARDS
 
-    guard: str = Field(
-        "reserved", description="'reserved' (no deadlock or livelock), 'timed' or 'timeless'"
-    )
-    priorizer: Any = Field(
-        "distance",
-        description="'distance', 'same_start', 'same_start_heading', 'slack', a score for each "
-        "train, or a function from the State to scores; the highest goes first",
-    )
+    guard: str = Field("booked", description=_GUARD)
+    priorizer: Any = Field(None, description=_PRIORIZER)
     max_active: int | None = Field(
         None, ge=1, le=MAX_TRAINS, description="the most trains on the map at once"
     )
@@ -48,9 +49,19 @@ class GuardOptions(Options):
             if scores.ndim != 1:
                 raise ValueError("give one score for each train")
             return scores.tolist()
-        if not callable(priorizer) and priorizer not in PRIORIZERS:
+        if not callable(priorizer) and priorizer not in (*PRIORIZERS, None):
             raise unknown("priorizer", priorizer, PRIORIZERS)
         return priorizer
+
+    @field_validator("max_detour", "give_way")
+    @classmethod
+    def _not_for_booked(cls, value: Any, info: ValidationInfo) -> Any:
+        usual = cls.model_fields[str(info.field_name)].default
+        if value != usual and info.data.get("guard") == "booked":
+            raise ValueError(
+                "does not apply to guard='booked'; leave it out, or set guard='reserved'"
+            )
+        return value
 
     @field_serializer("priorizer", when_used="json")
     def _priorizer_as_data(self, priorizer: Any) -> Any:
@@ -59,5 +70,12 @@ class GuardOptions(Options):
         return priorizer
 
 
-class RobustOptions(FlatlandOptions, GuardOptions):
-    pass
+class BookedOptions(FlatlandOptions, GuardOptions):
+    id: ClassVar[str] = "FlatlandRobust-v1"
+
+
+class RobustOptions(BookedOptions):
+    id: ClassVar[str] = "FlatlandRobust-v0"
+
+    guard: str = Field("reserved", description=_GUARD)
+    priorizer: Any = Field("distance", description=_PRIORIZER)

@@ -7,10 +7,11 @@ import numpy as np
 from covey.core.jit import Array, helper, subroutine
 from covey.core.options import brief
 from covey.envs.flatland.level import Tables
-from covey.envs.flatland.routes import predicted_arrival
+from covey.envs.flatland.routes import first_departure, predicted_arrival
+from covey.envs.flatland.state import off_map
 
-PRIORIZERS = ("distance", "same_start", "same_start_heading", "slack")
-DISTANCE, SAME_START, SAME_START_HEADING, SLACK, GIVEN = range(5)
+PRIORIZERS = ("distance", "same_start", "same_start_heading", "slack", "midpoint")
+DISTANCE, SAME_START, SAME_START_HEADING, SLACK, MIDPOINT, GIVEN = range(6)
 
 
 def checked_scores(scores: Any, shape: tuple[int, ...] | None = None) -> Array:
@@ -39,6 +40,14 @@ def prioritize(level: Tables, trains: Array, time: int, priorizer: int, prioriti
         for number in range(len(services)):
             arrival = predicted_arrival(level, services[number], trains[number], time)
             priorities[number] = arrival - services[number].latest_arrival
+    elif priorizer == MIDPOINT:
+        for number in range(len(services)):
+            service, train = services[number], trains[number]
+            leaves = first_departure(service, train, time) if off_map(train.state) else time
+            steps = (
+                level.distances[service.goal, train.place] * level.terms.unit / service.max_speed
+            )
+            priorities[number] = -leaves - steps / 2
     elif priorizer != GIVEN:
         sharing, starts = np.zeros(len(places), np.int32), np.empty(len(services), np.int32)
         for number in range(len(services)):

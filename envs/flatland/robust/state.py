@@ -1,18 +1,19 @@
 """What a guard keeps from step to step, and the reasons that it gives."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.core.jit import Array
+from covey.envs.flatland.planner.plan import RUN, VISIT, is_sound
 from covey.envs.flatland.rail import UNREACHABLE
 from covey.envs.flatland.routes import NO_ACTION
 
-GUARDS = ("reserved", "timed", "timeless")
-RESERVED, TIMED, TIMELESS = range(3)
+GUARDS = ("reserved", "timed", "timeless", "booked")
+RESERVED, TIMED, TIMELESS, BOOKED = range(4)
 
-REASONS = ("", "cap", "conflict", "deadlock", "rerouted", "no_route", "queue", "stalled")
-ALLOWED, CAPPED, CONFLICT, DEADLOCK, REROUTED, NO_ROUTE, QUEUE, STALLED = range(8)
+REASONS = ("", "cap", "conflict", "deadlock", "rerouted", "no_route", "queue", "stalled", "stop")
+ALLOWED, CAPPED, CONFLICT, DEADLOCK, REROUTED, NO_ROUTE, QUEUE, STALLED, TIMETABLE = range(9)
 
 
 class Reason(int):
@@ -43,6 +44,24 @@ class Reason(int):
 MAX_TURNS = 64  # switches up to the last one at which a held route leaves the shortest
 
 
+# An undeparted train wants a booking, has let its own pass, or could not be given one.
+WANTED, DECLINED, UNSERVED = range(3)
+
+
+class Booked(NamedTuple):
+    """The plans of the `booked` guard, with room for L visits a train."""
+
+    begun: Array  # (W,): whether the rest is of this episode
+    requests: Array  # (W, A)
+    runs: Array  # (W, A) of RUN
+    visits: Array  # (W, A, L) of VISIT
+
+    def fits(self, levels: Array) -> bool:
+        """Whether kernels can follow these plans on a State's `levels`."""
+        rows = np.flatnonzero(self.begun)
+        return all(is_sound(levels[row], self.runs[row], self.visits[row]) for row in rows)
+
+
 class GuardState(NamedTuple):
     """W worlds of A trains.
 
@@ -58,13 +77,17 @@ class GuardState(NamedTuple):
     tally: Array  # (W, 2): the episode's attempts to enter a cell, and how many were overridden
     nearest: Array  # (W, A): the least distance to its target at which a train has been
     added: Array  # (W, A): the cells that rerouting has added to its journey since then
+    booked: Any = ()  # a Booked, under that guard
 
     def overrides(self) -> Array:
         """(W, A): the five-way action of each train that was overridden, or else NO_ACTION."""
         return np.where(self.reasons, self.taken, np.int8(NO_ACTION))
 
 
-def allocate(worlds: int, trains: int) -> GuardState:
+def allocate(worlds: int, trains: int, room: int = 0) -> GuardState:
+    """With `room`, for that many visits a train."""
+    shape = worlds, trains
+    plans = np.zeros(shape, RUN), np.zeros((*shape, room), VISIT)
     return GuardState(
         priorities=np.zeros((worlds, trains)),
         origins=np.zeros((worlds, trains), np.int32),
@@ -74,4 +97,5 @@ def allocate(worlds: int, trains: int) -> GuardState:
         tally=np.zeros((worlds, 2), np.int64),
         nearest=np.full((worlds, trains), UNREACHABLE, np.int32),
         added=np.zeros((worlds, trains), np.int32),
+        booked=Booked(np.zeros(worlds, np.bool_), np.zeros(shape, np.int8), *plans) if room else (),
     )

@@ -11,7 +11,7 @@ import numpy as np
 from covey.core.options import brief, unknown, validate
 from covey.envs.adapters.base import Adapter
 from covey.envs.flatland.robust.game import RobustFlatland
-from covey.envs.flatland.robust.options import GuardOptions, RobustOptions
+from covey.envs.flatland.robust.options import BookedOptions, GuardOptions, RobustOptions
 from covey.envs.flatland.robust.state import REASONS
 from covey.envs.flatland.state import find_state
 from covey.envs.registry import source_of
@@ -19,13 +19,14 @@ from covey.envs.registry import source_of
 E = TypeVar("E")
 
 
-def RobustActions(env: E, guard: str = "reserved", priorizer: Any = "distance", **more: Any) -> E:
+def RobustActions(env: E, guard: str = "booked", priorizer: Any = None, **more: Any) -> E:
     """A guarded copy of `env`, with any subclass and wrappers that it has. `env` is left as it is.
 
     Args:
         env: an environment of Flatland-v0, or its Game. An episode that has begun carries on.
-        guard: "reserved", "timed" or "timeless".
-        priorizer: a name, a score for each train, or a function from the State to scores.
+        guard: "booked", "reserved", "timed" or "timeless".
+        priorizer: a name, a score for each train, or a function from the State to scores. By
+            default it is "midpoint" under "booked", and otherwise "distance".
         more: `max_active`, `max_detour` and `give_way`.
     """
     settings = {"guard": guard, "priorizer": priorizer, **more}
@@ -34,7 +35,8 @@ def RobustActions(env: E, guard: str = "reserved", priorizer: Any = "distance", 
     plain: Any = adapter.game if isinstance(adapter, Adapter) else env
     game: Any = RobustFlatland(plain, options)
     if plain is not env and plain is plain.unwrapped and plain.source == "Flatland-v0":
-        game = RobustFlatland(plain, RobustOptions(**plain.options.given(), **options.given()))
+        kind = BookedOptions if guard == "booked" else RobustOptions
+        game = RobustFlatland(plain, kind(**plain.options.given(), **options.given()))
     else:  # no id names it, so it is built again as one more wrapper
         game.wrappers = (*plain.wrappers, functools.partial(RobustActions, **settings))
         game.source = dataclasses.replace(source_of(plain.source), wrappers=game.wrappers)
@@ -64,6 +66,7 @@ class Guard:
         )
         self._game.require_plain_actions("Guard")
         self._held = find_state(self._game.allocate(1)).guard
+        self._timetable = None
         #: Why the last call overrode each train that it did.
         self.reasons: dict[str, str] = {}
 
@@ -76,7 +79,9 @@ class Guard:
         """
         env, agents = self._env, self._game.agents
         state = find_state(env.game_state)._replace(guard=self._held)
-        self._game.require_brakes(state.levels)
+        if state.time[0] == 0 or state.levels[0].timetable is not self._timetable:
+            self._game.begin(state, self._held, np.arange(1))
+            self._timetable = state.levels[0].timetable
         proposed = np.zeros((1, len(agents)), np.int64)
         for agent, action in actions.items():
             checked = env._checked(agent, action)

@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 from flatland_levels import E, S, W, level, line, oddities, started, train
-from flatland_stress import HEAVY, POLICIES, on_map, play_through, propose, shortest, stress
+from flatland_stress import (
+    HEAVY,
+    POLICIES,
+    on_each,
+    on_map,
+    play_through,
+    propose,
+    shortest,
+    stress,
+)
 from flatland_tangles import tangle
 
 from covey.envs import RobustActions, Worlds, aec_env, make_game, parallel_env, rllib_env
@@ -16,6 +25,7 @@ pytestmark = pytest.mark.xdist_group("flatland")
 
 ID = "FlatlandRobust-v0"
 GUARDS = ("reserved", "timed", "timeless")
+ALL_GUARDS = (*GUARDS, "booked")
 LOOP = ["╶───┬───╥───╴", "    └───┘    "]
 CROSSING = ["  ╷  ", "  │  ", "╶─┼─╴", "  │  ", "  ╵  "]
 #: Tangles on which a train goes round a loop for ever if each step may add a new detour.
@@ -57,17 +67,6 @@ def test_under_reserved_every_train_on_the_map_can_finish(policy, options):
 @pytest.fixture(scope="module")
 def tangles():
     return [tangle(seed) for seed in (*range(60), *CIRCLING)]
-
-
-def on_each(levels, **options):
-    """A guarded game, and a State with one world on each of `levels`."""
-    game = make_game(ID, level=levels, observation="none", **options)
-    state = game.allocate(len(levels))
-    supply, rows = game.unwrapped.supply, np.arange(len(levels))
-    for row, own in zip(rows, supply.levels, strict=True):
-        supply.levels = [own]
-        game.reset(state, [row], [row])
-    return game, state
 
 
 @pytest.mark.parametrize(
@@ -122,7 +121,7 @@ def test_a_train_is_kept_off_track_from_which_it_could_not_arrive():
     assert metrics["arrived"] == 1 and reasons == [{"rerouted"}]
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", ALL_GUARDS)
 @pytest.mark.parametrize(("scores", "first"), [([0, 1], 1), ([1, 0], 0), ([5, 5], 0)])
 def test_of_two_opposing_trains_the_higher_priority_or_lower_number_goes(guard, scores, first):
     metrics, last, reasons = episode(HEAD_ON, guard=guard, priorizer=scores)
@@ -138,7 +137,7 @@ def test_a_train_on_the_map_goes_before_any_undeparted_one(guard):
     assert metrics["arrived"] == 1 and not reasons[0] and reasons[1]
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", ALL_GUARDS)
 def test_trains_may_follow_closely(guard):
     data = line(*(train([0, column, E], [0, 10]) for column in (1, 2, 3)))
     assert episode(data, guard=guard)[1:] == ([11, 10, 9], [set()] * 3)
@@ -172,14 +171,14 @@ def test_a_detour_lets_a_train_go_round_one_that_is_coming():
 def test_giving_way_holds_back_a_safe_departure_only_if_asked_to():
     data = line(train([0, 5, E], [0, 10]), train([0, 1, E], [0, 10], earliest_departure=4))
     for give_way, reason in ((True, "queue"), (False, "")):
-        env = RobustActions(started(data), give_way=give_way)
+        env = RobustActions(started(data), "reserved", give_way=give_way)
         for action in (FORWARD, FORWARD, STOP, STOP, STOP):
             infos = env.step({"train_0": action, "train_1": FORWARD})[-1]
         given = infos["train_1"]["override_reason"]
         assert given == f"{given}" == reason and np.array(given).dtype == np.int64
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", ALL_GUARDS)
 def test_the_cap_is_reached_and_never_passed(guard):
     game = make_game(ID, preset="Test_02", guard=guard, max_active=3, **HEAVY)
     state, rng, most, reasons = Worlds(game, 8, seed=0).state, np.random.default_rng(0), 0, set()
@@ -207,6 +206,7 @@ def test_missing_actions_do_nothing_and_are_guarded():
         ("distance", [-9, -2, -3, -1]),
         ("same_start", [1, 3, 3, 3]),
         ("same_start_heading", [1, 2, 2, 1]),
+        ("midpoint", [-2 - 9 / 2, -2 - 2 / 2, -2 - 6 / 2, -2 - 1 / 2]),
         ("slack", [11 - 20, 4 - 20, 8 - 20, 3 - 4]),
     ],
 )
@@ -233,9 +233,10 @@ def test_a_function_gives_priorities_in_every_step():
     assert last[1] < last[0] and times == list(range(last[0]))
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", ALL_GUARDS)
 def test_the_env_the_wrapper_the_call_and_a_guarded_player_agree(guard):
     options, settings = {"preset": "Test_02", "record": True}, {"guard": guard, "max_active": 9}
+    settings["priorizer"] = "distance"
     plain, robust = parallel_env("Flatland-v0", **options), parallel_env(ID, **options, **settings)
     wrapped, call = RobustActions(plain, **settings), Guard(plain, **settings)
     for env in (plain, robust, wrapped):
@@ -322,6 +323,8 @@ def test_the_traffic_observation_counts_who_needs_each_branch():
         ({"priorizer": lambda state: [np.nan, 0]}, "NaN"),
         ({"priorizer": [1, 2, 3]}, "one a train"),
         ({"priorizer": ["a", "b"]}, "not numbers"),
+        ({"guard": "booked", "max_detour": 3}, "does not apply to guard='booked'"),
+        ({"guard": "booked", "braking_delta": "-1/2"}, "set braking_delta=-1"),
         ({"max_active": 0}, "max_active"),
         ({"braking_delta": "-1/2"}, "set braking_delta=-1"),
     ],

@@ -112,11 +112,15 @@ def test_their_evaluator_accepts_our_episodes_on_our_levels(tmp_path, options):
     assert not replay_trajectories(tmp_path / "run")[0].differences
 
 
-def test_we_accept_their_trajectories(tmp_path):
-    ask_oracle([("record", {"folder": tmp_path / "run", "seed": 1, **THEIRS["stops"]})])
+@pytest.mark.parametrize(
+    ("rewards", "named"), [("DefaultRewards", None), ("BaseECML2026Rewards", "ecml2026")]
+)
+def test_we_accept_their_trajectories(tmp_path, rewards, named):
+    settings = {"folder": tmp_path / "run", "seed": 1, "rewards": rewards}
+    ask_oracle([("record", settings | THEIRS["stops"])])
     (replay,) = replay_trajectories(tmp_path / "run")
     assert replay.steps > 50 and replay.metrics["malfunctions"] > 0
-    assert not replay.differences
+    assert not replay.differences and replay.rewards == named
 
 
 def test_a_live_environment_is_taken_with_its_rules_and_driven_as_covey_is():

@@ -17,7 +17,7 @@ from covey.policies.players import load_bots
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
-QUICK = {"iterations": 200, "repair_iterations": 10}
+QUICK = {"iterations": 200, "repair_iterations": 10, "arrival_bonus": AMPLE_STEPS}
 LOOP = ["╶───┬───╥───╴", "    └───┘    "]
 
 
@@ -101,7 +101,7 @@ def test_search_improves_on_the_first_plan_and_is_repeatable():
 
     (_, first), (state, better), (again, _) = run(0), run(1500), run(1500)
     assert (better["normalized_reward"] > first["normalized_reward"]).all()
-    assert (better["arrived"] >= first["arrived"]).all() and (state.log == again.log).all()
+    assert (state.log == again.log).all()
 
 
 def test_a_budget_in_seconds_ends_the_search(monkeypatch):
@@ -113,10 +113,35 @@ def test_a_budget_in_seconds_ends_the_search(monkeypatch):
     assert len(calls) == 4
 
 
-def test_it_arrives_late_although_cancelling_would_cost_less():
+@pytest.mark.parametrize(
+    ("bonus", "rewards", "cost"), [(10, "default", 3), (30, "default", 28), (25, "ecml2026", 28)]
+)
+def test_it_cancels_a_train_only_if_that_costs_less_by_the_rewards_and_the_bonus(
+    bonus, rewards, cost
+):
     data = line(train([0, 1, E], [0, 3], earliest_departure=30, latest_arrival=5))
-    metrics = planned(level=data)[1]
-    assert metrics["arrived"] == 1 and metrics["normalized_reward"] < 1 - 3 / 50
+    state, _ = planned(settings={"arrival_bonus": bonus}, level=data, rewards=rewards)
+    assert state.trains["score"] == -cost
+
+
+def test_where_collisions_cost_no_train_runs_into_one_that_breaks_down():
+    levels = [made.to_data() for made in with_ample_time(3, preset="Test_01", **HEAVY)]
+    only = {"penalties": {"collision_factor": 1}, "rewards": "delay"}
+    for own in (own for made in levels for own in made["trains"]):
+        own["latest_arrival"] = AMPLE_STEPS
+    state, metrics = planned(range(3), level=levels, **only)
+    assert metrics["malfunctions"].min() > 20 and (metrics["arrived"] == 1).all()
+    assert not state.trains["score"].any()
+
+
+@pytest.mark.parametrize(("stops_collide", "served"), [(False, True), (True, False)])
+def test_where_every_halt_is_a_collision_trains_wait_off_the_map(stops_collide, served):
+    stop = {"places": [[0, 9, E]], "earliest_departure": 12}
+    trains = train([0, 1, E], [0, 11], stops=[stop]), train([0, 10, W], [0, 1], max_speed="1/2")
+    data = level(LOOP, *trains, rules={"stops_collide": stops_collide})
+    state, metrics = planned(level=data, rewards="ecml2026", max_episode_steps=300)
+    assert metrics["arrived"] == 1 and state.visits["stopped"].all() == served
+    assert state.trains["score"].tolist() == [[-50 * (not served), 0]]
 
 
 def test_stops_are_served_and_not_left_early():

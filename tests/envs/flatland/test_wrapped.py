@@ -19,7 +19,7 @@ from covey.policies.policy_set import PolicySet
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
-ROBUST = "FlatlandRobust-v0"
+ROBUST = "FlatlandRobust-v1"
 HEAD_ON = line(train([0, 1, E], [0, 10]), train([0, 10, W], [0, 1]))
 CROWDED = {"preset": "Test_02", "observation": "none", "max_episode_steps": 150}
 ROUTES = {"actions": "routes", "ask": "choices"}
@@ -135,7 +135,7 @@ def test_every_way_to_guard_a_player_plays_alike_under_a_wrapper():
     for env, settings, guard in (
         (inside(Counted, **CROWDED), {}, dict),
         (around(Counted, **CROWDED), {}, dict),
-        (plain, {"guard": "reserved"}, dict),
+        (plain, {"guard": "booked"}, dict),
         (called, {}, Guard(called)),
     ):
         seen, player = env.reset(seed=0)[0], load_player("shortest_path", env, **settings)
@@ -177,7 +177,7 @@ def test_search_plays_on_either_side_of_a_wrapper(learned_on):
 
 
 def test_a_state_stored_without_the_count_of_detours_goes_on():
-    game = make_game(ROBUST, **CROWDED)
+    game = make_game("FlatlandRobust-v0", **CROWDED)
     state, rng = Worlds(game, 2, seed=0).state, np.random.default_rng(0)
     for _ in range(60):
         game.step(state, propose(game, state, "erratic", rng))
@@ -190,7 +190,7 @@ def test_a_state_stored_without_the_count_of_detours_goes_on():
 @pytest.mark.parametrize(
     ("id", "settings", "message"),
     [
-        ("Flatland-v0", {"max_active": 3}, "add guard=reserved"),
+        ("Flatland-v0", {"max_active": 3}, "add guard=booked"),
         (ROBUST, {"guard": "timed"}, "has its own guard"),
     ],
 )

@@ -1,0 +1,1 @@
+"""FlatlandDispatch-v0: one agent books the trains, one after another."""

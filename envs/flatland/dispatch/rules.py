@@ -1,0 +1,191 @@
+"""Booking the train that was chosen, and making the next offers."""
+
+import numpy as np
+
+from covey.core.game import ACTING, TERMINATED
+from covey.core.jit import Array, helper, kernel, subroutine
+from covey.envs.flatland.dispatch.observations import describe, mark
+from covey.envs.flatland.dispatch.state import IN_LANE, KINDS, PUT_OFF, ROUTES, SLOTS, Desk
+from covey.envs.flatland.level import Tables, open_level
+from covey.envs.flatland.planner import execute
+from covey.envs.flatland.planner.bookings import Bookings, link_visits
+from covey.envs.flatland.planner.costs import HASTE, run_cost
+from covey.envs.flatland.planner.plan import FOREVER, Plan, first_runs, open_plan
+from covey.envs.flatland.planner.routing import find_route, plan_unrouted, take_over
+from covey.envs.flatland.planner.search import TOLL, Scratch
+from covey.envs.flatland.planner.workspace import open_workspace
+from covey.envs.flatland.rail import NOWHERE
+from covey.envs.flatland.robust.booked import begin, booking_order
+from covey.envs.flatland.robust.priorities import MIDPOINT, prioritize
+from covey.envs.flatland.robust.state import DECLINED, WANTED
+from covey.envs.flatland.state import NOBODY, on_map
+
+#: In `chosen`: start the world's episode, or leave it alone.
+START, PASS = -1, -2
+_LANE_TOLL = 5 * TOLL
+
+
+@kernel
+def decide(
+    levels: Array,
+    itineraries: Array,
+    time: Array,
+    trains: Array,
+    guard: tuple[Array, ...],
+    kept: tuple[Array, ...],
+    work: tuple[Array, ...],
+    bonus: float,
+    chosen: Array,
+) -> None:
+    """Carry out `chosen` (W,). `guard` is the priorities and then a Booked, and `kept` a Desk."""
+    priorities, begun, requests, runs, visits = guard
+    desk = Desk(*kept)
+    for world in range(len(levels)):
+        if chosen[world] == PASS:
+            continue
+        address, own, asks = levels[world], trains[world], requests[world]
+        level, plan = open_level(address), open_plan(itineraries[world], runs[world], visits[world])
+        bookings, scratch = open_workspace(level, work)
+        slots, queue, booked = desk.slots[world], desk.queue[world], NOBODY
+        if chosen[world] == START:
+            begin(first_runs(itineraries[world]), bonus, plan, asks)
+            execute.forget(plan, own)
+            execute.take_stock(address, plan, own, time[world])
+            prioritize(level, own, time[world], MIDPOINT, priorities[world])
+            begun[world], desk.turn[world] = True, 0
+        else:
+            booked = _take(plan, desk, world, chosen[world], asks, priorities[world])
+        execute.rebook(address, plan, own, bookings)
+        if chosen[world] == START:
+            _line_up(level, plan, bookings, scratch, own, priorities[world], slots, queue)
+        _make_offers(level, plan, bookings, scratch, desk, world, booked)
+        desk.status[world, 0] = TERMINATED
+        for number in slots:
+            desk.status[world, 0] = desk.status[world, 0] if number == NOBODY else ACTING
+        if desk.status[world, 0] == TERMINATED:
+            _fit_in(level, plan, bookings, scratch, queue, asks)
+        link_visits(plan.visits, bookings)
+        desk.charged[world] = _cost_so_far(level, plan, desk, world, asks)
+        describe(level, plan, bookings, desk, world)
+
+
+@subroutine
+def _line_up(
+    level: Tables,
+    plan: Plan,
+    bookings: Bookings,
+    scratch: Scratch,
+    trains: Array,
+    priorities: Array,
+    slots: Array,
+    queue: Array,
+) -> None:
+    """Trains that are on the map already are booked at once, or left to the guard."""
+    queue.fill(NOBODY)
+    slots.fill(NOBODY)
+    count, order = 0, booking_order(plan, trains, priorities)
+    take_over(level, plan, bookings, scratch, order)
+    for number in order:
+        if not on_map(trains[number].state):
+            queue[count], count = number, count + 1
+
+
+@helper
+def _take(
+    plan: Plan, desk: Desk, world: int, choice: int, requests: Array, priorities: Array
+) -> int:
+    """The train that is booked by it, or NOBODY. A choice that is not on offer is the first one."""
+    if not desk.legal[world, choice]:
+        choice = 0
+        while choice + 1 < desk.legal.shape[1] and not desk.legal[world, choice]:
+            choice += 1
+    slot, kind = divmod(choice, KINDS)
+    number, desk.slots[world, slot] = desk.slots[world, slot], NOBODY
+    desk.turn[world] += 1
+    if number == NOBODY:
+        return NOBODY
+    priorities[number] = -desk.turn[world]
+    if kind == PUT_OFF or not desk.offers[world, slot, kind].length:
+        requests[number] = DECLINED
+        return NOBODY
+    run = plan.runs[number]
+    run.length, run.arrives = desk.offers[world, slot, kind].length, True
+    for index in range(run.length):
+        plan.visits[number, index] = desk.routes[world, slot, kind, index]
+    return number
+
+
+@subroutine
+def _make_offers(
+    level: Tables,
+    plan: Plan,
+    bookings: Bookings,
+    scratch: Scratch,
+    desk: Desk,
+    world: int,
+    booked: int,
+) -> None:
+    """Fill the empty slots, and replace the routes that the train just `booked` may have cut."""
+    slots, queue, coming = desk.slots[world], desk.queue[world], desk.turn[world]
+    held = np.full((len(bookings.counts), 2), FOREVER, np.int64)
+    if booked != NOBODY:
+        run = plan.runs[booked]
+        mark(level.places, plan.visits[booked, : run.length], run.headway, held)
+    for number in slots:
+        coming += number != NOBODY
+    for slot in range(SLOTS):
+        fresh = slots[slot] == NOBODY and coming < len(queue)
+        if fresh:
+            slots[slot], coming = queue[coming], coming + 1
+        for kind in range(0 if slots[slot] == NOBODY else ROUTES):
+            number, offer = slots[slot], desk.offers[world, slot, kind]
+            run, route = plan.runs[number], desk.routes[world, slot, kind]
+            if not (fresh or _meets(level.places, route[: offer.length], run.headway, held)):
+                continue
+            # The second search would fail as the first did, and a failure takes longest.
+            if kind != IN_LANE or desk.offers[world, slot, 0].length:
+                toll = _LANE_TOLL if kind == IN_LANE else TOLL // 4
+                find_route(level, plan, bookings, scratch, number, np.inf, toll, NOWHERE)
+            offer.length, offer.cost = run.length, run.cost
+            for index in range(run.length):
+                route[index] = plan.visits[number, index]
+            run.length, run.arrives = 0, False
+            plan.visits[number, 0].place = level.services[number].start
+            run.cost = run_cost(level, plan, number)
+
+
+@helper
+def _meets(places: Array, route: Array, headway: int, held: Array) -> bool:
+    """To touch counts, since two trains that swap cells do no more."""
+    for index in range(len(route)):
+        first, end = held[places[route[index].place].resource]
+        leaves = route[min(index + 1, len(route) - 1)].enters + headway + 1
+        if first <= leaves and route[index].enters <= end:
+            return True
+    return False
+
+
+@helper
+def _fit_in(
+    level: Tables, plan: Plan, bookings: Bookings, scratch: Scratch, queue: Array, requests: Array
+) -> None:
+    """A train that was put off still runs if that is worth it, now that it can delay nobody."""
+    for number in queue:
+        if number != NOBODY and not plan.runs[number].arrives:
+            plan_unrouted(level, plan, bookings, scratch, number, TOLL)
+            requests[number] = WANTED if plan.runs[number].arrives else DECLINED
+
+
+@helper
+def _cost_so_far(level: Tables, plan: Plan, desk: Desk, world: int, requests: Array) -> float:
+    """Of the trains that are decided, and the least that those on offer will now cost."""
+    total = 0.0
+    for number in range(len(plan.runs)):
+        run = plan.runs[number]
+        if run.arrives or requests[number] == DECLINED:
+            total += run.cost - HASTE * run.soonest
+    for slot in range(SLOTS):
+        if desk.slots[world, slot] != NOBODY:
+            offers, run = desk.offers[world, slot], plan.runs[desk.slots[world, slot]]
+            total += min(offers[0].cost, offers[1].cost, run.cost) - HASTE * run.soonest
+    return total
