@@ -62,11 +62,23 @@ GAMES = {
         "Flatland behind a guard, which overrides the actions that could lead to a deadlock",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
     ),
+    "FlatlandRobust-v1": BuiltIn(
+        "covey.envs.flatland.game:build_robust",
+        "covey.envs.flatland.robust.options:BookedOptions",
+        "Flatland behind a guard that books each train's cells in time, and cannot deadlock",
+        {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
+    ),
     "FlatlandMeta-v0": BuiltIn(
         "covey.envs.flatland.meta.game:MetaFlatland",
         "covey.envs.flatland.meta.options:MetaOptions",
         "Each train gives a priority, and a guard or the planner then runs the whole episode",
         {"n_agents": 4, "x_dim": 24, "y_dim": 24, "max_episode_steps": 60},
+    ),
+    "FlatlandDispatch-v0": BuiltIn(
+        "covey.envs.flatland.dispatch.game:FlatlandDispatch",
+        "covey.envs.flatland.dispatch.game:DispatchOptions",
+        "A dispatcher picks the order and the routes in which Flatland's trains are booked",
+        {"n_agents": 14, "x_dim": 24, "y_dim": 24, "max_episode_steps": 120},
     ),
     "Halite-v0": BuiltIn(
         "covey.envs.halite.game:build",

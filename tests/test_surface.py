@@ -55,6 +55,7 @@ MEMBERS = {
     "Guard": "__call__",
     "Replay": "events",
     "RailEnvPlayer": "reset act",
+    "CoveyPolicy": "act act_many",
     "MCTSConfig": "search playing self_play training",
     "ImitationConfig": "imitate",
     "Run": "cpus options_over tune_settings warm_start",

@@ -95,6 +95,7 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
         look_ahead(rules, state, world, me, survey.later_threat)
         ships, yards, typical = _describe_player(rules, state, world, me, shared)
         count = list_units(rules, state, world, me, listed)
+        founder = FREE if yards else _founder(rules, state, world, survey, me, listed[:count])
         for unit in range(count):
             kind, number, row = listed[unit, 0], listed[unit, 1], table[unit]
             traits.fill(0.0)
@@ -113,8 +114,8 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
                 _offer_moves(rules, survey, cell, number, listed[count - 1, 1], state, world, row)
                 if _may_convert(rules, state, world, survey, me, cell, cargo, ships, yards):
                     row[CLAIMS + CONVERT] = FIRST_PLACE + cell
-                    if ships == 1 and yards == 0 and _has_time(rules, state, world):
-                        row[CLAIMS : CLAIMS + CONVERT] = NOT_OFFERED  # nothing else can pay
+                    if number == founder:
+                        row[CLAIMS : CLAIMS + CONVERT] = NOT_OFFERED
             else:
                 _describe_yard(rules, state, world, survey, kind, cell, context, traits, row)
             _copy(context, row[_HEADER:])
@@ -400,6 +401,25 @@ def _may_convert(
         return True
     needed = home >= _LEAST_SPACING and ships > _SHIPS_A_YARD * yards
     return needed and _has_time(rules, state, world)
+
+
+@helper
+def _founder(rules: Rules, state: State, world: int, survey: Survey, me: int, ships: Array) -> int:
+    """The ship that must convert for a fleet with no shipyard, or FREE. It has the most cargo.
+
+    The shipyard would serve them all, so each by itself would leave the cost to another.
+    """
+    founder, best, carried = FREE, -np.inf, 0.0
+    for number in ships[:, 1]:
+        cell, cargo = int(state.ships[world, number]["cell"]), state.ships[world, number]["cargo"]
+        exposed = _nearest_rival(survey.nearest, me, cell) <= 2
+        worth, carried = cargo - exposed * rules.convert_cost, carried + cargo
+        if worth > best and _may_convert(
+            rules, state, world, survey, me, cell, cargo, len(ships), 0
+        ):
+            founder, best = number, worth
+    pays = _has_time(rules, state, world) or carried > 2 * rules.convert_cost
+    return founder if pays else FREE
 
 
 @helper

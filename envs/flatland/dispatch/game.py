@@ -35,7 +35,7 @@ _FIXED = "does not apply, as the actions are bookings"
 
 class DispatchOptions(FlatlandOptions):
     arrival_bonus: float = Field(
-        60, ge=0, le=1e9, description="the steps of lateness that an arrival is worth"
+        20, ge=0, le=1e9, description="the steps of lateness that an arrival is worth"
     )
     observation: Literal["choices"] = Field("choices", description=_FIXED)  # type: ignore[assignment]
     actions: Literal["rail"] = Field("rail", description=_FIXED)

@@ -195,7 +195,7 @@ def test_a_dispatchers_return_is_what_its_trains_lose_and_plain_flatland_plays_a
         bot.act(None, worlds.state, actions := game.blank_actions(3))
         worlds.step(actions)
     metrics, steps = game.metrics(worlds.state), [own.horizon for own in worlds.state.levels]
-    lost = 1 - metrics["normalized_reward"] + 60 * (1 - metrics["arrived"]) / steps
+    lost = 1 - metrics["normalized_reward"] + 20 * (1 - metrics["arrived"]) / steps
     assert worlds.returns[:, 0] == pytest.approx(-50 * lost) and (worlds.lengths == 50).all()
     assert metrics["cancelled"].any() and not metrics["deadlocks"].any()
     state = play_through(plain, plain.adopt([bot]), range(3))

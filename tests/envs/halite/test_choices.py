@@ -140,6 +140,14 @@ def test_a_ship_sees_danger_prey_and_the_way_home():
     assert row[CLAIMS + CONVERT] == NOT_OFFERED
 
 
+@pytest.mark.parametrize(("step", "founders"), [(100, [30]), (390, [])])
+def test_a_fleet_that_lost_its_last_shipyard_builds_one_away_from_rivals(step, founders):
+    game = game_of()
+    state = position(game, [(600, [], {0: 10, 30: 90, 103: 200}), (0, [], {104: 0})], step=step)
+    rows = units_of(game, state)[0]
+    assert [at for (_, at), row in rows.items() if not row[CLAIMS:][:CONVERT].any()] == founders
+
+
 def test_a_fleet_beyond_the_table_holds_and_is_not_run_into():
     game = game_of(size=13)
     state = position(game, [(0, [], dict.fromkeys(range(140), 0)), (0, [], {168: 0})])
