@@ -1,9 +1,10 @@
-"""Compare every step with flatland-rl: `flatland_exact.py FILE_OR_FOLDER...`.
+"""Compare every step with flatland-rl.
 
-Each level is played under random actions and under sensible ones. Raw trees are compared at about
+Each level is played under random, sensible and planned actions. Raw trees are compared at about
 five steps of the second episode, unless track runs off the map: flatland-rl's tree raises there.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -17,15 +18,20 @@ from flatland_parity import ask_oracle, assert_equal, play_here
 
 
 def main() -> None:
-    steps = trees = 0
-    paths = [Path(source) for source in list_sources(sys.argv[1:])]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("levels", nargs="+", help="files or folders")
+    parser.add_argument("--rewards", default="DefaultRewards", help="flatland-rl's class")
+    args, steps, trees = parser.parse_args(), 0, 0
+    rules = {"rewards": args.rewards}
+    paths = [Path(source) for source in list_sources(args.levels)]
     for path in paths:
         level = load_level(path)
         rail, every = level.rail, level.horizon // 5 + 1
         runs_off = ((rail.neighbours >= 0).sum(axis=1) < rail.places["exits"]).any()
         episodes = [
-            play_here(path, "random"),
-            play_here(path, "sensible", views=[] if runs_off else ["raw_tree"], every=every),
+            play_here(path, "random", 0, rules),
+            play_here(path, "sensible", 0, rules, [] if runs_off else ["raw_tree"], every),
+            play_here(path, "planned", 0, rules),
         ]
         answers = ask_oracle([job for job, _ in episodes])
         for (_, ours), theirs in zip(episodes, answers, strict=True):

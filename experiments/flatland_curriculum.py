@@ -25,7 +25,7 @@ def train(run: Run) -> None:
         tasks, goals = map(list, zip(*STAGES, strict=True))
         config.callbacks(Curriculum(tasks=tasks, goal=goals, every=2, episodes=24))
     configure(config, "FlatlandDispatch-v0", arrays=True, **options)
-    tune.run("PPO", config=config, **run.tune_settings(config, minutes=15))
+    tune.run("PPO", config=config, **run.tune_settings(config, minutes=10))
 
 
 if __name__ == "__main__":

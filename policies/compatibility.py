@@ -155,7 +155,9 @@ def _require_shapes(then: Sequence[Any], now: Sequence[Any]) -> None:
                 f"they have shape {other.observation_space.shape}; use a map of the size, and the "
                 "wrappers, that it was trained on"
             )
-        if other.action_space() != group.action_space():
+        # Units that score their own choices need not be as many as they were.
+        by_unit = group.network.get("choices", {}).get("units") and other.choices == group.choices
+        if other.action_space() != group.action_space() and not by_unit:
             raise ValueError(
                 f"the player chooses from {group.action_space()}, but here the actions are "
                 f"{other.action_space()}; use the options that it was trained with"

@@ -39,5 +39,8 @@ def test_the_wheel_would_hold_every_file():
     setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     patterns = ["*.py", *setup["package-data"]["*"]]
     for path in (path for layer in LAYERS for path in source_files(layer)):
+        if path.match("policies/trained/*/*"):
+            assert "trained/*/*" in setup["package-data"]["covey.policies"]
+            continue
         assert ".".join(["covey", *path.relative_to(ROOT).parent.parts]) in setup["packages"]
         assert any(path.match(pattern) for pattern in patterns), path

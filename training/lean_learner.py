@@ -81,7 +81,7 @@ class LeanLearner(TorchLearner):
             if config.grad_clip and own:
                 _clip(own, norm, config.grad_clip, config.grad_clip_by)
             by_norm = config.grad_clip and config.grad_clip_by == "global_norm"
-            if report and (by_norm or config.log_gradients):
+            if report and (config.log_gradients or by_norm):
                 # As in RLlib, it is the norm after clipping unless that goes by this norm.
                 key = policy, f"gradients_{name}_global_norm"
                 self.metrics.log_value(key, norm if by_norm else _norm(own), window=1)

@@ -188,7 +188,7 @@ def test_the_train_that_is_booked_first_goes_first(choices):
 
 
 def test_a_dispatchers_return_is_what_its_trains_lose_and_plain_flatland_plays_alike():
-    options = {"preset": "Test_03", "line_length": 3, "malfunction_interval": 500}
+    options = {"preset": "Test_04", "line_length": 3, "malfunction_interval": 500}
     game, plain = make_game(DISPATCH, **options), make_game("Flatland-v0", **options)
     worlds, (bot,) = Worlds(game, 3, seeds=range(3)), load_bots("first_come", game)
     while not worlds.over.all():
@@ -196,7 +196,7 @@ def test_a_dispatchers_return_is_what_its_trains_lose_and_plain_flatland_plays_a
         worlds.step(actions)
     metrics, steps = game.metrics(worlds.state), [own.horizon for own in worlds.state.levels]
     lost = 1 - metrics["normalized_reward"] + 20 * (1 - metrics["arrived"]) / steps
-    assert worlds.returns[:, 0] == pytest.approx(-50 * lost) and (worlds.lengths == 50).all()
+    assert worlds.returns[:, 0] == pytest.approx(-80 * lost) and (worlds.lengths == 80).all()
     assert metrics["cancelled"].any() and not metrics["deadlocks"].any()
     state = play_through(plain, plain.adopt([bot]), range(3))
     assert state.trains.tobytes() == worlds.state.trains.tobytes()
