@@ -1,4 +1,4 @@
-"""PPO books trains on ever more kinds of level, for one policy that plays all. It makes `trained`.
+"""PPO books trains on ever more kinds of level, under a `Curriculum`.
 
 covey train flatland_curriculum
 covey train flatland_curriculum --set curriculum=false    # Test_04 alone

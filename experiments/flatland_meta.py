@@ -1,5 +1,7 @@
 """PPO learns in which order, and on which routes, to book the trains of Test_03 levels.
 
+It makes `trained`.
+
 covey train flatland_meta --out runs/dispatch
 covey evaluate Flatland-v0 runs/dispatch shortest_path@guard=booked --set preset=Test_03
 """

@@ -162,6 +162,16 @@ def test_a_checkpoint_that_was_cut_off_is_refused(samples, cut):
         read_trained(Path("checkpoints/pool"))
 
 
+def test_a_stored_level_with_effects_plays_as_it_did():
+    path = SAMPLES.with_name("2") / "level.json"
+    assert load_level(path).to_data() == json.loads(path.read_text())
+    env = parallel_env("Flatland-v0", level=path, malfunctions="file")
+    env.reset()
+    for step in range(40):
+        env.step(dict.fromkeys(env.agents, 2 if step % 3 else 4))
+    assert env.game_state.trains[["malfunctions", "score"]][0].tolist() == [(2, -11.0)]
+
+
 def test_stored_states_go_on(samples):
     for id, (options, state, whole) in pickle.loads(Path("states.pkl").read_bytes()).items():
         env = parallel_env(id, **options)

@@ -24,6 +24,7 @@ ITERATIONS_A_TRAIN, MOST_ITERATIONS = 800, 100_000
 REPAIRS_A_TRAIN, MOST_REPAIRS = 120, 8_000
 # Temperatures are in steps of lateness. A repair starts cooler, from a plan that was good.
 HOT, WARM, COLD = 20.0, 10.0, 1.5
+NONSTOP_SLOWDOWN = 10  # of an iteration, where every halt costs
 ITERATIONS_AT_ONCE = 50  # between looks at the clock, and changes of temperature
 
 
@@ -84,6 +85,8 @@ class Dispatcher:
         else:
             iterations, seconds = settings.iterations, settings.seconds
             usual, temperature = min(ITERATIONS_A_TRAIN * live, MOST_ITERATIONS), HOT
+        if self.timetable.rules.stops_collide and self.plan.runs["collision"].any():
+            usual //= NONSTOP_SLOWDOWN
         if iterations is None:
             return Budget(usual if seconds is None else math.inf, seconds or math.inf, temperature)
         return Budget(iterations, seconds or math.inf, temperature)
