@@ -36,13 +36,20 @@ _TRIES = (
 
 
 @helper
+def strand(places: Array, plan: Plan, bookings: Bookings, number: int) -> None:
+    """Drop a train's route. On the map it then holds its cell for ever."""
+    run, runs, visits = plan.runs[number], plan.runs, plan.visits
+    unbook(places, runs, visits, bookings, number)
+    run.length, run.arrives = run.cursor + 1, False
+    book(places, runs, visits, bookings, number)
+
+
+@helper
 def withdraw(places: Array, plan: Plan, bookings: Bookings, number: int) -> None:
     """Drop a train's route. On the map it keeps its cell until it could leave."""
-    run, runs, visits = plan.runs[number], plan.runs, plan.visits
+    run, visits = plan.runs[number], plan.visits
     if run.arrives:
-        unbook(places, runs, visits, bookings, number)
-        run.length, run.arrives = run.cursor + 1, False
-        book(places, runs, visits, bookings, number)
+        strand(places, plan, bookings, number)
         if run.length:
             here = places[visits[number, 0].place].resource
             bookings.slots[here, 0].leaves = run.ready + run.headway
@@ -118,12 +125,9 @@ def plan_unrouted(
     level: Tables, plan: Plan, bookings: Bookings, scratch: Scratch, number: int, toll: int
 ) -> None:
     """For a train that has no route."""
-    run, runs, visits = plan.runs[number], plan.runs, plan.visits
     if not plan_train(level, plan, bookings, scratch, number, np.inf, toll, NOWHERE):
-        unbook(level.places, runs, visits, bookings, number)
-        run.length, run.arrives = run.cursor + 1, False
-        book(level.places, runs, visits, bookings, number)
-        run.cost = run_cost(level, plan, number)
+        strand(level.places, plan, bookings, number)
+        plan.runs[number].cost = run_cost(level, plan, number)
 
 
 @helper
@@ -143,9 +147,7 @@ def take_over(
         if routed and runs[number].length:
             routed = plan_train(level, plan, bookings, scratch, number, np.inf, TOLL, NOWHERE)
     for number in order[: 0 if routed else len(order)]:
-        unbook(places, runs, visits, bookings, number)
-        runs[number].length, runs[number].arrives = runs[number].cursor + 1, False
-        book(places, runs, visits, bookings, number)
+        strand(places, plan, bookings, number)
 
 
 @kernel
