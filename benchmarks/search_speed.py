@@ -1,20 +1,21 @@
-"""Simulations a second: covey's search beside mctx's, and in Pursuit with the NSGZero network.
+"""Simulations a second: covey's search beside mctx's, and in Pursuit on two threads.
 
 mctx comes from build/mctx, which `make bench` fills. Both sides search the same small MuZero model.
 """
 
-from common import ROOT, Work, side_by_side, timed  # isort: skip
+from common import ALL_CORES, ROOT, Timer, Work, side_by_side, timed  # isort: skip
 
-import cProfile
-import pstats
+import os
 import sys
+import time
 from typing import Any
 
 import numpy as np
 import torch
+from search_games import in_pursuit
+from torch import nn
 
-from covey.envs import Worlds, make_game
-from covey.policies import MCTSModule
+from covey.policies.networks.dense import dense_of
 from covey.policies.search.search import new_forest, search
 from covey.policies.search.settings import SearchSettings
 from covey.policies.search.tree import Evaluation
@@ -35,10 +36,7 @@ class TorchModel:
         self.from_latent, self.from_action, self.to_latent, self.out = map(torch.tensor, arrays)
 
     def roots(self, latent: Any) -> tuple[Any, Evaluation]:
-        out = (torch.from_numpy(latent) @ self.out).numpy()
-        logits = np.ascontiguousarray(out[:, None, 2:])
-        legal, ended = np.ones(logits.shape, bool), np.zeros(len(out), bool)
-        return latent, Evaluation(logits, legal, out[:, :1].copy(), out[:, 1:2].copy(), ended)
+        return latent, evaluation((torch.from_numpy(latent) @ self.out).numpy())
 
     def step(self, latent: Any, choices: Any) -> tuple[Any, Evaluation]:
         deed = self.from_action.index_select(0, torch.from_numpy(choices[:, 0]))
@@ -46,8 +44,35 @@ class TorchModel:
         return self.roots((hidden @ self.to_latent).tanh_().numpy())
 
 
-def with_covey(root: str) -> Work:
-    model, settings = TorchModel(), SearchSettings().changed(simulations=SIMULATIONS, root=root)
+class CompiledModel:
+    """The same layers, run as the search runs covey's own small networks."""
+
+    def __init__(self) -> None:
+        first = linear(np.concatenate([FROM_LATENT, FROM_ACTION]))
+        self.dynamics = dense_of(first, nn.ReLU(), linear(TO_LATENT), nn.Tanh())
+        self.out, self.deeds = dense_of(linear(TO_OUTPUTS)), np.eye(ACTIONS, dtype=np.float32)
+
+    def roots(self, latent: Any) -> tuple[Any, Evaluation]:
+        return latent, evaluation(self.out(latent))
+
+    def step(self, latent: Any, choices: Any) -> tuple[Any, Evaluation]:
+        return self.roots(self.dynamics(np.hstack([latent, self.deeds.take(choices[:, 0], 0)])))
+
+
+def linear(matrix: Any) -> nn.Linear:
+    layer = nn.Linear(*matrix.shape, bias=False)
+    layer.load_state_dict({"weight": torch.tensor(matrix.T)})
+    return layer
+
+
+def evaluation(out: Any) -> Evaluation:
+    logits = np.ascontiguousarray(out[:, None, 2:])
+    legal, ended = np.ones(logits.shape, bool), np.zeros(len(out), bool)
+    return Evaluation(logits, legal, out[:, :1].copy(), out[:, 1:2].copy(), ended)
+
+
+def with_covey(root: str, model: Any) -> Work:
+    settings = SearchSettings().changed(simulations=SIMULATIONS, root=root)
     rng, slots = np.arange(BATCH, dtype=np.uint64), (np.zeros(1, np.int64), np.zeros(1, bool))
 
     @torch.inference_mode()
@@ -56,12 +81,6 @@ def with_covey(root: str) -> Work:
         return BATCH * search(model, forest, *slots, DISCOUNT, settings, rng, True, 1).simulations
 
     return work
-
-
-def model_alone() -> Work:
-    """No search with a torch model can be faster than this."""
-    model, choices = TorchModel(), _rng.integers(ACTIONS, size=(BATCH, 1))
-    return torch.inference_mode()(lambda: len(model.step(ROOTS, choices)[0]))
 
 
 def with_mctx(name: str) -> Work:
@@ -90,48 +109,32 @@ def with_mctx(name: str) -> Work:
     return work
 
 
-def in_pursuit(root: str, simulations: int) -> Work:
-    """Whole episodes of grid7, with the network of the experiment `pursuit_nsgzero`."""
-    game = make_game("Pursuit-v0", scenario="grid7", signals=2)
-    config = {"game": (game.id, game.options.given()), "fcnet_hiddens": [96, 64]}
-    config["mcts"] = {"teams": ["defenders"], "opponents": "model"}
-    spaces = game.groups[0].observation_space, game.groups[0].action_space()
-    module = MCTSModule(observation_space=spaces[0], action_space=spaces[1], model_config=config)
-    settings = SearchSettings().changed(simulations=simulations, root=root)
-    (bot,) = module.bots(game.seats.tolist(), settings, 1.0, explore=True)
-    worlds, memory = Worlds(game, BATCH, seed=0), (np.arange(BATCH, dtype=np.uint64),)
-    actions = np.zeros((BATCH, len(game.full.agents), 1), np.int64)
+def by_the_clock(work: Work) -> Timer:
+    def rate() -> float:
+        began = time.perf_counter()
+        return sum(work() for _ in range(10)) / (time.perf_counter() - began)
 
-    def work() -> float:
-        bot.act(memory, game.full_state(worlds.state), actions)
-        worlds.reset(worlds.step(actions[:, game.seats])[1])
-        return BATCH * simulations
-
-    return work
-
-
-def profile(work: Work) -> str:
-    """The shares of a search's time that its largest parts take."""
-    with cProfile.Profile() as profiler:
-        for _ in range(100):
-            work()
-    parts = pstats.Stats(profiler).get_stats_profile().func_profiles
-    names = ("step", "descend", "add_nodes", "back_up", "forced", "put_rows", "take_rows")
-    return ", ".join(f"{name} {parts[name].cumtime / parts['work'].cumtime:.0%}" for name in names)
+    work()
+    return rate
 
 
 def main() -> None:
+    choices = _rng.integers(ACTIONS, size=(BATCH, 1))
+    found = [model.step(ROOTS, choices)[1].logits for model in (TorchModel(), CompiledModel())]
+    np.testing.assert_allclose(*found, atol=1e-5)
     for theirs, ours in (("muzero_policy", "PUCT"), ("gumbel_muzero_policy", "Gumbel")):
-        pair = {
+        contenders = {
             f"mctx's {theirs}": timed(with_mctx(theirs), 2),
-            ours: timed(with_covey(ours.lower()), 2),
+            ours: timed(with_covey(ours.lower(), CompiledModel()), 2),
+            f"{ours}, model in torch": timed(with_covey(ours.lower(), TorchModel()), 2),
         }
-        side_by_side("Search", "simulations", pair)
-        print(f"  of its time: {profile(with_covey(ours.lower()))}")
-    print(f"The torch model alone: {timed(model_alone())():,.0f} evaluations/s")
-    for root, count in (("gumbel", 16), ("puct", 32)):
-        rate = timed(in_pursuit(root, count), 3)()
-        print(f"grid7, {root}, {count} a move: {rate:,.0f} simulations/s")
+        side_by_side("Search", "simulations", contenders)
+    os.sched_setaffinity(0, ALL_CORES)
+    threads = {
+        name: by_the_clock(in_pursuit(1024, root="gumbel", simulations=16, threads=count))
+        for count, name in enumerate(("one thread", "two threads"), 1)
+    }
+    side_by_side("Search on Pursuit", "simulations", threads)
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ def solve(
         raise ValueError(f"--seconds must be above 0, not {seconds:g}")
     options: dict[str, Any] = parse_pairs(settings) | {"scenario": scenario}
     game: Any = make_game("Pursuit-v0", **options).full
-    solution = solver.solve(game, seconds)
     ids = game.level.scenario.streets.ids
+    solution = solver.solve(game, seconds)
     walks: list[dict[str, Any]] = [
         {"probability": chance, "walk": [ids[node] for node in walk]}
         for walk, chance in solution.attack

@@ -1,10 +1,13 @@
 """Reading users' files within limits, and writing so that no half file is ever seen."""
 
 import errno
+import gzip
+import io
 import json
 import re
 import tempfile
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -37,6 +40,17 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
+def gunzip(data: bytes, limit: int) -> bytes:
+    """It stops at `limit` bytes, however much `data` would unpack to."""
+    try:
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+    except (EOFError, OSError, zlib.error) as error:
+        raise ValueError(f"cut off, or not gzip ({error}); fetch or pack it again") from None
+    if len(unpacked) > limit:
+        raise ValueError(f"unpacks to more than the limit of {limit // MEGABYTE} MB")
+    return unpacked
+
+
 def is_litter(path: str | PurePath) -> bool:
     """Whether a file, or a folder on its way, is one that macOS, Windows or a tool left behind."""
     return any(map(_LITTER.fullmatch, PurePath(path).parts))
@@ -44,16 +58,23 @@ def is_litter(path: str | PurePath) -> bool:
 
 def read_data(path: Path, limit: int, names: Collection[str] = ()) -> Any:
     """A `.json` file, or a YAML file under any other suffix. `names` is as for `parse_yaml`."""
-    kind = "JSON" if path.suffix.lower() == ".json" else "YAML"
     data = read_bytes(path, limit)
+    try:
+        return parse_data(data, path.suffix, names)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def parse_data(data: bytes, suffix: str, names: Collection[str] = ()) -> Any:
+    kind = "JSON" if suffix.lower() == ".json" else "YAML"
     try:
         if kind == "YAML":
             return parse_yaml(data, names)
         return json.loads(data, object_pairs_hook=_unique, parse_float=_decimal if names else None)
     except RecursionError:
-        raise ValueError(f"{path}: nested too deeply to be read") from None
+        raise ValueError("nested too deeply to be read") from None
     except ValueError as error:
-        raise ValueError(f"{path}: not valid {kind} ({error}); correct the file") from None
+        raise ValueError(f"not valid {kind} ({error}); correct the file") from None
 
 
 def read_mapping(path: Path, limit: int, names: Collection[str] = ()) -> dict[Any, Any]:

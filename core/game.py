@@ -93,6 +93,8 @@ class Searching(GameRules[S]):
 
     #: Whether the State hides nothing from any agent, but for the chance to come in `state.rng`.
     perfect_information: bool = False
+    #: Whether an ABSENT agent never enters the episode, and so is no part of its team's mean.
+    teams_vary: bool = False
 
     def require_searchable(self) -> None:
         if not self.perfect_information and type(self)._redraw is Searching._redraw:
@@ -120,6 +122,8 @@ class Playing(GameRules[S]):
 
     #: The options that a trained policy takes with it: what it observes, and how it acts.
     view_options: ClassVar[tuple[str, ...]] = ()
+    #: Whether a policy of this game plays it under any fingerprint, and with any number of choices.
+    any_level: bool = False
 
     @property
     def experience(self) -> Experience | None:

@@ -24,6 +24,12 @@ def kernel(function: F) -> F:
     return cached(numba.njit(**settings)(function))
 
 
+def unlocked_kernel(function: F) -> F:
+    """A kernel beside which other threads run, so it must write to nothing that they share."""
+    settings: Any = {"error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
+    return cached(numba.njit(**settings)(function))
+
+
 class _Part(CPUDispatcher):
     """numba's own ways compile a part again for each constant, width of integer and kind of caller.
 
@@ -39,9 +45,9 @@ def _widened(kind: Any) -> Any:
     return numba.int64 if kind in numba.types.signed_domain else kind
 
 
-def _register(function: Any, counts_references: bool) -> Any:
+def _register(function: Any, counts_references: bool, **more: Any) -> Any:
     settings = {"nopython": True, "error_model": "numpy", "_nrt": counts_references}
-    settings |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    settings |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **more}
     function.compiled = _Part(function, targetoptions=settings)  # its type holds it only weakly
     infer_global(function, numba.types.Dispatcher(function.compiled))
     return function
@@ -53,6 +59,16 @@ def helper(function: F) -> F:
     Called from Python, it is the plain function.
     """
     return _register(function, counts_references=False)
+
+
+def hot_helper(function: F) -> F:
+    """A `helper` for an inner loop, where passing the arrays would cost more than the work."""
+    return _register(function, counts_references=False, forceinline=True)
+
+
+def summing_helper(function: F) -> F:
+    """A `hot_helper` whose sums may be taken in any order, and so several terms at a time."""
+    return _register(function, False, forceinline=True, fastmath={"reassoc", "contract"})
 
 
 def subroutine(function: F) -> F:

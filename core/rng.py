@@ -15,7 +15,7 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def stream(seed: np.uint64, purpose: int) -> np.uint64:
+def stream(seed: np.uint64, purpose: int | np.int64) -> np.uint64:
     """A generator state for one purpose, unrelated to those of other seeds and purposes."""
     return _scramble(_scramble(np.uint64(seed) + _STRIDE) + np.uint64(purpose) * _STRIDE)
 

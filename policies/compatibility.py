@@ -4,10 +4,10 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from covey.core.game import Game
+from covey.core.game import Game, Group
 from covey.core.options import brief
 from covey.core.wrapper import GameWrapper, layers
 from covey.envs.external.game import ORDINARY
@@ -41,7 +41,7 @@ def require_same_game(then: Game[Any], game: Game[Any]) -> None:
                 f"was trained behind the wrapper {wrapper}, which this game lacks; make it with "
                 f"wrappers=[{', '.join(needed)}], {_ANYWAY}"
             )
-    if then.fingerprint != game.fingerprint:
+    if then.fingerprint != game.fingerprint and not (then.any_level and then.id == game.id):
         raise ValueError(
             f"was trained on {then.fingerprint}, but this is {game.fingerprint}; use the game and "
             f"the options that it was trained with, {_ANYWAY}"
@@ -130,7 +130,6 @@ def viewed_as(trained: Game[Any], game: Game[Any]) -> Game[Any]:
     if then is not viewed and (held := needed_state(then)):
         viewed = copy.deepcopy(viewed, {id(viewed.unwrapped): viewed.unwrapped})
         set_held(viewed, held)
-    _require_shapes(trained.groups, viewed.groups)
     return viewed
 
 
@@ -144,7 +143,7 @@ def same_view(then: Game[Any], game: Game[Any]) -> bool:
     return alike and len(names) == len(then.view_options) and then.continuous == game.continuous
 
 
-def _require_shapes(then: Sequence[Any], now: Sequence[Any]) -> None:
+def require_shapes(then: Iterable[Group], now: Iterable[Group]) -> None:
     here = {group.name: group for group in now}
     for group in then:
         if (other := here.get(group.name)) is None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from covey.core.bots import Bot
 from covey.core.game import Game
-from covey.policies.compatibility import viewed_as
+from covey.envs.adapters.rllib import masked_space
+from covey.policies.compatibility import require_shapes, viewed_as
 from covey.policies.manifest import MadeBy
+from covey.policies.networks.modules import GameModule
 from covey.policies.observing import ObservingBot
 from covey.policies.trained_bots import module_bots, needs_state
 
@@ -37,21 +39,40 @@ class PolicySet:
         search = settings.get("search")
         return any(map(needs_state, self.modules.values())) if search is None else bool(search)
 
+    def fitted(self, game: Game[Any]) -> dict[str, Any]:
+        """The modules, for as many choices as `game` has if they score each choice by itself."""
+        then, modules, fixed = self.game, dict(self.modules), set(range(len(self.game.groups)))
+        here = {group.name: group for group in game.groups}
+        for policy, module in self.modules.items() if then.any_level else ():
+            own = {int(then.group_of[then.agents.index(agent)]) for agent in self.agents[policy]}
+            group = here.get(then.groups[min(own)].name)
+            if group and "choices" in group.network and "choices" in then.groups[min(own)].network:
+                if type(module) is GameModule and "choices" in module.model_config:
+                    modules[policy] = module.for_group(masked_space(group), group)
+                if needs_state(module) or modules[policy] is not module:
+                    fixed -= own
+        require_shapes((then.groups[number] for number in fixed), game.groups)
+        return modules
+
+    def agents_of(self, policy: str, game: Game[Any]) -> list[int]:
+        """A policy that played a whole group does so in `game`, however many agents that has."""
+        then, names = self.game, set(self.agents[policy])
+        whole = {g.name for g in then.groups if {then.agents[a] for a in g.agents} <= names}
+        return [
+            agent
+            for group in game.groups
+            for agent in group.agents
+            if group.name in whole or game.agents[agent] in names
+        ]
+
     def bots(self, game: Game[Any], settings: Mapping[str, Any]) -> list[Bot]:
-        viewed, then = viewed_as(self.game, game), self.game
+        viewed = viewed_as(self.game, game)
+        modules = self.fitted(viewed)
         bots: list[Bot] = []
         # In another form of the game, one agent may decide for all of these.
         seated = game if viewed.agents == game.full.agents else viewed
-        for policy, module in self.modules.items():
-            names = set(self.agents[policy])
-            # A policy that played a whole group does so here too, however many agents that has.
-            whole = {g.name for g in then.groups if {then.agents[a] for a in g.agents} <= names}
-            seats = [
-                int(seated.seats[agent])
-                for group in seated.groups
-                for agent in group.agents
-                if group.name in whole or seated.agents[agent] in names
-            ]
+        for policy, module in modules.items():
+            seats = seated.seats[self.agents_of(policy, seated)].tolist()
             bots += module_bots(module, viewed, seats, settings)
         if not bots or viewed is game.full:
             return bots

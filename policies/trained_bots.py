@@ -26,6 +26,8 @@ class PlayerSettings(Options):
     c_init: float | None = None
     prior_temperature: float | None = None
     reuse_subtree: bool | None = None
+    leaves: int | None = None
+    threads: int | None = None
     #: Play a game other than the one that it learned, if the shapes fit.
     any_game: bool = False
 

@@ -39,11 +39,12 @@ def _seated(spec: PlayerSpec, game: Game[Any], group_name: str, masks: bool) -> 
     """The module and what changes in its config. What a seat would drop is refused."""
     if not isinstance(trained := spec.source, PolicySet):
         raise ValueError("only a trained policy can be frozen; give an export or a checkpoint")
-    agents = {game.agents[a] for g in game.groups if g.name == group_name for a in g.agents}
-    able = [trained.modules[p] for p, plays in trained.agents.items() if agents <= set(plays)]
+    agents = {a for g in game.groups if g.name == group_name for a in g.agents}
+    able = [policy for policy in trained.agents if agents <= set(trained.agents_of(policy, game))]
     if not able:
         raise ValueError(f"has no policy that plays {group_name}; choose another")
-    module, viewed = able[0], viewed_as(trained.game, game)
+    viewed = viewed_as(trained.game, game)
+    module = trained.fitted(viewed)[able[0]]
     search, temperature = playing_style(module, spec.settings)
     if needed_state(trained.game):
         raise ValueError("a frozen seat cannot keep its wrappers' state; put it in an OpponentPool")

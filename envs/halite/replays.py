@@ -1,10 +1,8 @@
 """Kaggle's replay files: read by playing them again, and written from States."""
 
 import gzip
-import io
 import json
 import uuid
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.files import MEGABYTE, read_bytes, replacing
+from covey.core.files import MEGABYTE, gunzip, read_bytes, replacing
 from covey.core.jit import Array
 from covey.core.options import brief
 from covey.core.state_ops import map_leaves
@@ -68,18 +66,15 @@ def replay_files(path: Path) -> list[Path]:
 
 
 def _decode(data: bytes) -> Any:
+    data = gunzip(data, MAX_BYTES) if data.startswith(b"\x1f\x8b") else data
     try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-        if len(data) <= MAX_BYTES:
-            content = json.loads(data)
-            return json.loads(content) if isinstance(content, str) else content
+        content = json.loads(data)
+        return json.loads(content) if isinstance(content, str) else content
     except RecursionError:
         raise ValueError("nested too deeply to be a replay; check the file") from None
-    except (ValueError, EOFError, OSError, zlib.error) as error:
+    except ValueError as error:
         cause = " ".join(str(error).split())[:200]
         raise ValueError(f"cut off, or not JSON ({cause}); fetch the replay again") from None
-    raise ValueError(f"unpacks to more than the limit of {MAX_BYTES // MEGABYTE} MB")
 
 
 def _frames_of(record: Any) -> list[Frame]:

@@ -59,8 +59,8 @@ class FixedAttacker(RandomAttacker):
         super().__init__(game)
         board, streets = game.board, game.level.scenario.streets
         nodes = [streets.number(node, "the attacker's route node") for node in walk]
-        if nodes[0] != board.attacker_start:
-            start = brief(streets.ids[board.attacker_start])
+        if nodes[0] != board.starts[0, -1]:
+            start = brief(streets.ids[board.starts[0, -1]])
             raise ValueError(f"the attacker's route must begin at attacker_start, {start}")
         if len(nodes) > board.horizon + 1:
             raise ValueError(f"the attacker's route is longer than the horizon, {board.horizon}")
@@ -137,7 +137,7 @@ class AdaptiveAttacker(RandomAttacker):
     def __init__(self, game: PursuitEngine) -> None:
         super().__init__(game)
         board = game.board
-        self._reachable = board.run_distance[board.attacker_start] <= board.horizon
+        self._reachable = board.run_distance[board.starts[0, -1]] <= board.horizon
         self.experience = ExitRecord(self._reachable)
 
     def reset(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:

@@ -35,7 +35,7 @@ class WeakSpots(Experience):
     def __init__(self, game: PursuitEngine) -> None:
         self._game = game
         self.walks = np.empty((0, game.board.horizon + 1), np.int32)
-        self.weights = np.empty((game.layout.signals, 0))
+        self.weights = np.empty((game.signals, 0))
         self._rng = np.random.default_rng(0)
         self._open_for: dict[bytes, int] = {}  # studies for which no plan has stopped a walk
 

@@ -1,10 +1,11 @@
-"""A scenario as the arrays that the kernels read."""
+"""Scenarios as the arrays that the kernels read."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, kernel
+from covey.core.jit import Array, inline, kernel
 from covey.core.options import brief
 from covey.envs.pursuit.scenario import MAX_DEGREE, Scenario
 
@@ -12,17 +13,27 @@ FAR = 1_000_000  # the distance to a node that cannot be reached
 
 
 class Board(NamedTuple):
-    """N nodes, E exits, D defenders and at most K moves from a node."""
+    """M maps as one graph of N nodes, with at most E exits, D defenders and K moves from a node.
+
+    A node says which map a world plays, so a State needs no more for many maps than for one.
+    """
 
     moves: Array  # (N, K) where each action leads; past `degree` it is the node itself
     degree: Array  # (N,) how many actions are legal, staying put included
-    exit_number: Array  # (N,) -1 if the node is no exit
+    exit_number: Array  # (N,) within its map; -1 if the node is no exit
     guard_distance: Array  # (N, E) a defender's steps to each exit
     run_distance: Array  # (N, E) the attacker's, who cannot pass through another exit
     escape_distance: Array  # (N,) the attacker's steps to the nearest exit
-    defender_starts: Array  # (D,)
-    attacker_start: int
-    horizon: int
+    map_of: Array  # (N,)
+    starts: Array  # (M, D + 1) of each agent; a defender that the map lacks has the spare node
+    horizons: Array  # (M,)
+    spare: int  # a node apart from all maps, or -1 if there is only one map
+    horizon: int  # no map's is longer
+
+
+@inline
+def steps_left(board: Board, node: int, time: int) -> int:
+    return board.horizons[board.map_of[node]] - time
 
 
 def adjacency(size: int, edges: Array) -> tuple[Array, Array]:
@@ -94,7 +105,38 @@ def build_board(scenario: Scenario) -> Board:
         guard,
         run,
         escape,
-        np.array(scenario.defender_starts, np.int32),
-        scenario.attacker_start,
+        np.zeros(size, np.int32),
+        np.array([[*scenario.defender_starts, scenario.attacker_start]], np.int32),
+        np.array([scenario.horizon], np.int32),
+        -1,
         scenario.horizon,
     )
+
+
+def join_boards(boards: Sequence[Board], defenders: int, choices: int, horizon: int) -> Board:
+    """The maps in their order, and then the spare node."""
+    firsts = np.cumsum([0, *(len(board.degree) for board in boards)])
+    spare, exits = int(firsts[-1]), max(board.run_distance.shape[1] for board in boards)
+    joined = Board(
+        moves=np.repeat(np.arange(spare + 1, dtype=np.int32)[:, None], choices, axis=1),
+        degree=np.ones(spare + 1, np.int32),
+        exit_number=np.full(spare + 1, -1, np.int32),
+        guard_distance=np.full((spare + 1, exits), FAR, np.int32),
+        run_distance=np.full((spare + 1, exits), FAR, np.int32),
+        escape_distance=np.full(spare + 1, FAR, np.int32),
+        map_of=np.full(spare + 1, len(boards) - 1, np.int32),
+        starts=np.full((len(boards), defenders + 1), spare, np.int32),
+        horizons=np.array([board.horizon for board in boards], np.int32),
+        spare=spare,
+        horizon=horizon,
+    )
+    for number, (board, first) in enumerate(zip(boards, firsts, strict=False)):
+        nodes, own_exits = slice(first, firsts[number + 1]), slice(board.run_distance.shape[1])
+        joined.moves[nodes, : board.moves.shape[1]] = board.moves + first
+        joined.degree[nodes], joined.exit_number[nodes] = board.degree, board.exit_number
+        joined.guard_distance[nodes, own_exits] = board.guard_distance
+        joined.run_distance[nodes, own_exits] = board.run_distance
+        joined.escape_distance[nodes], joined.map_of[nodes] = board.escape_distance, number
+        *posts, runner = board.starts[0] + first
+        joined.starts[number, : len(posts)], joined.starts[number, -1] = posts, runner
+    return joined

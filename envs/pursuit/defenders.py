@@ -5,10 +5,10 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below, weighted
-from covey.envs.pursuit.board import FAR, Board, distances
+from covey.envs.pursuit.board import FAR, Board, distances, steps_left
 from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.rules import action_to
-from covey.envs.pursuit.state import RUNNING, State
+from covey.envs.pursuit.state import RUNNING, SIGNAL_RANGE, State
 
 _COVER_RESTARTS = 16
 _HOPELESS = 100  # steps late
@@ -39,7 +39,7 @@ class Chase(Bot):
 @kernel
 def _onward_nodes(board: Board, trail: Array) -> Array:
     """New nodes from which an exit is still within reach, or else the attacker's own."""
-    runner, left = trail[-1], board.horizon - len(trail)
+    runner, left = trail[-1], steps_left(board, trail[0], len(trail))
     steps = board.moves[runner, : board.degree[runner]]
     onward = [node for node in steps if board.escape_distance[node] <= left and node not in trail]
     return np.array(onward if onward else [runner]).astype(np.int64)
@@ -75,6 +75,18 @@ class Cover(Bot):
         cover(self.game.board, state, self.game.legal(state), memory, self.agents, actions)
 
 
+class Lookahead(Bot):
+    """The team makes the joint move that holds its signal's watch."""
+
+    game: PursuitEngine
+
+    def act(self, memory: Array, state: State, actions: Array) -> None:
+        level, worlds = self.game.level, np.arange(len(state.time))
+        nodes = level.team_moves(state, worlds, SIGNAL_RANGE).nodes
+        chosen = (level.board.moves[state.defenders] == nodes[..., None]).argmax(axis=2)
+        actions[:, self.agents, 0] = chosen[:, self.agents]
+
+
 @inline
 def _lateness(deadline: int, distance: int) -> int:
     return min(max(distance - deadline, 0), _HOPELESS)
@@ -104,10 +116,11 @@ def cover(
         if state.outcome[world] != RUNNING:
             continue
         time, posts = state.time[world], state.defenders[world]
+        left = steps_left(board, state.trail[world, 0], time)
         for e in range(exits):
             # After this move the attacker may be one step nearer to any exit.
             distance = board.run_distance[state.trail[world, time], e]
-            deadline[e] = distance - 1 if time + distance <= board.horizon else FAR
+            deadline[e] = distance - 1 if distance <= left else FAR
         best = _WORST
         for _ in range(_COVER_RESTARTS):
             for defender, node in enumerate(posts):

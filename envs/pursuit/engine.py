@@ -1,12 +1,15 @@
 """Pursuit's rules as a Game, on which its built-in players are built."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 from gymnasium import spaces
 
 from covey.core.checks import within
-from covey.core.game import ACTING, TERMINATED, Game, Group
+from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group
 from covey.core.jit import Array
-from covey.envs.pursuit import observations, rules
+from covey.envs.pursuit import choices, observations, rules
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.level import Level
 from covey.envs.pursuit.options import PursuitOptions
@@ -30,36 +33,44 @@ class PursuitEngine(Game[State]):
     score_range = (0, 1)
     score_name = "win rate"
     scored_alone = True
-    view_options = ("signals",)
+    teams_vary = True
+    view_options = ("observation", "signals")
 
     def __init__(self, level: Level, options: PursuitOptions) -> None:
-        self.level = level
-        board = level.board
-        nodes, choices = board.moves.shape
-        count = len(board.defender_starts)
-        self.layout = layout = observations.layout_of(board, options.signals)
-        space = spaces.Box(-1, 1, (layout.size,), np.float32)
+        self.level, self.any_level = level, options.observation == "choices"
+        #: How many values of the signal the defenders can tell apart.
+        self.signals = options.signals or SIGNAL_RANGE
+        nodes, count, moves, _ = level.shape
+        sides = {DEFENDERS: tuple(range(count)), ATTACKER: (count,)}
+        groups = []
+        for side, agents in sides.items():
+            shape, network = self._view(side == ATTACKER)
+            space = spaces.Box(-1, 1, shape, np.float32)
+            groups.append(Group(side, agents, space, moves, network=network))
+        names = [*(f"defender_{number}" for number in range(count)), ATTACKER]
+        super().__init__("Pursuit-v0", options, names, groups, sides)
+        self.state_space = spaces.Box(0, 1, (2 * nodes + 1,), np.float32)
+
+    def _view(self, of_attacker: bool) -> tuple[tuple[int, ...], dict[str, Any]]:
+        """The shape of a side's observation, and the settings of its network."""
+        nodes, _, moves, _ = self.level.shape
+        if self.any_level:
+            rows = choices.layout_of(moves, of_attacker)
+            return rows.shape, {"choices": rows._asdict()}
+        layout = self.layout
         graph = {
             "nodes": nodes,
-            "moves": choices,
+            "moves": moves,
             "node_columns": layout.clock,
             "embedded_columns": [layout.team, layout.history, layout.history + 1],
-            "move_features": (layout.size - layout.moves) // choices,
+            "move_features": (layout.size - layout.moves) // moves,
+            "signal_columns": [0, 0] if of_attacker else [layout.clock + 1, layout.exits],
         }
-        signal = {DEFENDERS: [layout.clock + 1, layout.exits], ATTACKER: [0, 0]}
-        networks = {side: {"graph": graph | {"signal_columns": signal[side]}} for side in signal}
-        sides = {DEFENDERS: tuple(range(count)), ATTACKER: (count,)}
-        super().__init__(
-            "Pursuit-v0",
-            options,
-            [*(f"defender_{number}" for number in range(count)), ATTACKER],
-            [
-                Group(side, agents, space, choices, network=networks[side])
-                for side, agents in sides.items()
-            ],
-            sides,
-        )
-        self.state_space = spaces.Box(0, 1, (2 * nodes + 1,), np.float32)
+        return (layout.size,), {"graph": graph}
+
+    @cached_property
+    def layout(self) -> observations.Layout:
+        return observations.layout_of(self.board, self.signals)
 
     @property
     def board(self) -> Board:
@@ -67,7 +78,7 @@ class PursuitEngine(Game[State]):
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.id} scenario {self.level.scenario.digest}"
+        return f"{self.id} {self.level.name}"
 
     def allocate(self, worlds: int) -> State:
         return allocate(self.board, worlds)
@@ -82,7 +93,14 @@ class PursuitEngine(Game[State]):
         rules.legal(self.board, state, out)
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        observations.observe(self.board, self.layout, state, worlds, agents, out)
+        if not self.any_level:
+            observations.observe(self.board, self.layout, state, worlds, agents, out)
+        elif agents[0] == len(self.agents) - 1:
+            choices.observe_attacker(self.board, self.level.watches, state, worlds, out)
+        else:
+            moves = self.level.team_moves(state, worlds, self.signals)
+            known = self.board, self.level.watches, self.signals, state
+            choices.observe_defenders(*known, moves, worlds, agents, out)
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
         # All that is hidden from the defenders is the attacker's plan, which is its bot's memory.
@@ -90,7 +108,7 @@ class PursuitEngine(Game[State]):
             rules.redraw_defenders(self.board, state, seeds)
 
     def global_state(self, state: State) -> Array:
-        return observations.global_state(self.board, state)
+        return observations.global_state(self.board, self.level.shape.nodes, state)
 
     def render(self, state: State, world: int) -> Array:
         from covey.envs.pursuit.render import render
@@ -108,13 +126,21 @@ class PursuitEngine(Game[State]):
         return (escaped == (self.team_of == self.teams.index(ATTACKER))).astype(float)
 
     def _valid(self, state: State) -> bool:
-        nodes, running = len(self.board.degree), state.outcome == RUNNING
+        board, running = self.board, state.outcome == RUNNING
+        nodes = len(board.degree)
+        if not within(state.trail, 0, nodes) or not within(state.defenders, 0, nodes):
+            return False
+        maps, absent = board.map_of[state.trail[:, :1]], state.defenders == board.spare
+        walked = np.arange(board.horizon + 1) <= state.time[:, None]
+        status = np.where(running, ACTING, TERMINATED)[:, None].repeat(len(self.agents), axis=1)
+        status[:, :-1][absent] = ABSENT
         return (
-            within(state.trail, 0, nodes)
-            and within(state.defenders, 0, nodes)
-            and within(state.time, 0, self.board.horizon + 1)
-            and within(state.time[running], 0, self.board.horizon)
+            bool((state.trail != board.spare).all())
+            and bool(((board.map_of[state.trail] == maps) | ~walked).all())
+            and bool(((board.map_of[state.defenders] == maps) | absent).all())
+            and bool((absent == (board.starts[maps[:, 0], :-1] == board.spare))[running].all())
+            and within(state.time, 0, board.horizons[maps[:, 0]] + ~running)
             and within(state.signal, 0, SIGNAL_RANGE)
             and within(state.outcome, RUNNING, TIMED_OUT + 1)
-            and bool((state.status == np.where(running, ACTING, TERMINATED)[:, None]).all())
+            and bool((state.status == status).all())
         )

@@ -15,7 +15,7 @@ from covey.core.bots import Lineup
 from covey.core.jit import Array, kernel
 from covey.core.rng import stream
 from covey.core.state_ops import take_rows
-from covey.envs.pursuit.board import FAR, Board
+from covey.envs.pursuit.board import FAR, Board, steps_left
 from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.rules import action_to
 from covey.envs.pursuit.state import ESCAPED, RUNNING, State
@@ -37,6 +37,12 @@ def start(game: PursuitEngine, lineup: Lineup, seeds: Array, signals: Array) -> 
     memories = lineup.allocate(len(seeds))
     lineup.reset(memories, state, rows, seeds)
     return state, memories
+
+
+def seeds_on(game: PursuitEngine, maps: Array, rng: np.random.Generator) -> Array:
+    """Random seeds whose episodes are played on these maps."""
+    count = len(game.board.starts)
+    return (rng.integers(2**63 // count, size=len(maps)) * count + maps).astype(np.uint64)
 
 
 def play_walks(
@@ -69,14 +75,15 @@ def find_escapes(
     markov: bool = False,
     deadline: float = math.inf,
 ) -> Escapes:
-    """Try every walk against the P new episodes in `state`, waiting and turning back included.
+    """Try every walk against the new episodes in `state`, waiting and turning back included.
 
-    Past `width` beginnings of one length, only the most promising go on. `markov` promises that the
-    defenders go by the present positions and their one integer of memory alone, so that beginnings
-    which end alike need only one try.
+    The episodes are P for one map, then P for another, and so on. Past `width` beginnings of one
+    length on a map, only the most promising go on. `markov` promises that the defenders go by the
+    present positions and their one integer of memory alone, so that beginnings which end alike need
+    only one try.
     """
-    board, particles = game.board, len(state.time)
-    particle, beginning = np.arange(particles), np.zeros(particles, np.int64)
+    board, particles = game.board, len(state.time) // len(np.unique(state.trail[:, 0]))
+    beginning, particle = np.divmod(np.arange(len(state.time)), particles)
     walks, escaped = [np.empty((0, board.horizon + 1), np.int32)], [np.empty((0, particles), bool)]
     exhaustive = True
     for now in range(board.horizon):
@@ -88,7 +95,8 @@ def find_escapes(
         actions = np.zeros((len(particle), len(game.agents), 1), np.int64)
         lineup.act(memories, state, actions)
         runner = state.trail[:, now]
-        hopeful = board.escape_distance[board.moves[runner]] < board.horizon - now
+        left = board.horizons[board.map_of[runner, None]] - now
+        hopeful = board.escape_distance[board.moves[runner]] < left
         parent, move = np.nonzero(hopeful & (np.arange(game.choices) < board.degree[runner, None]))
         state, actions, particle = take_rows(state, parent), actions[parent], particle[parent]
         beginning = beginning[parent] * game.choices + move
@@ -102,9 +110,9 @@ def find_escapes(
         escaped[-1][number, particle[out]] = True
 
         rows = np.flatnonzero(state.outcome == RUNNING)
-        labels, number = np.unique(beginning[rows], return_inverse=True)
-        kept = np.arange(len(labels))
-        if markov or len(kept) > width:
+        labels, first, number = np.unique(beginning[rows], return_index=True, return_inverse=True)
+        kept, maps = np.arange(len(labels)), board.map_of[state.trail[rows[first], 0]]
+        if markov or np.bincount(maps).max(initial=0) > width:
             exhaustive &= markov
             tags = particle[rows] + (particles * memories[0][parent[rows]] if markov else 0)
             keys, promise = _size_up(
@@ -112,14 +120,22 @@ def find_escapes(
             )
             shuffled = rng.permutation(kept)
             kept = shuffled[np.unique(keys[shuffled], return_index=True)[1]]
-            if len(kept) > width:
+            if np.bincount(maps[kept]).max(initial=0) > width:
                 exhaustive = False
-                kept = kept[np.argsort(-promise[kept] * rng.uniform(0.5, 1, len(kept)))[:width]]
+                kept = kept[
+                    best_of_each(maps[kept], promise[kept] * rng.uniform(0.5, 1, len(kept)), width)
+                ]
         going_on = np.isin(number, kept)
         rows, beginning = rows[going_on], number[going_on]
         state, particle = take_rows(state, rows), particle[rows]
         memories = take_rows(memories, parent[rows])
     return Escapes(np.concatenate(walks), np.concatenate(escaped), exhaustive)
+
+
+def best_of_each(groups: Array, merits: Array, most: int) -> Array:
+    """The places of the `most` highest `merits` in each group, by group and from the best."""
+    order = np.lexsort((-merits, groups))
+    return order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < most]
 
 
 @kernel
@@ -138,7 +154,7 @@ def _size_up(
         # An exit that the attacker reaches first is a sure escape. Ties are where defenders slip.
         closest, ties = -FAR, 0
         for e in range(board.run_distance.shape[1]):
-            if now + board.run_distance[runner, e] <= board.horizon:
+            if board.run_distance[runner, e] <= steps_left(board, runner, now):
                 guard = FAR
                 for node in state.defenders[row]:
                     guard = min(guard, board.guard_distance[node, e])

@@ -1,6 +1,6 @@
 """Pursuit-v0: the engine with its built-in players."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from covey.core.bots import Bot, RandomBot
@@ -8,28 +8,40 @@ from covey.core.game import Game
 from covey.core.options import unknown
 from covey.envs.pursuit.attackers import AdaptiveAttacker, FixedAttacker, RandomAttacker
 from covey.envs.pursuit.best_response import BestResponseAttacker
-from covey.envs.pursuit.defenders import Chase, Cover, Idle
+from covey.envs.pursuit.defenders import Chase, Cover, Idle, Lookahead
 from covey.envs.pursuit.engine import ATTACKER, DEFENDERS, PursuitEngine
-from covey.envs.pursuit.level import Level, level_of
+from covey.envs.pursuit.level import Level, Map
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.sources import BUILT_IN, load_scenario, naming_file
+from covey.envs.pursuit.sources import load_level
+from covey.envs.pursuit.worst_walks import WorstWalksAttacker
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
-_DEFENDERS: dict[str, Any] = {"random": RandomBot, "idle": Idle, "chase": Chase, "cover": Cover}
-_ATTACKERS = {
+_DEFENDERS: dict[str, Any] = {
+    "random": RandomBot,
+    "idle": Idle,
+    "chase": Chase,
+    "cover": Cover,
+    "lookahead": Lookahead,
+}
+_ATTACKERS: dict[str, Callable[[PursuitEngine], Bot]] = {
     "random": RandomAttacker,
     "adaptive": AdaptiveAttacker,
-    "best_response": BestResponseAttacker,
+    "best_response": lambda game: (WorstWalksAttacker if game.any_level else BestResponseAttacker)(
+        game
+    ),
 }
+_ON_MANY_MAPS = ("random", "best_response", None)
 
 
 def build(options: PursuitOptions) -> Game[Any]:
-    scenario = load_scenario(options)
-    with naming_file(options.scenario):
-        level = level_of(scenario)
-    name = options.scenario if isinstance(options.scenario, str) else None
-    unchanged = name in BUILT_IN and scenario is load_scenario(PursuitOptions(scenario=name))
-    portable = {"scenario": name if unchanged else scenario, "signals": options.signals}
+    level, portable = load_level(options)
+    observation = options.observation or ("vector" if isinstance(level, Map) else "choices")
+    if observation == "vector" and not isinstance(level, Map):
+        raise ValueError("observation='vector' names the nodes of one map; use 'choices' for many")
+    signals = options.signals or (1 if observation == "vector" else None)
+    portable |= {"observation": observation, "signals": signals}
+    if not isinstance(level, Map) and options.attacker not in _ON_MANY_MAPS:
+        raise ValueError(f"on many maps the attacker is one of {_ON_MANY_MAPS}; choose one")
     game = Pursuit(level, PursuitOptions.model_validate(portable | {"attacker": None}))
 
     bots: list[Bot] = []

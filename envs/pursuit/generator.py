@@ -73,6 +73,17 @@ def _draw_defenders(
     return rng.choice(near, count, replace=len(near) < count).tolist()
 
 
+def grid_edges(cells: Array, sides: float, diagonals: float, rng: np.random.Generator) -> Array:
+    """Each edge between neighbours among `cells` (height, width), with the chance of its kind."""
+    kinds = [
+        (cells[:, :-1], cells[:, 1:], sides),
+        (cells[:-1], cells[1:], sides),
+        (cells[:-1, :-1], cells[1:, 1:], diagonals),
+        (cells[:-1, 1:], cells[1:, :-1], diagonals),
+    ]
+    return np.concatenate([np.stack([a, b], axis=-1)[rng.random(a.shape) < p] for a, b, p in kinds])
+
+
 def random_grid(options: PursuitOptions, given: dict[str, Any]) -> Scenario:
     """A square grid with edges kept at random, the attacker in the middle and exits on the rim."""
     size = options.grid_size
@@ -81,16 +92,8 @@ def random_grid(options: PursuitOptions, given: dict[str, Any]) -> Scenario:
     rim = np.setdiff1d(cells, cells[1:-1, 1:-1])
     middle = int(cells[size // 2, size // 2])
     horizon = given.get("horizon", size)
-    kinds = [
-        (cells[:, :-1], cells[:, 1:], options.side_probability),
-        (cells[:-1], cells[1:], options.side_probability),
-        (cells[:-1, :-1], cells[1:, 1:], options.diagonal_probability),
-        (cells[:-1, 1:], cells[1:, :-1], options.diagonal_probability),
-    ]
     for _ in range(_ATTEMPTS):
-        edges = np.concatenate(
-            [np.stack([a, b], axis=-1)[rng.random(a.shape) < chance] for a, b, chance in kinds]
-        )
+        edges = grid_edges(cells, options.side_probability, options.diagonal_probability, rng)
         graph = adjacency(cells.size, np.concatenate([edges, edges[:, ::-1]]))
         distance = distances(*graph, np.array([middle]), np.empty(0, np.int64))
         near_rim = rim[distance[rim] <= horizon]

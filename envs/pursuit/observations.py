@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, inline, kernel
+from covey.core.jit import Array, helper, hot_helper, unlocked_kernel
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.state import State
 
@@ -28,8 +28,17 @@ class Layout(NamedTuple):
     signals: int
 
 
+class Races(NamedTuple):
+    """What the observations of one world have in common."""
+
+    posts: Array  # (D,)
+    leads: Array  # (D, E) twice over and flat, so that each defender's circle is one stretch
+    is_open: Array  # (E,)
+    in_time: Array  # (E,)
+
+
 def layout_of(board: Board, signals: int) -> Layout:
-    choices, defenders = board.moves.shape[1], len(board.defender_starts)
+    choices, defenders = board.moves.shape[1], board.starts.shape[1] - 1
     exits = board.run_distance.shape[1]
     sizes = [
         choices,
@@ -42,80 +51,102 @@ def layout_of(board: Board, signals: int) -> Layout:
     return Layout._make([*np.cumsum(sizes).tolist(), signals])
 
 
-@inline
+@hot_helper
 def _lead(steps: int) -> np.float32:
     """A defender's lead on the attacker in a race to an exit. Positive if it arrives in time."""
     return np.float32(min(max(steps, -3), 2)) * np.float32(0.4) + np.float32(0.2)
 
 
-@inline
+@hot_helper
 def _node_code(node: int, per_node: np.float32) -> np.float32:
     return min(np.float32(node + 1) * per_node, _ONE)
 
 
-@kernel
+@unlocked_kernel
 def observe(
     board: Board, layout: Layout, state: State, worlds: Array, agents: Array, out: Array
 ) -> None:
-    moves, exits, defenders = board.moves, board.run_distance.shape[1], state.defenders.shape[1]
+    exits, defenders = board.run_distance.shape[1], state.defenders.shape[1]
+    races = Races(
+        np.empty(defenders, np.int32),
+        np.empty(2 * defenders * exits, np.float32),
+        np.empty(exits, np.float32),
+        np.empty(exits, np.float32),
+    )
+    _observe(board, layout, state, worlds, agents, races, out)
+
+
+@helper
+def _observe(
+    board: Board,
+    layout: Layout,
+    state: State,
+    worlds: Array,
+    agents: Array,
+    races: Races,
+    out: Array,
+) -> None:
+    moves, exits, defenders = board.moves, _index(len(races.is_open)), len(races.posts)
     per_node = _ONE / np.float32(len(moves))
     is_attacker = agents[0] == defenders
     toward = board.run_distance if is_attacker else board.guard_distance
-    # Defenders of one world see much the same, so that part is worked out once for them all.
-    common = np.empty(layout.size, np.float32)
-    posts = np.empty(defenders, np.int32)
-    leads = np.empty((defenders, exits), np.float32)
-    in_time = np.empty(exits, np.float32)
-    is_open = np.empty(exits, np.float32)
-    is_next = np.zeros(len(moves), np.bool_)
-    runner = 0
+    is_open, own_part = races.is_open, _index(layout.exits) + exits + exits
     for i in range(len(worlds)):
-        world, agent = worlds[i], agents[i]
+        world, row = worlds[i], out[i]
+        runner = state.trail[world, state.time[world]]
+        for column in range(len(row)):
+            row[column] = 0
+        # Defenders of one world see much the same, so that part is worked out once for them all.
         if i == 0 or world != worlds[i - 1]:
-            for action in range(moves.shape[1]):
-                is_next[moves[runner, action]] = False
-            runner = state.trail[world, state.time[world]]
-            for action in range(moves.shape[1]):
-                is_next[moves[runner, action]] = not is_attacker or moves[runner, action] == runner
             for rank in range(defenders):
-                start = board.defender_starts[rank]
-                posts[rank] = start if is_attacker else state.defenders[world, rank]
-            _history_and_clock(board, layout, state, world, is_attacker, common)
-            _races(board, layout, state, world, is_attacker, posts, common, is_open, leads, in_time)
-        for column in range(layout.size):
-            out[i, column] = common[column]
+                races.posts[rank] = (
+                    board.starts[0, rank] if is_attacker else state.defenders[world, rank]
+                )
+            _history_and_clock(board, layout, state, world, is_attacker, row)
+            _races(board, layout, state, world, is_attacker, races, row)
+        else:
+            _copy(
+                out[i - 1, layout.history :],
+                row[layout.history :],
+                np.int64(own_part) - layout.history,
+            )
 
         # A defender sees itself first, and then its team in a circle.
-        first = 0 if is_attacker else agent
+        first = 0 if is_attacker else agents[i]
         for rank in range(defenders):
             mate = first + rank - defenders * (first + rank >= defenders)
-            out[i, layout.team + rank] = _node_code(posts[mate], per_node)
-            at = _index(layout.exits + (3 + rank) * exits)
-            for e in range(_index(exits)):
-                out[i, at + e] = leads[_index(mate), e]
-        at = _index(layout.exits + 2 * exits)
-        for e in range(_index(exits)):
-            myself = np.float32(not is_attacker and leads[_index(first), e] > 0)
-            out[i, at + e] = is_open[e] * np.float32(in_time[e] == myself)
+            row[_index(layout.team + rank)] = _node_code(races.posts[_index(mate)], per_node)
+        leads = races.leads[_index(first) * exits :]
+        _copy(leads, row[own_part + exits :], defenders * np.int64(exits))
+        for e in range(exits):
+            myself = np.float32((not is_attacker) & (leads[e] > 0))
+            row[own_part + e] = is_open[e] * np.float32(races.in_time[e] == myself)
 
-        node = _index(runner if is_attacker else posts[first])
+        node = _index(runner if is_attacker else races.posts[first])
+        here = toward[node]
         for action in range(board.degree[node]):
-            target = _index(moves[node, action])
-            out[i, action] = _node_code(moves[node, action], per_node)
-            at = _index(layout.moves + action * (exits + 1))
-            for e in range(_index(exits)):
-                gain = max(np.float32(toward[node, e] - toward[target, e]), -_ONE)
-                out[i, at + e] = gain * is_open[e]
-            out[i, at + _index(exits)] = is_next[target]
+            target = moves[node, action]
+            row[action], there = _node_code(target, per_node), toward[_index(target)]
+            gains = row[_index(layout.moves) + _index(action) * (exits + _index(1)) :]
+            for e in range(exits):
+                gains[e] = max(np.float32(here[e] - there[e]), -_ONE) * is_open[e]
+            is_next = target == runner
+            for step in range(0 if is_attacker else board.degree[runner]):
+                is_next |= moves[_index(runner), step] == target
+            gains[exits] = is_next
 
 
-@inline
+@hot_helper
+def _copy(source: Array, target: Array, count: int | np.int64) -> None:
+    for at in range(_index(count)):
+        target[at] = source[at]
+
+
+@hot_helper
 def _history_and_clock(
     board: Board, layout: Layout, state: State, world: int, is_attacker: bool, out: Array
 ) -> None:
     time, per_node = state.time[world], _ONE / np.float32(len(board.moves))
-    for column in range(layout.size):
-        out[column] = 0
     for past in range(time + 1):
         out[layout.history + past] = _node_code(state.trail[world, time - past], per_node)
     out[layout.clock] = time / board.horizon
@@ -123,20 +154,18 @@ def _history_and_clock(
         out[layout.clock + 1 + state.signal[world] % layout.signals] = 1
 
 
-@inline
+@hot_helper
 def _races(
     board: Board,
     layout: Layout,
     state: State,
     world: int,
     is_attacker: bool,
-    posts: Array,
+    races: Races,
     out: Array,
-    is_open: Array,
-    leads: Array,
-    in_time: Array,
 ) -> None:
     """For each exit: can the attacker reach it, each defender's lead, and how many are in time."""
+    posts, leads, is_open, in_time = races
     time, exits = state.time[world], len(is_open)
     runner = _index(state.trail[world, time])
     per_step = _ONE / np.float32(board.horizon)
@@ -154,16 +183,21 @@ def _races(
         for e in range(exits):
             guard = max(board.guard_distance[_index(posts[rank]), e] - head_start, 0)
             steps = board.run_distance[runner, e] - guard
-            leads[rank, e] = _lead(steps) * is_open[e]
+            leads[_index(rank * exits + e)] = _lead(steps) * is_open[e]
             in_time[e] += np.float32(steps >= 0)
+    _copy(leads, leads[len(posts) * exits :], len(posts) * exits)
 
 
-def global_state(board: Board, state: State) -> Array:
-    """The attacker's node one-hot, the share of the defenders on each node, and the time."""
-    size, worlds = len(board.degree), np.arange(len(state.time))
+def global_state(board: Board, size: int, state: State) -> Array:
+    """The attacker's node one-hot, the share of the defenders on each node, and the time.
+
+    Nodes count from their map's first, and `size` is the most that a map has.
+    """
+    worlds, maps = np.arange(len(state.time)), board.map_of[state.trail[:, 0]]
+    first, present = np.searchsorted(board.map_of, maps), state.defenders != board.spare
     out = np.zeros((len(worlds), 2 * size + 1), np.float32)
-    out[worlds, state.trail[worlds, state.time]] = 1
-    np.add.at(out, (worlds[:, None], size + state.defenders), 1)
-    out[:, size:-1] /= state.defenders.shape[1]
-    out[:, -1] = state.time / board.horizon
+    out[worlds, state.trail[worlds, state.time] - first] = 1
+    np.add.at(out, (worlds[:, None], size + (state.defenders - first[:, None]) * present), present)
+    out[:, size:-1] /= present.sum(axis=1, keepdims=True)
+    out[:, -1] = state.time / board.horizons[maps]
     return out

@@ -1,7 +1,7 @@
 """The options of Pursuit-v0."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_serializer, field_validator
 
@@ -15,6 +15,7 @@ from covey.envs.pursuit.scenario import (
 )
 
 MAX_SIGNALS = 16
+MAX_MAPS = 10_000
 
 DefenderStarts = Annotated[list[Any], Field(min_length=1, max_length=MAX_DEFENDERS)]
 Exits = Annotated[list[Any], Field(min_length=1, max_length=MAX_EXITS)]
@@ -24,8 +25,8 @@ Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 class PursuitOptions(Options):
     scenario: Any = Field(
         "grid7",
-        description="a built-in name, 'random_grid', a JSON, YAML or GraphML file, a mapping in "
-        "the JSON format, or a networkx graph",
+        description="a built-in name, 'random_grid', a file, a mapping in the JSON format or a "
+        "networkx graph; or for many maps a list of those, a folder or 'random_maps'",
     )
     attacker: Any = Field(
         "random",
@@ -34,8 +35,15 @@ class PursuitOptions(Options):
     defenders: str | None = Field(
         None, description="a built-in player for the defenders, or None (agents)"
     )
-    signals: int = Field(
-        1, ge=1, le=MAX_SIGNALS, description="values of a random signal that only defenders see"
+    observation: Literal["vector", "choices"] | None = Field(
+        None, description="by default 'vector' on one map, and 'choices' on many"
+    )
+    signals: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_SIGNALS,
+        description="values of a random signal that only defenders see; by default 1 with "
+        "'vector', and no limit with 'choices'",
     )
 
     attacker_start: Any = Field(None, description="replaces the scenario's")
@@ -43,7 +51,10 @@ class PursuitOptions(Options):
     exits: Exits | None = Field(None, description="replaces the scenario's")
     horizon: Horizon | None = Field(None, description="replaces the scenario's")
 
-    map_seed: int = Field(0, ge=0, description="seeds 'random_grid', and what a graph leaves open")
+    directed: bool = Field(False, description="whether an edge list's edges are one-way")
+
+    map_seed: int = Field(0, ge=0, description="seeds random maps, and what a graph leaves open")
+    num_maps: int = Field(256, ge=1, le=MAX_MAPS, description="how many 'random_maps' there are")
     num_defenders: int = Field(4, ge=1, le=MAX_DEFENDERS, description="when placed by seed")
     num_exits: int = Field(10, ge=1, le=MAX_EXITS, description="the most, when placed by seed")
     grid_size: int = Field(7, ge=3, le=400, description="nodes along a side of 'random_grid'")
@@ -63,4 +74,6 @@ class PursuitOptions(Options):
 
     @field_serializer("scenario", when_used="json")
     def _scenario_as_data(self, scenario: Any) -> Any:
+        if isinstance(scenario, list | tuple):
+            return [self._scenario_as_data(own) for own in scenario]
         return scenario.to_json() if isinstance(scenario, Scenario) else os.fspath(scenario)

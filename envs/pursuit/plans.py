@@ -49,7 +49,7 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
     column: dict[tuple[int, Walk], dict[int, int]] = {}
     rows: list[tuple[list[int], list[int], int]] = []  # added columns, subtracted columns, limit
     size = len(walks)  # the first variables say whether each walk is caught
-    for defender, start in enumerate(board.defender_starts.tolist()):
+    for defender, start in enumerate(board.starts[0, :-1].tolist()):
         for history in _histories(walks):
             before = column.get((defender, history[:-1]), {start: -1})
             sources: dict[int, list[int]] = {}
@@ -64,7 +64,7 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
             rows.append((list(own.values()), [], 1))
             if len(history) > 1:
                 rows += [([own[node]], sources[node], 0) for node in own]
-    defenders = range(len(board.defender_starts))
+    defenders = range(board.starts.shape[1] - 1)
     meetings = [
         {
             (defender, time): column[defender, walk[:time]][walk[time]]
@@ -104,18 +104,18 @@ def assign(board: Board, weights: dict[Walk, float], seconds: float) -> Assignme
 
 def make_plan(game: PursuitEngine, catchers: dict[Walk, tuple[int, int]]) -> Plan:
     """Keep each defender in time for its walks, and within that cover all else that can be."""
-    board = game.board
+    board, starts = game.board, game.board.starts[0, :-1]
     histories = _histories([walk[: time + 1] for walk, (_, time) in catchers.items()])
     # Where each defender may stand after its move. Longer histories constrain shorter ones.
-    allowed = {h: np.ones((len(board.defender_starts), len(board.moves)), bool) for h in histories}
+    allowed = {h: np.ones((len(starts), len(board.moves)), bool) for h in histories}
     for walk, (defender, time) in catchers.items():
         allowed[walk[:time]][defender] &= np.arange(len(board.moves)) == walk[time]
     for history in reversed(histories[1:]):
         allowed[history[:-1]] &= allowed[history][:, board.moves].any(axis=2)
 
     plan: Plan = {}
-    posts: dict[Walk, Array] = {(): board.defender_starts}
-    state, agents = game.allocate(1), np.arange(len(board.defender_starts))
+    posts: dict[Walk, Array] = {(): starts}
+    state, agents = game.allocate(1), np.arange(len(starts))
     game.reset(state, [0], [0])
     for history in histories:
         state.time[0], state.defenders[0] = len(history) - 1, posts[history[:-1]]
@@ -139,7 +139,7 @@ class PlanBot(Bot):
         super().__init__(game, game.groups[0].agents)
         entries = [(number, history) for number, plan in enumerate(plans) for history in plan]
         row = {entry: index for index, entry in enumerate(entries)}
-        root = (game.board.attacker_start,)
+        root = (int(game.board.starts[0, -1]),)
         #: The memory with which each plan starts.
         self.starts = np.array([row.get((n, root), OFF_PLAN) for n in range(len(plans))])
         # One more row of each table stands for OFF_PLAN.

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from covey.core.jit import Array
 from covey.envs.pursuit.board import FAR, adjacency, distances
-from covey.envs.pursuit.level import Level
+from covey.envs.pursuit.level import Level, Map
 from covey.envs.pursuit.state import CAUGHT, ESCAPED, TIMED_OUT, State
 
 SIZE, MARGIN, CAPTION = 480, 28, 32
@@ -19,16 +19,17 @@ _ENDINGS = {CAUGHT: "caught", ESCAPED: "escaped", TIMED_OUT: "out of time"}
 
 
 def render(level: Level, state: State, world: int) -> Array:
-    streets, points, radius = _background(level)
+    played, first = level.locate(state.trail[world, 0])
+    streets, points, radius = _background(played)
     image = streets.copy()
     draw = ImageDraw.Draw(image)
     time = int(state.time[world])
-    trail = [tuple(point) for point in points[state.trail[world, : time + 1]]]
+    trail = [tuple(point) for point in points[state.trail[world, : time + 1] - first]]
     draw.line(trail, ATTACKER, round(radius / 2), joint="curve")
-    for node in state.defenders[world]:
+    for node in state.defenders[world, : played.shape.defenders] - first:
         draw.circle(tuple(points[node]), radius, DEFENDER, PAPER, _SCALE)
     draw.circle(trail[-1], radius * 0.7, ATTACKER, PAPER, _SCALE)
-    caption = f"step {time} of {level.board.horizon}"
+    caption = f"step {time} of {played.shape.horizon}"
     if ending := _ENDINGS.get(int(state.outcome[world])):
         caption += f": {ending}"
     draw.text((MARGIN * _SCALE, (SIZE + 8) * _SCALE), caption, INK, _font(), "lm")
@@ -41,7 +42,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 @functools.lru_cache(maxsize=4)
-def _background(level: Level) -> tuple[Image.Image, Array, float]:
+def _background(level: Map) -> tuple[Image.Image, Array, float]:
     """The streets and exits, each node's pixel, and the radius of a marker."""
     scenario = level.scenario
     streets, edges = scenario.streets, np.array(scenario.streets.edges)

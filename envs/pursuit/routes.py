@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below
-from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.board import Board, steps_left
 
 ANY_EXIT = -1
 MAX_LISTED_NODES = 4_000_000  # routes times (horizon + 1)
@@ -18,7 +18,7 @@ _MAX_LISTING_STEPS = 20_000_000
 
 
 class Routes(NamedTuple):
-    """All R routes, or none if they are too many."""
+    """All R routes, but none of a map that has too many."""
 
     nodes: Array  # (R, horizon + 1) in lexicographic order; a route stays on its exit
     by_exit: Array  # (R,) row numbers, sorted by exit
@@ -26,7 +26,8 @@ class Routes(NamedTuple):
 
 
 def list_routes(board: Board) -> Routes:
-    nodes = _list_routes(board, MAX_LISTED_NODES // (board.horizon + 1))
+    limit = MAX_LISTED_NODES // (board.horizon + 1) // len(board.starts)
+    nodes = np.concatenate([_list_routes(board, start, limit) for start in board.starts[:, -1]])
     exit_of = board.exit_number[nodes[:, -1]]
     by_exit = np.argsort(exit_of, kind="stable")
     first = np.searchsorted(exit_of[by_exit], np.arange(board.run_distance.shape[1] + 1))
@@ -34,12 +35,12 @@ def list_routes(board: Board) -> Routes:
 
 
 @kernel
-def _list_routes(board: Board, limit: int) -> Array:
+def _list_routes(board: Board, start: int, limit: int) -> Array:
     found = np.empty((limit, board.horizon + 1), np.int32)
     path = np.empty(board.horizon + 1, np.int32)
     tried = np.zeros(board.horizon + 1, np.int32)
     on_path = np.zeros(len(board.degree), np.bool_)
-    path[0] = board.attacker_start
+    path[0] = start
     on_path[path[0]] = True
     count = time = 0
     for _ in range(_MAX_LISTING_STEPS):
@@ -52,7 +53,7 @@ def _list_routes(board: Board, limit: int) -> Array:
             continue
         target = board.moves[node, tried[time]]
         tried[time] += 1
-        if on_path[target] or time + 1 + board.escape_distance[target] > board.horizon:
+        if on_path[target] or board.escape_distance[target] >= steps_left(board, node, time):
             continue
         if board.exit_number[target] < 0:
             time += 1
@@ -97,7 +98,7 @@ def plan_routes(
     for i, world in enumerate(rows):
         now, goal = time[world], goals[i]
         low, high = 0, len(listed)
-        for t in range(1, now + 1):
+        for t in range(now + 1):
             low = _first_at_least(listed, low, high, t, trail[world, t])
             high = _first_at_least(listed, low, high, t, trail[world, t] + 1)
         route = -1
@@ -125,7 +126,7 @@ def _search_route(board: Board, plan: Array, now: int, goal: int, rng: Array, ro
         for action in range(board.degree[node]):
             target = board.moves[node, action]
             left = board.escape_distance[target] if goal < 0 else board.run_distance[target, goal]
-            if time + 1 < closed_from[target] and time + 1 + left <= board.horizon:
+            if time + 1 < closed_from[target] and left < steps_left(board, node, time):
                 options += 1
                 if below(rng, row, options) == 0:
                     chosen = target

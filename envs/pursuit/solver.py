@@ -9,7 +9,6 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from covey.core.bots import Lineup
 from covey.core.jit import Array
@@ -18,6 +17,7 @@ from covey.envs.pursuit.escapes import find_escapes, play_walks, start
 from covey.envs.pursuit.game import Pursuit
 from covey.envs.pursuit.plans import Plan, PlanBot, Walk, assign, make_plan
 from covey.envs.pursuit.state import State
+from covey.envs.pursuit.watches import equilibrium
 
 TOLERANCE = 1e-6
 _MOST_ROWS = 200_000  # beginnings of walks times plans, in the attacker's reply
@@ -43,7 +43,7 @@ def solve(game: Pursuit, seconds: float) -> Solution:
     wins = _wins(game, plans, walks)
     lower, upper, best_attack = 0.0, 1.0, {walks[0]: 1.0}
     while True:
-        value, defence, attack = _equilibrium(wins)
+        value, defence, attack = equilibrium(wins)
         mix = {walk: float(p) for walk, p in zip(walks, attack, strict=True) if p > TOLERANCE}
         reply, held, certain = _attackers_reply(game, plans, defence, rng, deadline)
         if certain:
@@ -108,17 +108,3 @@ def _attackers_reply(
     escapes = found.escaped @ defence[used]
     best = escapes.argmax()  # the first, so the shortest
     return _as_walk(game, found.walks[best]), 1 - float(escapes[best]), found.exhaustive
-
-
-def _equilibrium(wins: Array) -> tuple[float, Array, Array]:
-    """The value of a matrix game, the rows' mix and the columns' mix."""
-    rows, columns = wins.shape
-    result = optimize.linprog(
-        [0] * rows + [-1],
-        A_ub=np.hstack([-wins.T, np.ones((columns, 1))]),
-        b_ub=np.zeros(columns),
-        A_eq=[[1] * rows + [0]],
-        b_eq=[1],
-        bounds=[(0, None)] * rows + [(None, None)],
-    )
-    return -result.fun, result.x[:-1], -result.ineqlin.marginals

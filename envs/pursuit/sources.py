@@ -1,33 +1,39 @@
-"""From the `scenario` option, in any of its forms, to a Scenario."""
+"""From the `scenario` option, in any of its forms, to a Level."""
 
 import functools
-import io
 import math
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
-from xml.etree import ElementTree
 
 from pydantic import Field
 
-from covey.core.files import MEGABYTE, read_bytes, read_mapping, refuse_twins
+from covey.core.files import is_litter, refuse_twins
 from covey.core.options import Options, brief, unknown, validate
+from covey.envs.pursuit import graph_files
 from covey.envs.pursuit.generator import place, random_grid
-from covey.envs.pursuit.options import DefenderStarts, Exits, Horizon, PursuitOptions
+from covey.envs.pursuit.graph_files import refuse_repeats
+from covey.envs.pursuit.level import Level, level_of, list_of
+from covey.envs.pursuit.options import MAX_MAPS, DefenderStarts, Exits, Horizon, PursuitOptions
 from covey.envs.pursuit.scenario import MAX_EDGES, Scenario, Streets, appearance, node_id
 
-MAX_FILE_BYTES = 256 * MEGABYTE
 BUILT_IN = ("grid7", "grid7_three", "grid7_open", "grid15")
+RANDOM_GRID, RANDOM_MAPS = "random_grid", "random_maps"
 PLACES = ("attacker_start", "defender_starts", "exits", "horizon")
-_SUFFIXES = (".json", ".yaml", ".yml", ".graphml")
-_NAMES = ("edges", "nodes", "attacker_start", "defender_starts", "exits")
 #: The keys of `Scenario.to_json`.
 _STORED = {"version", *PLACES, "directed", "nodes", "positions", "edges"}
 _PLACING = {"map_seed", "num_defenders", "num_exits"}
 _GRID = {"grid_size", "side_probability", "diagonal_probability"}
+#: The options that only some sources take, and what those are.
+_SCOPES = {
+    **dict.fromkeys(_PLACING, "random maps, and graphs that leave a place open"),
+    **dict.fromkeys(_GRID, repr(RANDOM_GRID)),
+    **dict.fromkeys(PLACES[:3], "maps that are not drawn anew"),
+    "directed": "edge lists",
+    "num_maps": repr(RANDOM_MAPS),
+}
 
 
 class Places(Options):
@@ -48,46 +54,100 @@ class ScenarioFile(Places):
     grid_width: int | None = Field(None, ge=1)
 
 
-def load_scenario(options: PursuitOptions) -> Scenario:
+def load_level(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
+    """The level, and options that give it on any machine."""
     source = options.scenario
-    given = _given(options)
-    if isinstance(source, str) and source == "random_grid":
+    if isinstance(source, str) and source == RANDOM_MAPS:
+        return _random_maps(options)
+    taken: set[str] = set(PLACES)
+    sources = _listed(source)
+    scenarios = [_load(own, options, taken) for own in sources or [source]]
+    _refuse_others(options, taken)
+    if sources:
+        return list_of(tuple(scenarios)), {"scenario": scenarios}
+    with naming_file(source):
+        level = level_of(scenarios[0])
+    unchanged = isinstance(source, str) and source in BUILT_IN and not _given(options)
+    return level, {"scenario": source if unchanged else scenarios[0]}
+
+
+def _random_maps(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
+    from covey.envs.pursuit.random_maps import random_maps
+
+    names = ("map_seed", "num_maps", "num_defenders", "num_exits", "horizon")
+    _refuse_others(options, set(names))
+    if options.num_exits < 2:
+        raise ValueError(f"{RANDOM_MAPS!r} needs num_exits of 2 or more; raise it")
+    settings = {name: getattr(options, name) for name in names}
+    return random_maps(*settings.values()), {"scenario": RANDOM_MAPS} | settings
+
+
+def _listed(source: Any) -> list[Any] | None:
+    """The maps of a list or a folder."""
+    if isinstance(source, list | tuple):
+        found, where = list(source), "the list of scenarios"
+    elif _is_path(source) and source not in (*BUILT_IN, RANDOM_GRID) and _path(source).is_dir():
+        folder, where = _path(source), f"{source}: the folder"
+        paths = (path for path in folder.rglob("*") if graph_files.kind_of(path) and path.is_file())
+        names = (path.relative_to(folder) for path in paths if not path.name.startswith("."))
+        found = [folder / name for name in sorted(names) if not is_litter(name)]
+    else:
+        return None
+    if not 1 <= len(found) <= MAX_MAPS:
+        raise ValueError(f"{where} holds {len(found):,} maps; give 1 to {MAX_MAPS:,}")
+    return found
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and bool(os.fspath(source))
+
+
+def _path(source: Any) -> Path:
+    return Path(source).expanduser()
+
+
+def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
+    """One map. It adds to `taken` the options that had a say."""
+    content, given = source, _given(options)
+    if isinstance(source, str) and source == RANDOM_GRID:
+        taken |= _GRID | _PLACING
         return random_grid(options, given)
-    _refuse(options, _GRID, "'random_grid'")
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and Path(source).suffix.lower() not in _SUFFIXES and source not in BUILT_IN:
+    if isinstance(source, str) and source in BUILT_IN:
+        content = _built_in(source)
+    elif _is_path(source):
         if isinstance(source, str) and not Path(source).suffix and os.sep not in source:
-            raise unknown("scenario", source, [*BUILT_IN, "random_grid"])
-        raise ValueError(f"{source}: a scenario file must end in {', '.join(_SUFFIXES)}")
-    is_street_map = is_path and Path(source).suffix.lower() == ".graphml"
-    if is_street_map or hasattr(source, "is_directed"):
-        graph = _read_graphml(Path(source).expanduser()) if is_street_map else source
-        kept = {} if is_street_map else {k: v for k, v in graph.graph.items() if k in PLACES}
-        places = _given(validate(Places, kept, "graph attribute")) | given
-        with naming_file(source):
-            return place(_streets_of(graph), options, places)
-    _refuse(options, _PLACING, "'random_grid', GraphML and networkx graphs")
-    if isinstance(source, Scenario):
-        return _from_mapping(source.to_json(), given) if given else source
-    if is_path and source in BUILT_IN:
-        return _from_mapping(_built_in(source).to_json(), given) if given else _built_in(source)
-    if is_path:
-        content = read_mapping(Path(source).expanduser(), MAX_FILE_BYTES, _NAMES)
-        with naming_file(source):
-            return _from_mapping(content, given)
-    if isinstance(source, Mapping):
-        return _from_mapping(source, given)
-    raise ValueError(f"scenario {brief(source)} is not a name, a file, a mapping or a graph")
+            raise unknown("scenario", source, [*BUILT_IN, RANDOM_GRID, RANDOM_MAPS])
+        content = graph_files.read(_path(source), options.directed)
+        taken |= {"directed"} if graph_files.kind_of(_path(source)) in graph_files.LISTS else set()
+    if isinstance(content, Scenario):
+        if not given:
+            return content
+        content = content.to_json()
+    with naming_file(source):
+        if isinstance(content, Mapping) and graph_files.is_node_link(content):
+            content = graph_files.from_node_link(content, PLACES)
+        if isinstance(content, Mapping):
+            streets, own = _from_mapping(content)
+        elif hasattr(content, "is_directed"):
+            kept = {name: value for name, value in content.graph.items() if name in PLACES}
+            streets, own = _streets_of(content), _given(validate(Places, kept, "graph attribute"))
+        else:
+            raise ValueError(
+                f"scenario {brief(source)} is not a name, a file, a mapping or a graph"
+            )
+        if len(own | given) < len(PLACES) or not isinstance(content, Mapping):
+            taken |= _PLACING
+        return place(streets, options, own | given)
 
 
 def _given(places: Places | PursuitOptions) -> dict[str, Any]:
     return {name: getattr(places, name) for name in PLACES if getattr(places, name) is not None}
 
 
-def _refuse(options: PursuitOptions, names: set[str], scope: str) -> None:
-    for name in sorted(names):
+def _refuse_others(options: PursuitOptions, taken: set[str]) -> None:
+    for name in sorted(_SCOPES.keys() - taken):
         if getattr(options, name) != PursuitOptions.model_fields[name].default:
-            raise ValueError(f"option {name!r} applies only to {scope}; leave it out")
+            raise ValueError(f"option {name!r} applies only to {_SCOPES[name]}; leave it out")
 
 
 @contextmanager
@@ -104,15 +164,12 @@ def naming_file(source: Any) -> Iterator[None]:
 @functools.cache
 def _built_in(name: str) -> Scenario:
     path = Path(__file__).parent / "scenarios" / f"{name}.json"
-    return _from_mapping(read_mapping(path, MAX_FILE_BYTES), {})
+    streets, places = _from_mapping(graph_files.read(path, directed=False))
+    return place(streets, PursuitOptions(), places)
 
 
-def _from_mapping(content: Mapping[Any, Any], given: dict[str, Any]) -> Scenario:
+def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
     file = validate(ScenarioFile, content, "scenario key")
-    places = _given(file) | given
-    for name in PLACES:
-        if name not in places:
-            raise ValueError(f"the scenario has no {name!r}; add it, or give it as an option")
     positions = None
     if file.positions is not None:
         if len(file.positions) != len(file.nodes):
@@ -121,7 +178,7 @@ def _from_mapping(content: Mapping[Any, Any], given: dict[str, Any]) -> Scenario
     streets = Streets.from_edges(file.edges, file.directed, file.nodes, positions)
     # An export must keep the graph that its policy was trained on, even one with such a mistake.
     if not (content.keys() == _STORED and file.directed and len(file.nodes) == len(streets.ids)):
-        _refuse_repeats(map(node_id, file.nodes), "'nodes' lists")
+        refuse_repeats(map(node_id, file.nodes), "'nodes' lists")
         refuse_twins(streets.ids, "nodes", appearance)
     if file.grid_width is not None:
         numbers = [node - 1 for node in streets.ids if isinstance(node, int)]
@@ -129,44 +186,12 @@ def _from_mapping(content: Mapping[Any, Any], given: dict[str, Any]) -> Scenario
             raise ValueError("'grid_width' needs nodes numbered 1, 2, 3, ... row by row")
         cells = tuple((float(n % file.grid_width), float(-(n // file.grid_width))) for n in numbers)
         streets = Streets(streets.ids, streets.edges, cells)
-    return place(streets, PursuitOptions(), places)
+    return streets, _given(file)
 
 
-def _refuse_repeats(names: Iterable[Any], where: str) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise ValueError(f"{where} {brief(name)} twice; rename or remove one")
-
-
-def _check_graphml(data: bytes) -> None:
-    """networkx would merge nodes that share an id, and keep the last of two equal keys."""
-    root = ElementTree.fromstring(data)
-    for graph in root.iterfind("{*}graph"):
-        _refuse_repeats((node.get("id") for node in graph.iterfind("{*}node")), "it has the node")
-        for item in graph:
-            keys = (value.get("key") for value in item.iterfind("{*}data"))
-            _refuse_repeats(keys, f"{brief(item.get('id', item.get('source')))} has the key")
-
-
-def _read_graphml(path: Path) -> Any:
-    import networkx
-
-    data = read_bytes(path, MAX_FILE_BYTES)
-    try:
-        _check_graphml(data)
-        return networkx.read_graphml(io.BytesIO(data))
-    # networkx lets whatever a damaged attribute causes escape.
-    except (
-        ElementTree.ParseError,
-        networkx.NetworkXError,
-        ValueError,
-        LookupError,
-        TypeError,
-    ) as error:
-        cause = " ".join(str(error).split())[:300]
-        raise ValueError(f"{path}: not valid GraphML ({cause}); correct the file") from None
-    except RecursionError:
-        raise ValueError(f"{path}: nested too deeply to be read") from None
+def _x_and_y(data: Mapping[str, Any]) -> tuple[Any, Any]:
+    holder = data if "x" in data else data["graphics"]  # where GML keeps them
+    return holder["x"], holder["y"]
 
 
 def _streets_of(graph: Any) -> Streets:
@@ -177,7 +202,7 @@ def _streets_of(graph: Any) -> Streets:
     positions = {}
     for node, data in graph.nodes(data=True):
         try:
-            x, y = map(float, data.get("pos") or (data["x"], data["y"]))
+            x, y = map(float, data.get("pos") or _x_and_y(data))
         except (KeyError, TypeError, ValueError):
             break  # the picture gets a computed layout
         if math.isfinite(x + y):

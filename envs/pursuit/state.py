@@ -22,7 +22,7 @@ class State(NamedTuple):
 
 
 def allocate(board: Board, worlds: int) -> State:
-    defenders = len(board.defender_starts)
+    defenders = board.starts.shape[1] - 1
     return State(
         status=np.zeros((worlds, defenders + 1), np.int8),
         time=np.zeros(worlds, np.int32),

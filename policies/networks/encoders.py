@@ -16,7 +16,7 @@ from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 #: Added to the logit of an illegal action. Finite, so that entropies and gradients stay so.
 ILLEGAL = -1e9
 
-_NODE_WIDTH = 16
+NODE_WIDTH = 16
 _CHOICE_WIDTHS = {"fcnet_hiddens": [64], "choice_hiddens": [32, 16]}
 _VIEW_FILTERS, _MOST_IN_A_FILTER = [[16, 3, 2], [32, 3, 2]], (1024, 15, 15)
 
@@ -55,22 +55,22 @@ class GraphNetwork(nn.Module):
         self.moves = layout["moves"]
         self.embedded = list(layout["embedded_columns"])
         self.context = slice(layout["node_columns"], size - self.moves * layout["move_features"])
-        self.embedding = nn.Embedding(self.nodes + 1, _NODE_WIDTH)
+        self.embedding = nn.Embedding(self.nodes + 1, NODE_WIDTH)
         nn.init.normal_(self.embedding.weight, std=0.3)
-        inputs = self.context.stop - self.context.start + len(self.embedded) * _NODE_WIDTH
+        inputs = self.context.stop - self.context.start + len(self.embedded) * NODE_WIDTH
         self.trunk = layers.hidden.mlp(inputs, widths)
         # As one input among many, a signal would barely tell its plans apart.
         self.signal = slice(*layout["signal_columns"])
         signals = self.signal.stop - self.signal.start
         self.gates = nn.Parameter(torch.rand(signals, widths[0]) * 2) if signals else None
-        wishes = _NODE_WIDTH + layout["move_features"]
+        wishes = NODE_WIDTH + layout["move_features"]
         self.head = layers.head(self.width, wishes) if actions else None
 
     def _embed(self, codes: Tensor) -> Tensor:
         numbers = (codes * self.nodes + 0.5).long().clamp_(0, self.nodes)
         # index_select has a much cheaper backward pass on a CPU than nn.Embedding's own.
         rows = self.embedding.weight.index_select(0, numbers.flatten())
-        return rows.view(*codes.shape, _NODE_WIDTH)
+        return rows.view(*codes.shape, NODE_WIDTH)
 
     def features(self, observations: Tensor) -> Tensor:
         places = self._embed(observations[:, self.embedded]).flatten(1)
@@ -86,8 +86,8 @@ class GraphNetwork(nn.Module):
         wishes = self.head(features)[:, None]
         places = self._embed(observations[:, : self.moves])
         traits = observations[:, self.context.stop :].unflatten(1, (self.moves, -1))
-        by_place = (places * wishes[..., :_NODE_WIDTH]).sum(2)
-        return by_place + (traits * wishes[..., _NODE_WIDTH:]).sum(2)
+        by_place = (places * wishes[..., :NODE_WIDTH]).sum(2)
+        return by_place + (traits * wishes[..., NODE_WIDTH:]).sum(2)
 
 
 class ViewNetwork(FlatNetwork):

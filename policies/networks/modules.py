@@ -12,6 +12,7 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
+from covey.core.game import Group
 from covey.policies.networks.central_critic import CentralCritic
 from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.networks.encoders import ChoiceNetwork, Network, build_network, mask_logits
@@ -115,6 +116,16 @@ class GameModule(MaskedModule, ValueFunctionAPI):
         self.value = Layers.of(settings).head(width, 1, nn.Linear)
         self._add_switched_parts([ACTOR, CRITIC] if self.critic else [ACTOR], width, width)
         load_given_weights(self)
+
+    def for_group(self, space: spaces.Dict, group: Group) -> "GameModule":
+        """A player's copy, where the group has another number of choices to score."""
+        weights = Weights(without_central_critic(self.get_state()))
+        changes = {**group.network, "central_critic": False, "weights": weights}
+        return GameModule(
+            observation_space=space,
+            action_space=group.action_space(),
+            model_config=self.model_config | changes,
+        )
 
     def _add_switched_parts(self, remembering: list[str], features: int, recalled: int) -> None:
         """Memories read `features` and give `recalled` numbers. A central critic reads as many."""

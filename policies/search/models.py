@@ -1,14 +1,18 @@
 """The two transitions that a search can use: a Game's true rules, and learned ones."""
 
+import contextlib
+import copy
+import threading
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from covey.core.game import ABSENT, ACTING, TERMINATED, Game
-from covey.core.jit import Array
+from covey.core.game import ABSENT, ACTING, TERMINATED, WAITING, Game
+from covey.core.jit import Array, kernel
 from covey.core.state_ops import count_rows
+from covey.policies.search.fused import FusedDynamics, FusedPredictor
 from covey.policies.search.networks import Dynamics, Predictor
 from covey.policies.search.tree import Evaluation
 
@@ -21,12 +25,16 @@ def present_agents(game: Game[Any], state: Any) -> Array:
 
 def views_of(game: Game[Any], state: Any, rows: Array) -> list[Array]:
     """For each group, what its agents see in `rows`: (len(rows), agents, *shape)."""
-    return [
-        game.observe(
-            state, rows.repeat(len(group.agents)), np.tile(group.agents, len(rows))
-        ).reshape(len(rows), len(group.agents), *group.observation_space.shape)
-        for group in game.groups
-    ]
+    views = []
+    for group in game.groups:
+        space = group.observation_space
+        views.append(own := np.empty((len(rows), len(group.agents), *space.shape), space.dtype))
+        agents = np.array([group.agents]).repeat(len(rows), axis=0).ravel()
+        if len(agents):
+            game._run_observe(
+                state, rows.repeat(len(group.agents)), agents, own.reshape(-1, *space.shape)
+            )
+    return views
 
 
 def inputs_of(
@@ -34,22 +42,64 @@ def inputs_of(
 ) -> tuple[list[Array], Array]:
     """The views that a Predictor takes of `rows`, and the first agent to act in each."""
     movers = (game.status(state)[rows] == ACTING).argmax(axis=1)
-    if by_mover:
-        return [game.observe(state, rows, movers)[:, None]], movers
-    return views_of(game, state, rows), movers
+    return _inputs(game, state, rows, movers, by_mover), movers
+
+
+def _inputs(game: Game[Any], state: Any, rows: Array, movers: Array, by_mover: bool) -> list[Array]:
+    return [game.observe(state, rows, movers)[:, None]] if by_mover else views_of(game, state, rows)
 
 
 def open_choices(game: Game[Any], state: Any) -> Array:
     """The legal choices (W, A, U, K), but only choice 0 for an agent that is not acting."""
-    legal = game.legal(state)
-    legal[game.status(state) != ACTING] = np.arange(game.choices) == 0
+    _survey(np.ascontiguousarray(game.status(state)), legal := game.legal(state))
     return legal
 
 
-def team_rewards(game: Game[Any], rewards: Array) -> Array:
+@kernel
+def _survey(status: Array, legal: Array) -> tuple[Array, Array, Array, Array]:
+    """Closes choices as `open_choices` says. Returns the n rows that have a future, their present
+    agents (n, A) and their first to act (n,), and whether each of all rows has ended."""
+    rows, movers = np.empty(len(status), np.int64), np.empty(len(status), np.int64)
+    present, ended = np.empty(status.shape, np.bool_), np.empty(len(status), np.bool_)
+    count = 0
+    for row in range(len(status)):
+        rows[count], movers[count], ended[row], anyone = row, 0, True, False
+        for agent in range(status.shape[1] - 1, -1, -1):
+            own = status[row, agent]
+            present[count, agent] = own != ABSENT and own != TERMINATED
+            anyone |= present[count, agent]
+            ended[row] &= own != ACTING and own != WAITING
+            movers[count] = agent if own == ACTING else movers[count]
+            for unit in range(0 if own == ACTING else legal.shape[2]):
+                for choice in range(legal.shape[3]):
+                    legal[row, agent, unit, choice] = choice == 0
+        count += anyone
+    return rows[:count], present[:count], movers[:count], ended
+
+
+def team_rewards(game: Game[Any], state: Any, rewards: Array) -> Array:
     """(W, A) to (W, T): the mean over all of a team's agents."""
-    members = game.team_of[:, None] == np.arange(len(game.teams))
-    return (rewards @ (members / members.sum(axis=0))).astype(np.float32)
+    status = np.ascontiguousarray(game.status(state))
+    return _team_means(status, rewards, game.team_of, game.teams_vary)
+
+
+@kernel
+def _team_means(status: Array, rewards: Array, team_of: Array, teams_vary: bool) -> Array:
+    teams = team_of.max() + 1
+    means, sums, sizes = (
+        np.empty((len(status), teams), np.float32),
+        np.empty(teams),
+        np.empty(teams),
+    )
+    for row in range(len(status)):
+        for team in range(teams):
+            sums[team] = sizes[team] = 0
+        for agent, team in enumerate(team_of):
+            sums[team] += rewards[row, agent]
+            sizes[team] += not teams_vary or status[row, agent] != ABSENT
+        for team in range(teams):
+            means[row, team] = sums[team] / max(sizes[team], 1)
+    return means
 
 
 def _slots(array: Array) -> Array:
@@ -60,6 +110,9 @@ class RulesModel:
     """A position is a row of the game's State."""
 
     true_rules = True
+    fused: FusedPredictor | None = None
+    #: A game may work in buffers of its own, so threads take turns at it.
+    _turn: Any = contextlib.nullcontext()
 
     def __init__(self, game: Game[Any], predictor: Predictor) -> None:
         self.game, self.predictor = game, predictor
@@ -70,30 +123,48 @@ class RulesModel:
     def roots(self, state: Any) -> tuple[Any, Evaluation]:
         return state, self.evaluate(state)
 
-    @torch.inference_mode()
-    def evaluate(self, state: Any) -> Evaluation:
-        game, legal = self.game, _slots(open_choices(self.game, state))
-        logits = np.zeros(legal.shape, np.float32)
+    def for_search(self) -> "RulesModel":
+        """A copy that is faster if it can be, and is good only until the weights change."""
+        model = copy.copy(self)
+        model.fused, model._turn = FusedPredictor.of(self.predictor), threading.Lock()
+        return model
+
+    def evaluate(self, state: Any, rewards: Array | None = None) -> Evaluation:
+        """With the `rewards` (n, A) of the step that led to `state`, if there was one."""
+        game = self.game
+        with self._turn:
+            legal, status = game.legal(state), np.ascontiguousarray(game.status(state))
+            rows, present, movers, ended = _survey(status, legal)
+            seen = _inputs(game, state, rows, movers, self.predictor.by_mover) if len(rows) else []
         value = np.zeros((len(legal), len(game.teams)), np.float32)
-        present = present_agents(game, state)
-        if len(rows := np.flatnonzero(present.any(axis=1))):
-            seen, first = inputs_of(game, state, rows, self.predictor.by_mover)
-            *views, weights, movers = self.tensors([*seen, present[rows], first])
-            prediction = self.predictor(views, weights.float(), movers)
-            logits[rows] = _slots(prediction.logits.cpu().numpy())
-            value[rows] = prediction.value.cpu().numpy()
-        return Evaluation(logits, legal, value, np.zeros_like(value), game.over(state))
+        paid = (
+            value.copy()
+            if rewards is None
+            else _team_means(status, rewards, game.team_of, game.teams_vary)
+        )
+        logits = np.zeros(legal.shape, np.float32)
+        if len(rows):
+            logits[rows], value[rows] = self._predict(seen, legal.take(rows, 0), present, movers)
+        return Evaluation(_slots(logits), _slots(legal), value, paid, ended)
+
+    def _predict(self, seen: list[Array], legal: Array, present: Array, movers: Array) -> Any:
+        if self.fused:
+            return self.fused(seen, legal, present, movers)
+        with torch.inference_mode():
+            *views, weights, first = self.tensors([*seen, present, movers])
+            return [own.cpu().numpy() for own in self.predictor(views, weights.float(), first)]
 
     def step(self, positions: Any, choices: Array) -> tuple[Any, Evaluation]:
-        game = self.game
-        rewards = game.step(positions, choices.reshape(len(choices), -1, game.units))
-        return positions, self.evaluate(positions)._replace(reward=team_rewards(game, rewards))
+        with self._turn:
+            rewards = self.game.step(positions, choices.reshape(len(choices), -1, self.game.units))
+        return positions, self.evaluate(positions, rewards)
 
 
 class LearnedModel:
     """A position is the agents' latent vectors. Only the root is ever looked at in the game."""
 
     true_rules = False
+    fused: FusedDynamics | None = None
 
     def __init__(self, game: Game[Any], predictor: Predictor, dynamics: Dynamics) -> None:
         self.rules, self.dynamics = RulesModel(game, predictor), dynamics
@@ -101,6 +172,11 @@ class LearnedModel:
         for group in game.groups:
             self._exists[group.agents, : group.units, : group.choices] = True
         self._exists[..., 0] = True
+
+    def for_search(self) -> "LearnedModel":
+        model = copy.copy(self)
+        model.fused = FusedDynamics.of(self.dynamics, self.rules.predictor)
+        return model
 
     @torch.inference_mode()
     def roots(self, state: Any) -> tuple[Any, Evaluation]:
@@ -117,15 +193,19 @@ class LearnedModel:
         legal = _slots(open_choices(game, state))
         return latent, Evaluation(_slots(logits), legal, value, value * 0, game.over(state))
 
-    @torch.inference_mode()
+    def _imagine(self, positions: Any, actions: Array) -> Any:
+        if self.fused:
+            return self.fused(positions, actions)
+        with torch.inference_mode():
+            *latent, chosen = self.rules.tensors([*positions, actions])
+            after, *others = self.dynamics(self.rules.predictor, latent, chosen)
+            return [t.cpu().numpy() for t in after], *(t.contiguous().cpu().numpy() for t in others)
+
     def step(self, positions: Any, choices: Array) -> tuple[Any, Evaluation]:
         actions = choices.reshape(len(choices), *self._exists.shape[:2])
-        *latent, chosen = self.rules.tensors([*positions, actions])
-        imagined = self.dynamics(self.rules.predictor, latent, chosen)
-        logits, legality, value, reward = (t.contiguous().cpu().numpy() for t in imagined[1:])
+        after, logits, legality, value, reward = self._imagine(positions, actions)
         # Below the root the masks are learned too. The likeliest choice always stays open.
         legality = np.where(self._exists, legality, -np.inf)
         legal = legality >= np.minimum(legality.max(axis=3, keepdims=True), 0)
-        after = tuple(own.cpu().numpy() for own in imagined.latent)
         ended = np.zeros(len(choices), np.bool_)  # an end is learned as a state that pays nothing
-        return after, Evaluation(_slots(logits), _slots(legal), value, reward, ended)
+        return tuple(after), Evaluation(_slots(logits), _slots(legal), value, reward, ended)

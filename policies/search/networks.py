@@ -16,6 +16,8 @@ from covey.core.game import Game
 from covey.policies.networks.encoders import build_network
 from covey.policies.networks.layers import Layers, LayerStyle, quiet_linear
 
+NORM_MARGIN = 1e-5
+
 
 class Prediction(NamedTuple):
     logits: Tensor  # (n, A, U, K)
@@ -171,4 +173,4 @@ class Dynamics(nn.Module):
 
 def _normalized(latent: Tensor) -> Tensor:
     """Keeps a latent in one range however deep the search goes."""
-    return functional.layer_norm(latent, latent.shape[-1:])
+    return functional.layer_norm(latent, latent.shape[-1:], eps=NORM_MARGIN)

@@ -1,6 +1,7 @@
 """A team's decision in many worlds: what is hidden from it is redrawn, and then it searches."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Planner:
         self.game, self.team, self.discount = game, team, discount
         self.agents = np.flatnonzero(game.team_of == team)
         self._rules = RulesModel(game, predictor)
-        self.model: Model = LearnedModel(game, predictor, dynamics) if dynamics else self._rules
+        self.model = LearnedModel(game, predictor, dynamics) if dynamics else self._rules
         self.redraws = reads_hidden_state(game, not self.model.true_rules)
         self._slot_team = game.team_of.repeat(game.units)
         self._outside = ~np.isin(self._slot_team, [team, *searched])
@@ -95,29 +96,27 @@ class Planner:
 
         `kept` holds each world's tree from the team's last move, or one of size 0.
         """
-        state, count, parts = self.hide(state, rng), count_rows(state), []
-        batch = int(np.clip(_BATCH_BYTES // self._tree_bytes(settings), 1, _MOST_TREES))
-        for start in range(0, count, batch):
-            part = slice(start, start + batch)
-            roots = _view(state, part)
+        state, count, model = self.hide(state, rng), count_rows(state), self.model.for_search()
+        most = int(np.clip(_BATCH_BYTES // self._tree_bytes(settings), 1, _MOST_TREES))
+        batches = -(-count // (most * settings.threads)) * settings.threads
+        edges = np.unique(np.arange(batches + 1) * count // batches).tolist()
+        spans, parts = [*map(slice, edges, edges[1:])], list[Decision]()
+
+        def planted(part: slice) -> Forest:
             if kept is None:
-                forest = new_forest(self.model, roots, settings)
-            else:
-                forest = _view(kept, part)
-                self._carry_over(forest, roots, settings)
-            slots = self._slot_team, self._outside
-            parts.append(
-                search(
-                    self.model,
-                    forest,
-                    *slots,
-                    self.discount,
-                    settings,
-                    rng[part],
-                    explore,
-                    np.broadcast_to(temperature, count)[part],
-                )
-            )
+                return new_forest(model, _view(state, part), settings)
+            self._carry_over(model, forest := _view(kept, part), _view(state, part), settings)
+            return forest
+
+        def grow(forest: Forest, part: slice) -> Decision:
+            how = self._slot_team, self._outside, self.discount, settings, rng[part], explore
+            return search(model, forest, *how, np.broadcast_to(temperature, count)[part])
+
+        with ThreadPoolExecutor(settings.threads) as pool:
+            spread: Any = pool.map if settings.threads > 1 else map
+            for start in range(0, len(spans), settings.threads):
+                together = spans[start : start + settings.threads]
+                parts += spread(grow, [*map(planted, together)], together)
         choices, policy, value = (np.concatenate([p[i] for p in parts]) for i in range(3))
         shape = (count, len(self.game.agents), self.game.units)
         simulations = min(part.simulations for part in parts)
@@ -132,7 +131,9 @@ class Planner:
             )
         return size
 
-    def _carry_over(self, forest: Forest, state: Any, settings: SearchSettings) -> None:
+    def _carry_over(
+        self, model: Model, forest: Forest, state: Any, settings: SearchSettings
+    ) -> None:
         """Keep the most visited child that looks to the team like `state`, or else start anew.
 
         Going by what the team sees, and not by the moves really made, gives nothing away.
@@ -148,9 +149,9 @@ class Planner:
             order = np.argsort(tree.passes[rows, children][alike], kind="stable")
             best[rows[alike][order]] = children[alike][order]
         for row in np.flatnonzero(best).tolist():
-            reroot(forest, row, int(best[row]))
+            reroot(forest, row, int(best[row]), settings)
         if len(fresh := np.flatnonzero(best == 0)):
-            plant(forest, fresh, *self.model.roots(take_rows(state, fresh)), settings)
+            plant(forest, fresh, *model.roots(take_rows(state, fresh)), settings)
 
     def _looks(self, state: Any) -> Array:
         """All that the team knows of each world, as one row."""

@@ -8,7 +8,8 @@ from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below, uniform
 from covey.policies.networks.inputs import sample_actions
 from covey.policies.search.settings import SearchSettings
-from covey.policies.search.tree import LEAST_RANGE, NONE, Policy, Tree
+from covey.policies.search.tree import LEAST_RANGE, NONE, Tree
+from covey.policies.search.walks import Policy, Round
 
 
 def _log(weights: Array) -> Array:
@@ -18,21 +19,18 @@ def _log(weights: Array) -> Array:
 class PuctRoot:
     """The root is a node like any other, but for noise in its prior. Visits decide."""
 
-    def __init__(
-        self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, explore: bool
-    ) -> None:
-        self.tree, self.rng = tree, rng
-        self.prior = tree.prior[:, 0].copy()
+    def __init__(self, tree: Tree, settings: SearchSettings, rng: Array, explore: bool) -> None:
+        self.tree, self.rng, self.prior = tree, rng, tree.root_prior
         if explore and settings.noise_fraction:
             add_dirichlet_noise(self.prior, settings.dirichlet_alpha, settings.noise_fraction, rng)
-        self._free = np.full(self.prior.shape[:2], NONE)
+        self._free = np.full((len(rng), settings.leaves_at_once, self.prior.shape[1]), NONE)
 
-    def forced(self, progress: float) -> Array:
+    def forced(self, round: Round, elapsed: float) -> Array:
         return self._free
 
     def decide(self, temperature: Array) -> tuple[Array, Array]:
         """A choice (B, S), and the policy (B, S, K) to learn. `temperature` is (B, 1, 1)."""
-        visits = self.tree.visits[:, 0]
+        visits = self.tree.part("visits")[:, 0].astype(float)
         # The prior breaks ties, and cannot outweigh a visit.
         chosen = (visits + self.prior.astype(float) / 2).argmax(axis=2)
         if len(rows := np.flatnonzero(temperature)):
@@ -51,7 +49,7 @@ class GumbelRoot:
         self, tree: Tree, policy: Policy, settings: SearchSettings, rng: Array, temperature: Array
     ) -> None:
         self.tree, self.policy, self.settings, self.rng = tree, policy, settings, rng
-        self.prior = tree.prior[:, 0].copy()
+        self.prior = tree.root_prior
         self._logits = _log(self.prior)
         self._drawn = self._logits - temperature * np.log(-np.log(_uniforms(self.prior, rng)))
         count = min(settings.gumbel_candidates, settings.simulations)
@@ -60,17 +58,22 @@ class GumbelRoot:
         self._halvings = np.zeros_like(self._rounds)
         self._tries = np.zeros(self.prior.shape, np.int64)
         self._next_halving = 1 / self._rounds.max()
+        self._most_done = 0  # no tree has had more simulations
+        self._statistics = [tree.part(name)[:, 0] for name in ("visits", "means", "value")]
 
-    def forced(self, progress: float) -> Array:
-        """Each slot's next choice to try, when this share of the budget is spent."""
-        if progress >= self._next_halving:
+    def forced(self, round: Round, elapsed: float) -> Array:
+        """The choices (B, L, S) to try next, when this share of any time allowed is spent."""
+        simulations = self.settings.simulations
+        if max(self._most_done / simulations, elapsed) >= self._next_halving:
+            progress = np.maximum(round.done[:, None] / simulations, elapsed)
             due = progress >= (self._halvings + 1) / self._rounds
             due &= ~(self._left & (self._tries == 0)).any(axis=2)
             count = self._left.sum(axis=2)
             self._left = _best(self._scores(), np.where(due, (count + 1) // 2, count))
             self._halvings += due
             self._next_halving = ((self._halvings + 1) / self._rounds).min()
-        return _least_tried(self._left, self._tries, self.rng)
+        self._most_done += round.stops.shape[1]
+        return _least_tried(self._left, self._tries, round.walks, round.stops.shape[1], self.rng)
 
     def decide(self, temperature: Array) -> tuple[Array, Array]:
         improved = self._logits + self._bonus()
@@ -81,27 +84,37 @@ class GumbelRoot:
         return np.where(self._left, self._drawn + self._bonus(), -np.inf)
 
     def _bonus(self) -> Array:
-        settings = self.settings
-        return _bonus(self.tree, self.policy, self.prior, float(settings.c_visit), settings.c_scale)
+        weights = float(self.settings.c_visit), float(self.settings.c_scale)
+        visits, means, value = map(np.ascontiguousarray, self._statistics)
+        return _bonus(self.tree, self.policy, visits, means, value, *weights)
 
 
 @kernel
-def _bonus(tree: Tree, policy: Policy, prior: Array, c_visit: float, c_scale: float) -> Array:
+def _bonus(
+    tree: Tree,
+    policy: Policy,
+    visited: Array,
+    means: Array,
+    value: Array,
+    c_visit: float,
+    c_scale: float,
+) -> Array:
     """Each root choice's mean return, in units of logits. An untried one counts as average."""
+    prior = tree.root_prior
     bonus = np.zeros(prior.shape)
     for b, slot in np.ndindex(prior.shape[:2]):
         team, count, most, weight, weighted = policy.team[slot], 0, 0, 0.0, 0.0
         for k in range(prior.shape[2]):
-            visits = tree.visits[b, 0, slot, k]
+            visits = int(visited[b, slot, k])
             if visits > 0:
-                mean = bonus[b, slot, k] = tree.totals[b, 0, slot, k] / visits
+                mean = bonus[b, slot, k] = means[b, slot, k]
                 count, most = count + visits, max(most, visits)
                 weight, weighted = weight + prior[b, slot, k], weighted + prior[b, slot, k] * mean
-        untried = (tree.value[b, 0, team] + count * weighted / max(weight, 1e-30)) / (1 + count)
+        untried = (value[b, team] + count * weighted / max(weight, 1e-30)) / (1 + count)
         spread = max(tree.bounds[b, team, 1] - tree.bounds[b, team, 0], LEAST_RANGE)
         trust = (c_visit + most) * c_scale / (spread if policy.normalize else 1.0)
         for k in range(prior.shape[2]):
-            if tree.visits[b, 0, slot, k]:
+            if visited[b, slot, k]:
                 bonus[b, slot, k] = trust * (bonus[b, slot, k] - untried)
     return bonus
 
@@ -121,11 +134,11 @@ def _best(scores: Array, count: Array) -> Array:
 
 
 @kernel
-def _least_tried(left: Array, tries: Array, rng: Array) -> Array:
+def _least_tried(left: Array, tries: Array, walks: Array, most: int, rng: Array) -> Array:
     """Ties fall at random, or the slots would move in step and never try most combinations."""
-    chosen = np.zeros(left.shape[:2], np.int64)
+    chosen = np.zeros((len(left), most, left.shape[1]), np.int64)
     for b in range(len(left)):
-        for slot in range(left.shape[1]):
+        for walk, slot in np.ndindex(walks[b], left.shape[1]):
             fewest, ties = np.iinfo(np.int64).max, 0
             for k in range(left.shape[2]):
                 fewest = min(fewest, tries[b, slot, k]) if left[b, slot, k] else fewest
@@ -134,8 +147,8 @@ def _least_tried(left: Array, tries: Array, rng: Array) -> Array:
             skip = below(rng, b, ties)
             for k in range(left.shape[2]):
                 skip -= left[b, slot, k] & (tries[b, slot, k] == fewest)
-                chosen[b, slot] += skip >= 0
-            tries[b, slot, chosen[b, slot]] += 1
+                chosen[b, walk, slot] += skip >= 0
+            tries[b, slot, chosen[b, walk, slot]] += 1
     return chosen
 
 

@@ -11,7 +11,8 @@ from covey.policies.networks.inputs import require_finite
 from covey.policies.search import tree as trees
 from covey.policies.search.roots import GumbelRoot, PuctRoot
 from covey.policies.search.settings import SearchSettings
-from covey.policies.search.tree import NONE, Evaluation, Policy, Tree
+from covey.policies.search.tree import NONE, Evaluation, Tree
+from covey.policies.search.walks import Policy, back_up, curiosities, descend, first_round
 
 
 class Model(Protocol):
@@ -49,10 +50,12 @@ def capacity(settings: SearchSettings) -> int:
     return (settings.simulations + 1) * (2 if settings.reuse_subtree else 1)
 
 
-def empty_forest(like: Any, count: int, nodes: int, shape: tuple[int, int, int]) -> Forest:
+def empty_forest(
+    like: Any, count: int, nodes: int, shape: tuple[int, int, int], make: Any = np.zeros
+) -> Forest:
     """`like` is any batch of positions, and `shape` is (S, K, T)."""
-    positions = map_leaves(lambda a: np.zeros((count, nodes, *a.shape[1:]), a.dtype), like)
-    return Forest(trees.allocate(count, nodes, *shape), positions)
+    positions = map_leaves(lambda a: make((count, nodes, *a.shape[1:]), a.dtype), like)
+    return Forest(trees.allocate(count, nodes, shape, make), positions)
 
 
 def plant(
@@ -60,23 +63,22 @@ def plant(
 ) -> None:
     """Make the trees of `rows` new ones that hold only `roots`."""
     require_finite(found.logits, found.value)
-    choices = np.zeros(found.logits.shape[:2], np.int64)
-    stops = np.full(len(forest.tree.size), NONE)
-    trees.add_nodes(forest.tree, rows, stops, choices, found, settings.prior_temperature)
-    put_rows(_flat(forest), rows * forest.tree.parent.shape[1], roots)
+    trees.plant(forest.tree, rows, found, 1 / settings.prior_temperature)
+    put_rows(_flat(forest), rows * forest.tree.nodes.shape[1], roots)
 
 
 def new_forest(model: Model, state: Any, settings: SearchSettings) -> Forest:
     (roots, found), count = model.roots(state), count_rows(state)
     shape = (found.logits.shape[1], found.logits.shape[2], found.value.shape[1])
-    forest = empty_forest(roots, count, capacity(settings), shape)
+    forest = empty_forest(roots, count, capacity(settings), shape, np.empty)
     plant(forest, np.arange(count), roots, found, settings)
     return forest
 
 
-def reroot(forest: Forest, row: int, node: int) -> None:
+def reroot(forest: Forest, row: int, node: int, settings: SearchSettings) -> None:
     """Make `node` the root of one tree, and keep what is known below it."""
-    kept = trees.reroot(forest.tree, row, node, forest.tree.parent.shape[1] // 2)
+    most = forest.tree.nodes.shape[1] // 2
+    kept = trees.reroot(forest.tree, row, node, most, 1 / settings.prior_temperature)
     for array in leaves(forest.positions):
         array[row, : len(kept)] = array[row, kept]
 
@@ -92,42 +94,64 @@ def search(
     explore: bool = False,
     temperature: float | Array = 0.0,
 ) -> Decision:
-    """Grow all trees together, with one call of the model for each simulation.
+    """Grow all trees together, with one call of the model for each round of simulations.
 
     `team` (S,) has each slot's team. Slots marked in `outside` (S,) are drawn from their priors.
     `temperature` is one number, or one for each tree.
     Each tree draws from its own entry of `rng`, so its result does not depend on the others.
     """
-    tree, positions = forest.tree, _flat(forest)
-    nodes = tree.parent.shape[1]
-    if tree.size.min() < 1 or tree.size.max() + settings.simulations > nodes:
+    tree, positions, width = forest.tree, _flat(forest), settings.leaves_at_once
+    if tree.size.min() < 1 or tree.size.max() + settings.simulations > tree.nodes.shape[1]:
         raise ValueError("each tree needs a root, and room for a node a simulation")
-    most = int(tree.passes[:, 0].max()) + settings.simulations
-    curiosity = trees.curiosities(settings.c_init, settings.c_base, most)
-    policy = Policy(team, outside, float(discount), curiosity, settings.normalize_values)
-    root: PuctRoot | GumbelRoot
+    most = int(tree.passes[:, 0].max()) + settings.simulations + width
+    policy = Policy(
+        *(team, outside, float(discount), curiosities(settings.c_init, settings.c_base, most)),
+        *(settings.normalize_values, 1 / settings.prior_temperature, settings.simulations),
+    )
+    tree.root_prior[...] = tree.part("prior")[:, 0]
     temperature = np.broadcast_to(temperature, len(rng)).astype(float)[:, None, None]
+    root: PuctRoot | GumbelRoot
     if settings.root == "gumbel":
         root = GumbelRoot(tree, policy, settings, rng, temperature)
     else:
-        root = PuctRoot(tree, policy, settings, rng, explore)
+        root = PuctRoot(tree, settings, rng, explore)
 
-    began, done, progress = time.perf_counter(), 0, 0.0
-    while progress < 1:
-        stops, rows, choices = trees.descend(tree, policy, root.prior, root.forced(progress), rng)
-        if len(rows):
-            firsts = rows * nodes
-            reached, found = model.step(take_rows(positions, firsts + stops[rows]), choices)
-            if not trees.add_nodes(tree, rows, stops, choices, found, settings.prior_temperature):
-                require_finite(found.logits, found.value, found.reward)
-            put_rows(positions, firsts + stops[rows], reached)
-        trees.back_up(tree, policy, stops)
-        done += 1
-        progress = done / settings.simulations
+    round, found, arrays = first_round(tree, width), _nothing_found(tree), [*leaves(positions)]
+    began, done, elapsed = time.perf_counter(), 0, 0.0
+    while done < settings.simulations and elapsed < 1:
+        if count := descend(tree, policy, round, root.forced(round, elapsed), rng):
+            parents = take_rows(positions, round.parents[:count])
+            reached, found = model.step(parents, round.choices[:count])
+            if found.logits.shape != (count, *tree.root_prior.shape[1:]):
+                raise ValueError("the model must give logits for each position, slot and choice")
+            for array, own in zip(arrays, leaves(reached), strict=True):
+                _store(array, round.leaves[:count], own)
+        if (done := back_up(tree, policy, round, found)) == NONE:
+            require_finite(found.logits, found.value, found.reward)
         if settings.seconds is not None:
-            progress = max(progress, (time.perf_counter() - began) / settings.seconds)
-    value = (tree.value[:, 0] + tree.returns[:, 0]) / (1 + tree.passes[:, :1])
-    return Decision(*root.decide(temperature), value, done)
+            elapsed = (time.perf_counter() - began) / settings.seconds
+    return Decision(*root.decide(temperature), tree.part("mean")[:, 0].astype(float), done)
+
+
+def _store(array: Array, rows: Array, values: Array) -> None:
+    """`array[rows] = values`. numpy copies rows far faster as single items."""
+    alike = values.dtype == array.dtype and values.shape[1:] == array.shape[1:]
+    if (
+        alike
+        and values.ndim > 1
+        and values.size
+        and values.flags.c_contiguous
+        and array.dtype != object
+    ):
+        row = f"V{values.nbytes // len(rows)}"
+        array.reshape(-1).view(row).put(rows, values.reshape(-1).view(row))
+    else:
+        array[rows] = values
+
+
+def _nothing_found(tree: Tree) -> Evaluation:
+    logits, values = tree.root_prior[:0], tree.bounds[:0, :, 0].copy()
+    return Evaluation(logits, logits > 0, values, values, tree.size[:0] > 0)
 
 
 def _flat(forest: Forest) -> Any:

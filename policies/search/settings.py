@@ -8,6 +8,8 @@ from covey.core.options import Options, validate
 
 MAX_SIMULATIONS = 1_000_000
 SIMULATIONS_BESIDE_A_CLOCK = 20_000
+MAX_LEAVES = MAX_THREADS = 256
+_SIMULATIONS_A_LEAF, _MOST_LEAVES = 50, 32
 
 
 class SearchSettings(Options):
@@ -27,6 +29,14 @@ class SearchSettings(Options):
     dirichlet_alpha: float = Field(0.3, gt=0)
     noise_fraction: float = Field(0.25, ge=0, le=1)
     reuse_subtree: bool = False
+    #: New leaves of one tree that share a call of the model. None goes by `simulations`.
+    leaves: int | None = Field(None, ge=1, le=MAX_LEAVES)
+    threads: int = Field(1, ge=1, le=MAX_THREADS)
+
+    @property
+    def leaves_at_once(self) -> int:
+        """It never depends on the other trees, so a world's result does not either."""
+        return self.leaves or max(min(self.simulations // _SIMULATIONS_A_LEAF, _MOST_LEAVES), 1)
 
     def changed(self, **changes: object) -> "SearchSettings":
         """Checked. A budget in seconds alone is not cut short by the old count of simulations."""

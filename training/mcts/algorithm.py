@@ -17,6 +17,7 @@ from ray.rllib.utils.schedules.scheduler import Scheduler
 
 from covey.callbacks import upgrade
 from covey.core import ray_compat
+from covey.core.bots import built_in_bots
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
 from covey.core.options import Options, unknown, validate
@@ -134,7 +135,8 @@ class MCTSConfig(OwnAlgorithmConfig):
     def validate(self) -> None:
         super().validate()
         validate(TrainingSettings, self._values(TrainingSettings), "training setting")
-        self.self_play_settings()
+        if bool(self.self_play_settings().teacher) != bool(self.teacher_steps):
+            raise ValueError("self_play takes teacher and teacher_steps together; give both")
         reuse = [self.search_settings(explore).reuse_subtree for explore in (True, False)]
         kinds = {"teams": [""], "model": self.search_model, "opponents": self.search_opponents}
         validate(MCTSSettings, kinds, "search setting")
@@ -170,6 +172,10 @@ class MCTSConfig(OwnAlgorithmConfig):
             raise ValueError("MCTS needs an MCTSModule or a subclass; change rl_module_spec")
         if spec.module_class in (None, MCTSModule):
             self.check_networks(game.full.groups, spec.model_config)
+        if self.teacher:
+            taught = {agent for bot in built_in_bots(game, self.teacher) for agent in bot.agents}
+            if taught != set(game.seats):
+                raise ValueError(f"the teacher {self.teacher!r} must play every open seat")
         if self.resign_below is not None and len(game.teams) != 2:
             raise ValueError(f"resigning is for two teams, not {len(game.teams)}; leave it out")
         rules = game.full.unwrapped

@@ -90,6 +90,8 @@ class SearchEnvRunner(WorldsRunner):
     def advance(self, episodes: SelfPlayEpisodes, explore: bool, stats: SampleStats) -> None:
         for bot in episodes.bots:
             bot.explore, bot.temperature = explore, self._temperature
+        rules = episodes.rules
+        episodes.taught = explore and self.num_env_steps_sampled_lifetime < rules.teacher_steps
         episodes.step(stats, 1 / self.config.target_temperature)
 
     def take(self, episodes: SelfPlayEpisodes, env_steps: int, agent_steps: int) -> SearchRollout:

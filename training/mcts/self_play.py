@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 from ray.rllib.utils import metrics as keys
 
-from covey.core.bots import Lineup, RandomBot
+from covey.core.bots import Lineup, RandomBot, built_in_bots
 from covey.core.game import ACTING, TERMINATED
 from covey.core.jit import Array
 from covey.core.options import Options
@@ -27,6 +27,8 @@ class SelfPlay(Options):
     max_moves: int | None = Field(None, ge=1)
     resign_below: float | None = Field(None, ge=-1, lt=0)
     played_out_share: float = Field(0.1, ge=0, le=1)
+    teacher: str | None = None
+    teacher_steps: int = Field(0, ge=0)
 
 
 class SelfPlayEpisodes(RunningEpisodes):
@@ -44,6 +46,10 @@ class SelfPlayEpisodes(RunningEpisodes):
         self.recorder = Recorder(worlds.count, gamma)
         self._lineup = Lineup(bots)
         self._memories = self._lineup.allocate(worlds.count)
+        #: While it is set, the networks play without search and learn what the teacher would do.
+        self.taught = False
+        self._teacher = Lineup(built_in_bots(worlds.game, rules.teacher)) if rules.teacher else None
+        self._lessons = self._teacher.allocate(worlds.count) if self._teacher else ()
         self._rng = np.random.SeedSequence(seed).generate_state(worlds.count, np.uint64)
         self._luck = np.random.default_rng(seed)
         self._opener = RandomBot(worlds.game.full, worlds.game.seats.tolist())
@@ -55,6 +61,8 @@ class SelfPlayEpisodes(RunningEpisodes):
     def _seat(self, rows: Array) -> None:
         state = self.worlds.game.full_state(self.worlds.state)
         self._lineup.reset(self._memories, state, rows, next_seeds(self._rng, rows))
+        if self._teacher:
+            self._teacher.reset(self._lessons, state, rows, next_seeds(self._rng, rows))
         self._opening[rows] = self._luck.integers(self.rules.opening_moves + 1, size=len(rows))
         self._played_out[rows] = self._luck.random(len(rows)) < self.rules.played_out_share
         self._resigner[rows] = _NOBODY
@@ -84,7 +92,7 @@ class SelfPlayEpisodes(RunningEpisodes):
         actions[~acting] = 0
         rewards[:, game.seats] += own_rewards
         resigned, capped = self._cut_short(rewards)
-        reward = team_rewards(full, rewards[rows])
+        reward = team_rewards(full, before, rewards[rows])
         self.recorder.move(rows, before, actions[rows], policy[rows], reward)
 
         self.count_step(stats, running, asked[:, game.seats])
@@ -104,7 +112,11 @@ class SelfPlayEpisodes(RunningEpisodes):
             self._opener.act(self._rng, state, actions)
         cut_off = np.inf if rules.temperature_moves is None else rules.temperature_moves
         warmth = learned & (worlds.lengths < cut_off)
+        if self.taught and self._teacher:
+            self._teacher.act(self._lessons, state, advice := full.blank_actions(worlds.count))
+            policy[...] = advice[..., None] == np.arange(full.choices)
         for bot, memory in zip(self.bots, self._memories, strict=True):
+            bot = bot.without_search() if self.taught else bot
             rows, found = bot.decide(memory, state, actions, asked & ~opening[:, None], warmth)
             if found is None:
                 continue

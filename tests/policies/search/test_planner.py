@@ -42,10 +42,10 @@ def test_no_illegal_action_at_any_depth(toy, id, root):
     for _, (tree, positions) in memories:
         rows, nodes = np.nonzero(np.arange(tree.parent.shape[1]) < tree.size[:, None])
         rows, nodes = rows[nodes > 0], nodes[nodes > 0]
-        at = rows, tree.parent[rows, nodes]
+        at = rows, tree.parent[rows, nodes].astype(int)
         assert at[1].any(), "the trees must be deeper than one move"
         legal = open_choices(game.full, map_leaves(lambda array, at=at: array[at], positions))
-        chosen = tree.choice[rows, nodes].reshape(*legal.shape[:3], 1)
+        chosen = tree.part("choice")[rows, nodes].astype(int).reshape(*legal.shape[:3], 1)
         assert np.take_along_axis(legal, chosen, axis=3).all()
 
 
@@ -73,6 +73,18 @@ def test_a_searching_attacker_cannot_see_the_defenders(search):
     assert (other.defenders != worlds.state.defenders).any()
     bots = untrained(game).bots([4], search, 1.0)
     np.testing.assert_array_equal(decide(bots, worlds.state)[0], decide(bots, other)[0])
+
+
+@pytest.mark.parametrize("model", ["rules", "learned"])
+def test_threads_change_no_decision(model):
+    game = make_game("Pursuit-v0", scenario="random_maps", num_maps=6)
+    module, state = untrained(game, model=model), game.full_state(Worlds(game, 9, seed=0).state)
+    alone, spread = (
+        decide(module.bots(game.seats.tolist(), SearchSettings(threads=count), 1.0, True), state)
+        for count in (1, 4)
+    )
+    np.testing.assert_equal(alone, spread)
+    assert len(np.unique(alone[0], axis=0)) > 4
 
 
 def test_search_beats_its_own_untrained_network():

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.core.rng import streams, uniform
-from covey.core.state_ops import leaves
 from covey.policies.search.roots import add_dirichlet_noise
 from covey.policies.search.search import new_forest, reroot, search
 from covey.policies.search.settings import SearchSettings
-from covey.policies.search.tree import Evaluation
+from covey.policies.search.tree import SIBLING, Evaluation
 
 TEAM = np.array([0, 0, 1])
 NONE_OUTSIDE = np.zeros(3, bool)
@@ -100,7 +99,9 @@ def test_a_plain_python_search_gives_the_same_visit_counts(root, normalize, samp
     settings = SearchSettings(simulations=60, normalize_values=normalize, c_init=c_init, c_base=30)
     outside = np.array([False, False, sampled])
     forest, _ = run([root], settings, outside)
-    np.testing.assert_array_equal(forest.tree.visits[0, 0], plain_visits(root, settings, outside))
+    np.testing.assert_array_equal(
+        forest.tree.part("visits")[0, 0], plain_visits(root, settings, outside)
+    )
 
 
 @pytest.mark.parametrize("root", ["puct", "gumbel"])
@@ -111,21 +112,43 @@ def test_a_batch_equals_single_searches_with_one_model_call_a_simulation(root):
     assert 20 < model.calls <= 30
     for row in range(12):
         one, alone = run([row], settings, **options)
-        np.testing.assert_array_equal(forest.tree.visits[row], one.tree.visits[0])
+        assert below(forest, 0, row) == below(one, 0)
         np.testing.assert_equal([part[row] for part in together[:3]], [p[0] for p in alone[:3]])
         legal = describe(row)[1]
         assert legal[np.arange(3), alone.choices[0]].all() and not alone.policy[0][~legal].any()
         np.testing.assert_allclose(alone.policy.sum(axis=2), 1)
 
 
-def below(forest, node):
+def below(forest, node, row=0):
     """All that a tree knows under `node`, in a form free of node numbers."""
     tree, children = forest.tree, {}
-    for child in tree.first_child[0, node]:
+    passed = tree.passes[row, node] > 0
+    for child in tree.part("children")[row, node].astype(int) if passed else ():
         while child >= 0:
-            children[tuple(tree.choice[0, child])] = below(forest, child)
-            child = tree.next_sibling[0, child]
-    return [array[0, node].tolist() for array in leaves((tree[6:], forest.positions))], children
+            children[tuple(tree.part("choice")[row, child])] = below(forest, child, row)
+            child = int(tree.nodes[row, child, SIBLING])
+    names = ["reward", "value", "mean", "prior", *["visits", "means"] * int(passed)]
+    arrays = [*map(tree.part, names), tree.passes, tree.ended, forest.positions]
+    return [array[row, node].tolist() for array in arrays], children
+
+
+@pytest.mark.parametrize("root", ["puct", "gumbel"])
+def test_leaves_share_calls_and_every_simulation_is_a_real_one(root):
+    settings, model = SearchSettings(simulations=400, root=root, leaves=16), MadeUp()
+    options = {"outside": np.array([False, False, True]), "explore": True, "temperature": 1.0}
+    forest, together = run(range(4), settings, model=model, **options)
+    assert model.calls < 60 and together.simulations == 400
+    tree = forest.tree
+    for row in range(4):
+        assert below(forest, 0, row) == below(run([row], settings, **options)[0], 0)
+        nodes = np.arange(tree.size[row])
+        parents, ended = tree.parent[row, nodes].astype(int), tree.ended[row, nodes]
+        assert tree.passes[row, 0] == 400
+        # No virtual loss is left, and only the game's end is ever visited without a new leaf.
+        for node in np.setdiff1d(parents[1:], parents[ended]):
+            own = tree.passes[row, nodes[parents == node]]
+            assert tree.passes[row, node] == (own + 1).sum()
+            assert (tree.part("visits")[row, node].sum(axis=1) == tree.passes[row, node]).all()
 
 
 def test_rerooting_keeps_statistics_and_search_goes_on_from_them():
@@ -134,10 +157,10 @@ def test_rerooting_keeps_statistics_and_search_goes_on_from_them():
     child = max(np.flatnonzero(forest.tree.parent[0, :200] == 0), key=forest.tree.passes[0].item)
     expected, passes = below(forest, child), forest.tree.passes[0, child]
     assert passes > 20
-    reroot(forest, 0, child)
+    reroot(forest, 0, child, settings)
     assert below(forest, 0) == expected
     search(MadeUp(), forest, TEAM, NONE_OUTSIDE, 0.9, settings, np.zeros(1, np.uint64))
-    assert forest.tree.visits[0, 0].sum(axis=1).tolist() == [passes + 200] * 3
+    assert forest.tree.part("visits")[0, 0].sum(axis=1).tolist() == [passes + 200] * 3
 
 
 class Lock:
@@ -165,21 +188,21 @@ def test_search_overrules_a_wrong_prior(root):
 
 def test_gumbel_halves_the_candidates():
     forest, _ = run([0], SearchSettings(simulations=32, root="gumbel"), model=Lock())
-    assert np.sort(forest.tree.visits[0, 0]).tolist() == [[4, 4, 12, 12]] * 3
+    assert np.sort(forest.tree.part("visits")[0, 0]).tolist() == [[4, 4, 12, 12]] * 3
 
 
 def test_gumbel_with_one_simulation_samples_the_prior():
     settings = SearchSettings(simulations=1, root="gumbel")
     forest, decision = run(range(3000), settings, model=Lock(), temperature=1.0)
     shares = np.bincount(decision.choices.ravel()) / 9000
-    np.testing.assert_allclose(shares, forest.tree.prior[0, 0, 0], atol=0.02)
+    np.testing.assert_allclose(shares, forest.tree.part("prior")[0, 0, 0], atol=0.02)
 
 
 def test_an_outside_slot_follows_its_prior_whatever_it_earns():
     outside = np.array([False, False, True])
     forest, _ = run(range(20), SearchSettings(simulations=400), outside, model=Lock())
-    shares = forest.tree.visits[:, 0, 2].sum(axis=0) / 8000
-    np.testing.assert_allclose(shares, forest.tree.prior[0, 0, 2], atol=0.02)
+    shares = forest.tree.part("visits")[:, 0, 2].sum(axis=0) / 8000
+    np.testing.assert_allclose(shares, forest.tree.part("prior")[0, 0, 2], atol=0.02)
 
 
 def test_temperature_samples_the_visits():
@@ -198,7 +221,7 @@ def test_dirichlet_noise_has_its_mean_and_variance_and_spares_illegal_choices():
 def test_a_budget_in_seconds_ends_the_search(monkeypatch):
     ticks = iter(range(1000))
     monkeypatch.setattr(time, "perf_counter", lambda: next(ticks))
-    assert run([0], SearchSettings().changed(seconds=100))[1].simulations == 100
+    assert run([0], SearchSettings().changed(seconds=100, leaves=1))[1].simulations == 100
 
 
 def test_bad_settings_and_networks_are_refused():

@@ -1,0 +1,214 @@
+"""`observation="choices"`: features of each move, from distances alone, that fit any map.
+
+docs/pursuit.md describes each. An exit counts while the attacker can still reach it in time.
+"""
+
+from covey.core.choices import ChoiceLayout
+from covey.core.jit import Array, helper, kernel
+from covey.envs.pursuit.board import Board, steps_left
+from covey.envs.pursuit.lookahead import (
+    FOR_GOOD,
+    LOST,
+    Workspace,
+    held_from,
+    new_workspace,
+    take_position,
+)
+from covey.envs.pursuit.state import State
+from covey.envs.pursuit.team_move import TeamMoves, watched_threats
+from covey.envs.pursuit.watches import Watches, watch_of
+
+_CONTEXT, _FEATURES = 12, 12
+_ATTACKER_CONTEXT, _ATTACKER_FEATURES = 4, 9
+
+
+def layout_of(moves: int, of_attacker: bool) -> ChoiceLayout:
+    if of_attacker:
+        return ChoiceLayout(_ATTACKER_CONTEXT, moves, _ATTACKER_FEATURES)
+    return ChoiceLayout(_CONTEXT, moves, _FEATURES)
+
+
+@helper
+def _squash(count: float) -> float:
+    """Into (-1, 1), keeping small numbers far apart."""
+    return count / (abs(count) + 2)
+
+
+@helper
+def _count(bits: int) -> int:
+    count = 0
+    while bits:
+        bits, count = bits & (bits - 1), count + 1
+    return count
+
+
+@kernel
+def observe_defenders(
+    board: Board,
+    watches: Watches,
+    signals: int,
+    state: State,
+    moves: TeamMoves,
+    worlds: Array,
+    agents: Array,
+    out: Array,
+) -> None:
+    """`moves` has a row for each of `worlds`."""
+    work = new_workspace(board, 0)
+    threats = watched = 0
+    for i, world in enumerate(worlds):
+        time, posts, row, me = state.time[world], state.defenders[world], out[i], agents[i]
+        runner, planned = state.trail[world, time], moves.nodes[i]
+        for column in range(len(row)):
+            row[column] = 0
+        if i == 0 or world != worlds[i - 1]:
+            threats = take_position(board, watches.exits, work, time, runner, posts)
+            watch = watch_of(watches, board.map_of[runner], state.signal[world], signals)
+            watched = watched_threats(watches, watch, work, threats)
+        if posts[me] == board.spare:
+            continue
+        by_mates = 0
+        for mate, node in enumerate(planned):
+            by_mates |= held_from(board, work, runner, node) if mate != me else 0
+        mine = held_from(board, work, runner, planned[me])
+        _context(board, watches, work, time, threats, watched, by_mates | mine, row)
+        row[9], row[10] = moves.shown[i] == FOR_GOOD, moves.shown[i] == LOST
+        row[11] = _squash(_count(watched & ~by_mates))
+        for action in range(board.degree[posts[me]]):
+            node = board.moves[posts[me], action]
+            own = row[_CONTEXT + action * _FEATURES :]
+            own[0], own[1] = node == planned[me], node == posts[me]
+            _races(board, work, threats, watched, by_mates, posts[me], node, own[2:])
+            _meeting(board, work, time, threats, watched, planned, me, node, own[9:])
+
+
+@helper
+def _context(
+    board: Board,
+    watches: Watches,
+    work: Workspace,
+    time: int,
+    threats: int,
+    watched: int,
+    held: int,
+    out: Array,
+) -> None:
+    runner, team, least = work.runner[0], 0, 1.0
+    beyond = ~watched & (1 << threats) - 1
+    for node in work.posts[0]:
+        team += node != board.spare
+    for bit in range(threats):
+        least = min(least, watches.shares[board.map_of[runner], work.threats[bit]])
+    out[0], out[1] = _squash(steps_left(board, runner, time)), _squash(team)
+    out[2], out[3] = _squash(_count(watched)), _squash(_count(beyond))
+    out[4], out[5] = _squash(_count(watched & ~held)), _squash(_count(beyond & ~held))
+    out[6], out[7], out[8] = least, 1, 1
+    for bit in range(threats - 1, -1, -1):  # the nearest last
+        out[7 if watched >> bit & 1 else 8] = _squash(board.run_distance[runner, work.threats[bit]])
+
+
+@helper
+def _races(
+    board: Board,
+    work: Workspace,
+    threats: int,
+    watched: int,
+    by_mates: int,
+    post: int,
+    node: int,
+    out: Array,
+) -> None:
+    """What going from `post` to `node` does for the exits that the others' moves leave open."""
+    runner, lead = work.runner[0], 3
+    open_ = ~by_mates & (1 << threats) - 1
+    holds = held_from(board, work, runner, node)
+    out[0] = open_ & watched & ~holds != 0
+    out[1], out[2] = (
+        _squash(_count(open_ & watched & holds)),
+        _squash(_count(open_ & ~watched & holds)),
+    )
+    duties = watches = others = 0.0
+    for bit in range(threats):
+        e = work.threats[bit]
+        gain = max(board.guard_distance[post, e] - board.guard_distance[node, e], -1)
+        gain /= 1 + board.run_distance[runner, e]
+        is_watched, is_open = watched >> bit & 1, open_ >> bit & 1
+        duties += gain * (is_watched & is_open)
+        watches += gain * is_watched
+        others += gain * (is_open & ~is_watched)
+        if is_watched & is_open:
+            lead = min(lead, board.run_distance[runner, e] - 1 - board.guard_distance[node, e])
+    out[3], out[4], out[5] = _squash(4 * duties), _squash(4 * watches), _squash(4 * others)
+    out[6] = max(lead, -3) / 3
+
+
+@helper
+def _meeting(
+    board: Board,
+    work: Workspace,
+    time: int,
+    threats: int,
+    watched: int,
+    planned: Array,
+    me: int,
+    node: int,
+    out: Array,
+) -> None:
+    """Whether the attacker may come to `node` next, and whether another defender goes there."""
+    runner, left = work.runner[0], steps_left(board, node, time)
+    for action in range(board.degree[runner]):
+        if board.moves[runner, action] == node and board.escape_distance[node] < left:
+            beyond = 0
+            for bit in range(threats):
+                beyond += (
+                    board.run_distance[node, work.threats[bit]] < left and not watched >> bit & 1
+                )
+            out[0], out[1] = 1, _squash(beyond)
+    for mate, other in enumerate(planned):
+        out[2] = max(out[2], mate != me and other == node)
+
+
+@kernel
+def observe_attacker(
+    board: Board, watches: Watches, state: State, worlds: Array, out: Array
+) -> None:
+    """It knows where the defenders started and how they would mix, and no more."""
+    for i, world in enumerate(worlds):
+        time, row = state.time[world], out[i]
+        runner = state.trail[world, time]
+        for column in range(len(row)):
+            row[column] = 0
+        left, team = steps_left(board, runner, time), 0
+        for start in board.starts[board.map_of[runner], :-1]:
+            team += start != board.spare
+        row[0], row[1], row[2] = _squash(left), _squash(time), _squash(team)
+        row[3] = _squash(min(board.escape_distance[runner], left + 1))
+        for action in range(board.degree[runner]):
+            node = board.moves[runner, action]
+            own = row[_ATTACKER_CONTEXT + action * _ATTACKER_FEATURES :]
+            own[0], own[1] = node == runner, board.exit_number[node] >= 0
+            for past in range(time):
+                own[2] = max(own[2], state.trail[world, past] == node)
+            _ways_out(board, watches, time, runner, node, own[3:])
+
+
+@helper
+def _ways_out(
+    board: Board, watches: Watches, time: int, runner: int, node: int, out: Array
+) -> None:
+    """The exits that are left after a move to `node`."""
+    number, left = board.map_of[node], steps_left(board, node, time)
+    count, nearer, lead, unwatched, pull = 0, 0, -3, 0.0, 0.0
+    for e in watches.exits[number]:
+        if e < 0 or board.run_distance[node, e] >= left:
+            continue
+        arrival, guard = time + 1 + board.run_distance[node, e], left + time + 3
+        for start in board.starts[number, :-1]:
+            guard = min(guard, board.guard_distance[start, e])
+        closer = board.run_distance[node, e] < board.run_distance[runner, e]
+        count, nearer, lead = count + 1, nearer + closer, max(lead, guard - arrival)
+        unwatched = max(unwatched, 1 - watches.shares[number, e])
+        pull += closer * (1 - watches.shares[number, e])
+    out[0], out[1], out[2] = _squash(count), _squash(nearer), min(lead, 3) / 3
+    out[3], out[4] = unwatched, _squash(2 * pull)
+    out[5] = _squash(left - board.escape_distance[node]) if count else -1

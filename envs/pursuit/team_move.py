@@ -1,0 +1,104 @@
+"""The joint move by which the defenders hold their watch, as far as looking ahead can tell."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from covey.core.jit import Array, helper, kernel
+from covey.core.rng import stream
+from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.lookahead import (
+    BUDGET,
+    LOST,
+    WAITED,
+    Workspace,
+    look_ahead,
+    new_workspace,
+    take_position,
+)
+from covey.envs.pursuit.state import RUNNING, State
+from covey.envs.pursuit.watches import Watches, watch_of
+
+_CACHED = 2**18
+
+
+class TeamMoves(NamedTuple):
+    nodes: Array  # (n, D) where each defender goes
+    shown: Array  # (n,) what `look_ahead` says of the whole watch
+
+
+class Recent(NamedTuple):
+    """A cache. Training and the search for a worst walk meet few positions, and often."""
+
+    keys: Array  # (n,)
+    moves: TeamMoves
+
+
+def new_cache(defenders: int) -> Recent:
+    moves = TeamMoves(np.zeros((_CACHED, defenders), np.int32), np.zeros(_CACHED, np.int32))
+    return Recent(np.zeros(_CACHED, np.uint64), moves)
+
+
+@kernel
+def team_moves(
+    board: Board, watches: Watches, signals: int, state: State, recent: Recent, worlds: Array
+) -> TeamMoves:
+    work, known = new_workspace(board, BUDGET), recent.moves
+    nodes = np.empty((len(worlds), len(work.best)), np.int32)
+    shown = np.zeros(len(worlds), np.int32)
+    for i, world in enumerate(worlds):
+        time, posts = state.time[world], state.defenders[world]
+        runner = state.trail[world, time]
+        watch = watch_of(watches, board.map_of[runner], state.signal[world], signals)
+        work.counters[WAITED] = waited = time > 0 and state.trail[world, time - 1] == runner
+        key = stream(stream(np.uint64(watch), 2 * time + waited), np.int64(runner))
+        for defender, post in enumerate(posts):
+            key, nodes[i, defender] = stream(key, np.int64(post)), post
+        if state.outcome[world] != RUNNING:
+            continue
+        slot = key % np.uint64(len(recent.keys))
+        if recent.keys[slot] != key:
+            threats = take_position(board, watches.exits, work, time, runner, posts)
+            watched = watched_threats(watches, watch, work, threats)
+            known.shown[slot] = _hold(board, watches.colour, work, time, watched, nodes[i])
+            recent.keys[slot] = key
+            for defender in range(len(posts)):
+                known.nodes[slot, defender] = nodes[i, defender]
+        shown[i] = known.shown[slot]
+        for defender in range(len(posts)):
+            nodes[i, defender] = known.nodes[slot, defender]
+    return TeamMoves(nodes, shown)
+
+
+@helper
+def watched_threats(watches: Watches, watch: int, work: Workspace, threats: int) -> int:
+    watched = 0
+    for bit in range(threats):
+        watched |= watches.watched[watch, work.threats[bit]] << bit
+    return watched
+
+
+@helper
+def _hold(
+    board: Board, colour: Array, work: Workspace, time: int, watched: int, move: Array
+) -> int:
+    """If the watch is lost, `move` holds what it can of it, the nearest exits first."""
+    shown = _try(board, colour, work, time, watched, BUDGET, move)
+    held, count = 0, 0
+    for bit in range(63):
+        count += watched >> bit & 1
+    for bit in range(63 if shown == LOST else 0):
+        wanted = held | watched & 1 << bit
+        if wanted != held and _try(board, colour, work, time, wanted, BUDGET // count, move):
+            held = wanted
+    return shown
+
+
+@helper
+def _try(
+    board: Board, colour: Array, work: Workspace, time: int, wanted: int, budget: int, move: Array
+) -> int:
+    shown = look_ahead(board, colour, work, time, wanted, budget)
+    for defender in range(len(move) if shown != LOST else 0):
+        move[defender] = work.best[defender]
+    return shown

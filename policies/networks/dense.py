@@ -1,0 +1,257 @@
+"""Small torch MLPs, run by one compiled call.
+
+For a small network torch spends more on each operation's set-up, and on writing each layer's output
+to memory, than on arithmetic. Here a row's sums stay in vector registers, and the inputs that are
+zero, as half are after a ReLU, cost nothing.
+"""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+from torch import nn
+
+from covey.core.jit import Array, helper, inline, subroutine, unlocked_kernel
+
+#: Beyond this many weights in an MLP, torch's matrix products are the faster.
+MOST_WEIGHTS = 100_000
+LANES = 8
+BLOCK = 32  # rows that go through a layer while its weights are in the first cache
+_LINEAR, _RELU, _TANH = range(3)
+_ACTIVATIONS = {nn.Identity: _LINEAR, nn.ReLU: _RELU, nn.Tanh: _TANH}
+# The columns of `Dense.layers`.
+INPUTS, WIDTH, START, _ACTIVATION = range(4)
+_MASKED = 64  # inputs whose being zero or not fits one integer
+_ALIGNMENT = 16  # floats in a cache line
+_index = np.uintp
+_intrinsic: Any = intrinsic  # its callers leave out the first argument
+
+
+class Dense(NamedTuple):
+    """A copy of an MLP's weights. A layer has a row for each input, and then one for its bias."""
+
+    weights: Array
+    layers: Array  # (depth, 4); a width is rounded up to whole LANES
+    outputs: int
+
+    def __call__(self, rows: Array) -> Array:
+        return self.padded(rows)[:, : self.outputs]
+
+    def padded(self, rows: Array) -> Array:
+        """The outputs in contiguous rows, with some columns to spare."""
+        if rows.ndim != 2 or rows.shape[1] != self.layers[0, INPUTS]:
+            raise ValueError(f"the network takes {self.layers[0, INPUTS]} inputs, not {rows.shape}")
+        return _run(self.weights, self.layers, np.ascontiguousarray(rows, np.float32))
+
+
+def is_untouched(module: nn.Module) -> bool:
+    """Whether it runs its class's own `forward`, on plain float32 weights in main memory."""
+    hooks = torch.nn.modules.module
+    if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        return False
+    return all(
+        not (own._forward_hooks or own._forward_pre_hooks or any(map(callable, vars(own).values())))
+        for own in module.modules()
+    ) and all(
+        type(own) is nn.Parameter and own.is_cpu and own.dtype == torch.float32
+        for own in module.parameters()
+    )
+
+
+def stages_of(*modules: nn.Module) -> list[tuple[Any, int]] | None:
+    """Each linear layer with its activation, or None if `modules` in a row are anything else."""
+    stages: list[tuple[Any, int]] = []
+    for own in (part for module in modules for part in _flat(module)):
+        if type(own) is nn.Linear:
+            stages.append((own, _LINEAR))
+        elif type(own) in _ACTIVATIONS and stages and stages[-1][1] == _LINEAR:
+            stages[-1] = stages[-1][0], _ACTIVATIONS[type(own)]
+        else:
+            return None
+    return stages if 0 < sum(own.weight.numel() for own, _ in stages) <= MOST_WEIGHTS else None
+
+
+def _flat(module: nn.Module) -> list[nn.Module]:
+    return [p for own in module for p in _flat(own)] if type(module) is nn.Sequential else [module]
+
+
+def dense_of(*modules: nn.Module, first: Array | None = None) -> Dense:
+    """`modules` in a row, as they are now. `first` (inputs, outputs) replaces the first matrix."""
+    if (stages := stages_of(*modules)) is None:
+        raise ValueError("only a small MLP of linear layers, ReLUs and tanhs can be compiled")
+    matrices = [own.weight.detach().numpy().T for own, _ in stages]
+    matrices[0] = matrices[0] if first is None else first
+    layers, start = np.empty((len(stages), 4), np.int64), 0
+    for layer, matrix, (_, activation) in zip(layers, matrices, stages, strict=True):
+        layer[:] = len(matrix), -(-matrix.shape[1] // LANES) * LANES, start, activation
+        start += -(-(len(matrix) + 1) * layer[WIDTH] // _ALIGNMENT) * _ALIGNMENT
+    weights = np.zeros(start + _ALIGNMENT, np.float32)
+    weights = weights[-weights.ctypes.data // 4 % _ALIGNMENT :]
+    for (inputs, width, start, _), matrix, (own, _) in zip(layers, matrices, stages, strict=True):
+        rows = weights[start : start + (inputs + 1) * width].reshape(-1, width)
+        rows[:-1, : matrix.shape[1]] = matrix
+        rows[-1, : matrix.shape[1]] = 0 if own.bias is None else own.bias.detach().numpy()
+    return Dense(weights, layers, matrices[-1].shape[1])
+
+
+@_intrinsic
+def _not_zero(typing: Any, values: Any, at: Any) -> Any:
+    """A bit for each of the LANES `values` from `at` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        first = builder.gep(context.make_array(values)(context, builder, given[0]).data, [given[1]])
+        loaded = builder.load(builder.bitcast(first, vector.as_pointer()), align=4)
+        bits = builder.bitcast(
+            builder.fcmp_unordered("!=", loaded, vector(None)), ir.IntType(LANES)
+        )
+        return builder.zext(bits, ir.IntType(64))
+
+    return numba.uint64(values, numba.uint64), generate
+
+
+@_intrinsic(prefer_literal=True)
+def _add_rows(
+    typing: Any,
+    vectors: Any,
+    before: Any,
+    weights: Any,
+    width: Any,
+    factors: Any,
+    mask: Any,
+    out: Any,
+) -> Any:
+    """`out = before + sum(factors[i] * weights[i * width :] for i in the bits of mask)`, for the
+    first `vectors * LANES` units. Written for LLVM, since numba would keep the sums in memory."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector, word, long = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32), ir.IntType(64)
+        start, table, scales, target = (
+            context.make_array(signature.args[at])(context, builder, values[at]).data
+            for at in (1, 2, 4, 6)
+        )
+
+        def parts(row: Any) -> list[Any]:
+            first = builder.bitcast(row, vector.as_pointer())
+            return [builder.gep(first, [long(at)]) for at in range(vectors.literal_value)]
+
+        sums = [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in parts(start)]
+        left = cgutils.alloca_once_value(builder, values[5])
+        test, body, end = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        with builder.goto_block(test):
+            bits = builder.load(left)
+            builder.cbranch(builder.icmp_unsigned("!=", bits, long(0)), body, end)
+        with builder.goto_block(body):
+            at = builder.cttz(bits, ir.IntType(1)(1))
+            builder.store(builder.and_(bits, builder.sub(bits, long(1))), left)
+            one = builder.insert_element(
+                vector(None), builder.load(builder.gep(scales, [at])), word(0)
+            )
+            factor = builder.shuffle_vector(one, one, ir.VectorType(word, LANES)(None))
+            row = builder.gep(table, [builder.mul(at, values[3])])
+            for total, part in zip(sums, parts(row), strict=True):
+                term = builder.fmul(factor, builder.load(part, align=4), flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+            builder.branch(test)
+        builder.position_at_end(end)
+        for total, part in zip(sums, parts(target), strict=True):
+            builder.store(builder.load(total), part, align=4)
+
+    if not isinstance(vectors, numba.types.IntegerLiteral):
+        return None
+    types = vectors, before, weights, numba.int64, factors, numba.uint64, out
+    return numba.types.void(*types), generate
+
+
+@subroutine
+def new_scratch(dense: Dense) -> Array:
+    """For a block's outputs of even and of odd layers."""
+    widest = 0
+    for layer in dense.layers:
+        widest = max(widest, layer[WIDTH])
+    return np.empty((2, BLOCK * widest), np.float32)
+
+
+@helper
+def multiply(dense: Dense, number: int, rows: Array, first: int, count: int, out: Array) -> None:
+    """Layer `number` before its activation, of `count` columns of `rows` from `first` on."""
+    width, weights = dense.layers[number, WIDTH], dense.weights[dense.layers[number, START] :]
+    bias = weights[_index(dense.layers[number, INPUTS] * width) :]
+    for row in range(_index(len(rows))):
+        for chunk in range(0, count, _MASKED):
+            inputs, mask, at = rows[row, _index(first + chunk) :], np.uint64(0), 0
+            size = _index(min(count - chunk, _MASKED))
+            whole = size - size % _index(LANES)
+            for bit in range(_index(0), whole, _index(LANES)):
+                mask |= _not_zero(inputs, bit) << bit
+            for bit in range(whole, size):
+                mask |= np.uint64(inputs[bit] != 0) << bit
+            while at < width:
+                sums, table = out[row, _index(at) :], weights[_index(chunk * width + at) :]
+                before, left = sums if chunk else bias[_index(at) :], (width - at) // LANES
+                if left == 12:
+                    _add_rows(12, before, table, width, inputs, mask, sums)
+                    at += 12 * LANES
+                elif left >= 8:
+                    _add_rows(8, before, table, width, inputs, mask, sums)
+                    at += 8 * LANES
+                elif left >= 4:
+                    _add_rows(4, before, table, width, inputs, mask, sums)
+                    at += 4 * LANES
+                elif left >= 2:
+                    _add_rows(2, before, table, width, inputs, mask, sums)
+                    at += 2 * LANES
+                else:
+                    _add_rows(1, before, table, width, inputs, mask, sums)
+                    at += LANES
+
+
+@subroutine
+def activate(dense: Dense, number: int, rows: Array) -> None:
+    """`rows` must lie side by side in memory."""
+    units, activation = rows.reshape(-1), dense.layers[number, _ACTIVATION]
+    if activation == _RELU:
+        for unit in range(len(units)):
+            value = units[unit]
+            units[unit] = np.float32(0) if value < 0 else value
+    elif activation == _TANH:
+        for unit in range(len(units)):
+            units[unit] = _tanh(units[unit])
+
+
+@inline
+def _tanh(x: np.float32) -> np.float32:
+    """In arithmetic that vectorises: a continued fraction at x / 4, doubled twice."""
+    limit, f = np.float32(9.5), np.float32
+    y = (limit if x > limit else -limit if x < -limit else x) * f(0.25)
+    square = y * y
+    top = y * (f(1) + square * (f(1 / 9) + square * f(1 / 945)))
+    bottom = f(1) + square * (f(4 / 9) + square * f(1 / 63))
+    top, bottom = f(2) * top * bottom, top * top + bottom * bottom
+    return f(2) * top * bottom / (top * top + bottom * bottom)
+
+
+@subroutine
+def run_block(dense: Dense, first: int, rows: Array, scratch: Array, out: Array) -> None:
+    """Take up to BLOCK `rows` through the layers from `first` on, into `out`."""
+    for number in range(first, len(dense.layers)):
+        width = dense.layers[number, WIDTH]
+        target = scratch[number % 2, : len(rows) * width].reshape(len(rows), width)
+        target = out if number == len(dense.layers) - 1 else target
+        multiply(dense, number, rows, 0, dense.layers[number, INPUTS], target)
+        activate(dense, number, target)
+        rows = target
+
+
+@unlocked_kernel
+def _run(weights: Array, layers: Array, rows: Array) -> Array:
+    dense = Dense(weights, layers, 0)  # numba is slow to tell the type of a named tuple
+    out, scratch = np.empty((len(rows), dense.layers[-1, WIDTH]), np.float32), new_scratch(dense)
+    for start in range(0, len(rows), BLOCK):
+        run_block(dense, 0, rows[start : start + BLOCK], scratch, out[start : start + BLOCK])
+    return out
