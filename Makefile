@@ -6,7 +6,7 @@ PARALLEL := --numprocesses 2 --dist loadgroup
 APART := faults or install or neighbours
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all test-numpy1 test-install faults neighbours bench lint
+.PHONY: setup demo test test-all test-numpy1 test-install test-browser faults neighbours bench docs lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -38,6 +38,9 @@ test: setup
 
 test-all: setup
 	$(BIN)/pytest $(PARALLEL) -m "not ($(APART))"
+
+test-browser: setup
+	COVEY_REQUIRE_PROGRAMS=1 $(BIN)/pytest -m browser
 
 # Beside flatland-rl, which holds numpy below 2.
 test-numpy1: build/numpy1/installed .venv-reference/installed
@@ -71,6 +74,10 @@ bench: setup build/mctx
 # Outside .venv, since RLlib would import JAX at every start.
 build/mctx:
 	$(BIN)/python $(INSTALL) constraints.txt --target $@ mctx==0.0.71 jax==0.10.2
+
+docs: setup
+	$(BIN)/python $(INSTALL) constraints.txt --editable ".[docs]"
+	$(BIN)/mkdocs build
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,21 +1,10 @@
 """One readable line of training progress, in place of Tune's tables."""
 
 import math
-import time
 from collections.abc import Mapping
 from typing import Any
 
-from ray.tune import Callback
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
 from covey.callbacks.metrics import GAME_RESULTS
-
-_SECONDS_BETWEEN_LINES = 10
-
-
-def clock(seconds: float) -> str:
-    return f"{int(seconds) // 60}:{int(seconds) % 60:02d}"
 
 
 def headline(result: Mapping[str, Any]) -> str:
@@ -37,36 +26,3 @@ def headline(result: Mapping[str, Any]) -> str:
         if not math.isnan(value)
     ]
     return "  ".join(parts)
-
-
-class ProgressDisplay(Callback):
-    """A live bar on a terminal, and a line every ten seconds in a log."""
-
-    def __init__(self, started: float, seconds: float) -> None:
-        self._started, self._seconds = started, seconds
-        self._console = Console(stderr=True, markup=False, highlight=False)
-        columns = (BarColumn(bar_width=12), TextColumn("{task.description}", markup=False))
-        self._bar = Progress(*columns, console=self._console, disable=not self._console.is_terminal)
-        self._task = self._bar.add_task("starting", total=seconds)
-        self._last_line = -math.inf
-
-    def __enter__(self) -> "ProgressDisplay":
-        if self._console.is_terminal:
-            self._bar.start()
-        return self
-
-    def __exit__(self, *error: Any) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
-
-    def on_trial_result(
-        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
-    ) -> None:
-        elapsed = time.monotonic() - self._started
-        name = f"{trial.trial_id}  " if len(trials) > 1 else ""
-        line = f"{clock(elapsed)}/{clock(self._seconds)}  {name}{headline(result)}"
-        self._bar.update(self._task, completed=elapsed, description=line)
-        due = elapsed - self._last_line >= _SECONDS_BETWEEN_LINES or result.get("done")
-        if due and not self._console.is_terminal:
-            self._console.print(line, soft_wrap=True)
-            self._last_line = elapsed

@@ -13,8 +13,9 @@ from rich import progress
 from rich.console import Console
 
 from covey.cli import arguments
-from covey.cli.printing import print_rows, printable
+from covey.cli.printing import print_rows
 from covey.cli.quiet import quiet_ray
+from covey.core.options import printable
 
 
 def evaluate(
@@ -121,7 +122,7 @@ def _print_results(results: dict[str, Any], out: Path | None) -> None:
 
     print_rows(tables.heading(results), tables.leaderboard(results).rows)
     for table in (tables.by_test(results), tables.timings(results), tables.forfeits(results)):
-        print_rows(*table)
+        print_rows(table.title, table.rows)
     for note in tables.notes(results):
         print(printable(note))
     if out is not None:

@@ -5,12 +5,13 @@ import sys
 
 import typer
 
+from covey.cli.compare import compare
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate, kaggle_python
-from covey.cli.printing import printable
 from covey.cli.pursuit import solve
 from covey.cli.replay import replay
 from covey.cli.train import export, train
+from covey.core.options import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fast, exact multi-agent games and tree search for Ray RLlib.",
 )
-for command in (envs, train, evaluate, solve, replay, export, kaggle_python):
+for command in (envs, train, compare, evaluate, solve, replay, export, kaggle_python):
     app.command()(command)
 
 

@@ -8,9 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-
-def printable(text: Any) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+from covey.core.options import printable
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

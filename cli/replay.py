@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from covey.cli import arguments
-from covey.cli.printing import print_rows, printable
+from covey.cli.printing import print_rows
 from covey.cli.quiet import quiet_ray
+from covey.core.options import printable
 
 
 def replay(
@@ -51,7 +52,7 @@ def replay(
         if verify and not episode["differences"]:
             print("  verified: every step matches the record")
         for table in tables:
-            print_rows(*table)
+            print_rows(table.title, table.rows)
     if html and not as_json:
         print(f"Viewer: {printable(html)}")
     if verify and not results["verified"]:

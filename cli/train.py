@@ -9,10 +9,11 @@ from typing import Annotated
 import typer
 
 from covey.cli.arguments import Settings, parse_pairs
-from covey.cli.printing import printable
 from covey.cli.quiet import quiet_ray
+from covey.core.options import printable
 
-_SEEDS = 2**31  # RLlib adds each runner's number, and numpy takes 32 bits
+_MOST_SEEDS = 1000
+_LAST_SEED = 2**31 - 1  # RLlib adds each runner's number, and numpy takes 32 bits
 
 
 def train(
@@ -22,33 +23,52 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
     settings: Settings = None,
     address: Annotated[str | None, typer.Option(help="A Ray cluster to train on.")] = None,
-    seed: Annotated[int | None, typer.Option(help="RLlib's seed, for worlds and networks.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The first seed. Default: one is drawn.")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(help="Train this many seeds, from --seed or 0.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Train for env steps, not minutes.")] = None,
 ) -> None:
     """Train through tune.run, and export the policy to OUT/policy."""
     from covey.cli.experiments import find_experiment, load_train
+    from covey.core.status import Status
 
     path = find_experiment(experiment)
     if minutes is not None and not 0 < minutes < math.inf:
         raise ValueError(f"--minutes must be above 0, not {minutes:g}")
-    if seed is not None and not 0 <= seed < _SEEDS:
-        raise ValueError(f"--seed must be from 0 to {_SEEDS - 1}, not {seed}")
+    if minutes is not None and steps is not None:
+        raise ValueError("--minutes and --steps both say how long to train; give one of them")
+    for flag, value, least, most in (
+        ("seed", seed, 0, _LAST_SEED),
+        ("seeds", seeds, 1, _MOST_SEEDS),
+        ("steps", steps, 1, 10**15),
+    ):
+        if value is not None and not least <= value <= most:
+            raise ValueError(f"--{flag} must be from {least} to {most}, not {value}")
     if resume and out is None:
         raise ValueError("--resume needs --out, the folder of the run")
     out = out or Path("runs") / f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
     options = parse_pairs(settings)
-    with quiet_ray():
-        from covey.training.runs.folder import open_run
-        from covey.training.runs.run import Run, TrainingFailed
+    with Status() as status, quiet_ray():
+        status.phase("loading Ray and torch")
+        from covey.training.runs.folder import Request, open_run
+        from covey.training.runs.run import Run
+        from covey.training.runs.trials import TrainingFailed
 
-        run = Run(out, open_run(out, path.stem, options, resume, seed), minutes, address)
+        request = Request(path.stem, options, seed, seeds, minutes, steps)
+        run = Run(out, open_run(out, request, resume), request, status, address)
         try:
             run.carry_out(load_train(path))
         except TrainingFailed as failure:
             print(f"covey: training failed: {printable(failure)}", file=sys.stderr)
             raise typer.Exit(1) from None
-    print(f"Policy: {printable(out / 'policy')}")
+    exports = [out / trial.name / "policy" for trial in run.record.trials]
+    for folder in filter(Path.is_dir, exports):
+        print(f"Policy: {printable(folder)}")
     if run.interrupted:
         print(f"Go on with: covey train {printable(experiment)} --resume --out {printable(out)}")
+    elif len(exports) > 1:
+        print(f"Compare with: covey compare {printable(out)}")
 
 
 def export(

@@ -5,6 +5,7 @@ a helper or a constant elsewhere.
 """
 
 import contextlib
+import contextvars
 import functools
 import glob
 import math
@@ -12,15 +13,19 @@ import pickle
 import sys
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 from numba.core import serialize
 from numba.core.caching import FunctionCache, NullCache
 
 from covey.core.code_digest import code_digest, target_digest
 
 _PATIENCE_SECONDS = 2  # a shorter wait needs no explaining
+_LONGEST_WAIT = 300
+_compiling = contextvars.ContextVar("compiling", default=False)
 
 
 class _Notice:
@@ -42,7 +47,7 @@ notice = _Notice()
 
 
 class _DigestCache(FunctionCache):
-    """A file's name fixes its contents, so workers share the folder with no index and no lock."""
+    """A file's name fixes its contents, so workers share the folder with no index."""
 
     _py_func: Any
     _impl: Any
@@ -59,6 +64,23 @@ class _DigestCache(FunctionCache):
 
     def _file(self, signature: Any, codegen: Any) -> Path:
         return Path(self.cache_path, f"{self._stem}-{target_digest(signature, codegen)}.nbc")
+
+    @contextlib.contextmanager
+    def turn(self, signature: Any, context: Any) -> Iterator[None]:
+        """Processes that need the same kernel wait for the first, and then load what it compiled.
+
+        A kernel that another one calls takes no lock, so that no two processes wait for each other.
+        """
+        with contextlib.ExitStack() as held:
+            if (
+                not _compiling.get()
+                and not (path := self._file(signature, context.codegen())).exists()
+            ):
+                held.callback(_compiling.reset, _compiling.set(True))
+                with contextlib.suppress(OSError, NotImplementedError):  # then each compiles
+                    self._impl.locator.ensure_cache_path()
+                    held.enter_context(filelock.FileLock(path.with_suffix(".lock"), _LONGEST_WAIT))
+            yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -87,7 +109,7 @@ class _DigestCache(FunctionCache):
     def _remove_outdated(self, folder: Path) -> None:
         if self._py_func.__closure__:  # its siblings have the same name, and are all current
             return
-        for path in folder.glob(f"{glob.escape(self._prefix)}*.nb[ci]"):
+        for path in folder.glob(f"{glob.escape(self._prefix)}*"):
             if not path.name.startswith(self._stem):
                 path.unlink(missing_ok=True)
 
@@ -106,6 +128,12 @@ def cached(dispatcher: Any) -> Any:
     if hasattr(dispatcher, "py_func"):  # NUMBA_DISABLE_JIT leaves plain functions
         try:
             dispatcher._cache = _DigestCache(dispatcher.py_func)
+            dispatcher.compile = functools.partial(_compile_in_turn, dispatcher)
         except RuntimeError:  # there is none
             dispatcher._cache = _NoCache()
     return dispatcher
+
+
+def _compile_in_turn(dispatcher: Any, signature: Any) -> Any:
+    with dispatcher._cache.turn(signature, dispatcher.targetctx):
+        return type(dispatcher).compile(dispatcher, signature)

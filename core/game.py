@@ -124,6 +124,10 @@ class Playing(GameRules[S]):
     view_options: ClassVar[tuple[str, ...]] = ()
     #: Whether a policy of this game plays it under any fingerprint, and with any number of choices.
     any_level: bool = False
+    #: The options that say how a learner is paid or whom it meets, and not which game it is.
+    training_options: tuple[str, ...] = ()
+    #: Of `players`, the one that policies are measured against, where several teams are open.
+    baseline: str = "random"
 
     @property
     def experience(self) -> Experience | None:

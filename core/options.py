@@ -47,6 +47,11 @@ def brief(value: Any) -> str:
     return _brief.repr(value)
 
 
+def printable(text: Any) -> str:
+    """A user's text, with nothing that a terminal or a figure would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
 def unknown(kind: str, name: Any, known: Iterable[str]) -> ValueError:
     """The error for a name that is not one of `known`. It names the nearest that is."""
     by_lower = {choice.lower(): choice for choice in known}

@@ -15,6 +15,8 @@ from typing import Any
 import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
+from ray.train._internal.session import _TrainingResult
+from ray.tune import Checkpoint
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 # Ray and Tune
@@ -30,6 +32,18 @@ def keep_to_loopback() -> None:
     # The variable is for Ray's processes. This one read it when it imported Ray.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def resume_trial(trial: Any, checkpoint: Path) -> None:
+    """Have a Trial that is being made start from `checkpoint`. Tune gives all trials the same."""
+    trial.restore_path = str(checkpoint)
+    stored = Checkpoint.from_directory(trial.restore_path)
+    trial._restore_checkpoint_result = _TrainingResult(checkpoint=stored, metrics={})
+
+
+def skip_trial(trial: Any) -> None:
+    """Have Tune take a Trial that is being made as finished."""
+    trial.status = trial.TERMINATED
 
 
 def logs_folder() -> Path:

@@ -22,7 +22,7 @@ S = TypeVar("S")
 _FACTS = (
     *("id", "options", "agents", "teams", "group_of", "team_of", "units", "choices", "_limits"),
     *("continuous", "masked", "simultaneous", "default_action", "perfect_information"),
-    *("allows_illegal", "teams_vary", "any_level"),
+    *("allows_illegal", "teams_vary", "any_level", "training_options", "baseline"),
     *("score_name", "score_range", "scored_alone", "view_options", "players", "source"),
 )
 

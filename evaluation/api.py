@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from covey.core.options import brief
+from covey.core.options import brief, printable
 from covey.evaluation import scoring
 from covey.evaluation.report import tables
 from covey.evaluation.submissions.process import Limits
@@ -91,11 +91,9 @@ def _workers(count: int) -> Workers:
 def leaderboard(results: Mapping[str, Any]) -> str:
     """The `results` of `evaluate` as a table of text, best first, with any notes below it."""
     rows = tables.leaderboard(results).rows
-    cells = [list(rows[0]), *([_plain(tables.shown(v)) for v in row.values()] for row in rows)]
+    cells = [list(rows[0]), *([printable(tables.shown(v)) for v in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    return "\n".join([_plain(tables.heading(results)), *lines, *map(_plain, tables.notes(results))])
-
-
-def _plain(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+    return "\n".join(
+        [printable(tables.heading(results)), *lines, *map(printable, tables.notes(results))]
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
 from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval
+from covey.evaluation.levels import game_at
 from covey.evaluation.ratings import Contest, fit_ratings
 from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE
@@ -58,6 +59,7 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
         pair if row["difference"] > 0 else pair[::-1] for pair, row in pairs.items() if row["apart"]
     }
     return {
+        "sides": len(game_at(tournament.levels[0]).full.teams),
         "repeated": len(evidence.copies),
         "players": players,
         "baselines": list(rows.values()),

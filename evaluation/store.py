@@ -76,6 +76,9 @@ class Store:
         rows = self._database.execute("SELECT json FROM games ORDER BY number")
         return [GameResult(*json.loads(text).values()) for (text,) in rows]
 
+    def recorded(self) -> set[int]:
+        return {number for (number,) in self._database.execute("SELECT number FROM records")}
+
     def record(self, number: int) -> EpisodeRecord | None:
         query = "SELECT npz, forfeits FROM records WHERE number = ?"
         for packed, forfeits in self._database.execute(query, (number,)).fetchall():

@@ -12,15 +12,21 @@ from covey.training import MCTSConfig, Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         MCTSConfig()
+        # A Gumbel root would judge each defender's move beside its mates' random ones.
         .search(
-            opponents="model", root="gumbel", simulations=12, c_scale=0.3, normalize_values=False
+            opponents="model",
+            simulations=24,
+            noise_fraction=0.15,
+            temperature=0.5,
+            normalize_values=False,
         )
         # The model of the attacker can be fooled, so in play search needs a clear gain to overrule.
-        .playing(root="puct", simulations=16, c_init=3, prior_temperature=0.5)
+        .playing(search=False, simulations=16, c_init=3, prior_temperature=0.5)
         .self_play(teacher="lookahead", teacher_steps=200_000)
         .training(
             lr=[[0, 5e-3], [200_000, 5e-4], [600_000, 1e-4]],
             n_step=2,
+            target_temperature=0.6,
             replay_capacity=40_000,
             replay_ratio=2,
             train_batch_size=512,

@@ -38,6 +38,8 @@ class MCTSSettings(Options):
     #: How it plays when it is not exploring. None for `search` means the network alone.
     search: dict[str, Any] | None = Field(default_factory=dict)
     temperature: float = Field(0.0, ge=0)
+    #: Whether its export searches unless a player's settings say.
+    plays_by_search: bool = True
 
 
 def require_choices(game: Game[Any]) -> None:

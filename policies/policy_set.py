@@ -14,7 +14,7 @@ from covey.policies.compatibility import require_shapes, viewed_as
 from covey.policies.manifest import MadeBy
 from covey.policies.networks.modules import GameModule
 from covey.policies.observing import ObservingBot
-from covey.policies.trained_bots import module_bots, needs_state
+from covey.policies.trained_bots import PlayerSettings, module_bots, needs_state, playing_style
 
 
 @dataclass
@@ -36,8 +36,9 @@ class PolicySet:
         return summed.hexdigest()
 
     def searches(self, settings: Mapping[str, Any]) -> bool:
-        search = settings.get("search")
-        return any(map(needs_state, self.modules.values())) if search is None else bool(search)
+        given = {name: own for name, own in settings.items() if name in PlayerSettings.model_fields}
+        styles = (playing_style(own, given) for own in self.modules.values() if needs_state(own))
+        return any(search is not None for search, _ in styles)
 
     def fitted(self, game: Game[Any]) -> dict[str, Any]:
         """The modules, for as many choices as `game` has if they score each choice by itself."""

@@ -40,6 +40,10 @@ def needs_state(module: Any) -> bool:
     return getattr(module, "needs_state", False)
 
 
+def searches_by_default(module: Any) -> bool:
+    return needs_state(module) and module.settings.plays_by_search
+
+
 def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSettings | None, float]:
     """The search, if any, and the temperature with which `module` plays under `settings`."""
     given = validate(PlayerSettings, settings, "player setting")
@@ -47,7 +51,7 @@ def playing_style(module: Any, settings: Mapping[str, Any]) -> tuple[SearchSetti
     searches = needs_state(module)
     usual = module.settings.temperature if searches else module.model_config.get("temperature", 1)
     temperature = changes.pop("temperature", usual)
-    if not changes.pop("search", searches):
+    if not changes.pop("search", searches_by_default(module) or (searches and bool(changes))):
         if changes:
             raise ValueError(f"the setting {next(iter(changes))!r} is for a player that searches")
         return None, temperature

@@ -13,7 +13,6 @@ os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["TUNE_DISABLE_AUTO_INIT"] = "1"
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (or other tests would starve Ray's workers)
 
 # Compiling makes millions of objects, and the default would walk Ray's and torch's each time.
 gc.set_threshold(200_000, 50, 100)

@@ -22,7 +22,7 @@ from covey.evaluation.player_lists import expand
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_trained
-from covey.training.runs.folder import open_run
+from covey.training.runs.folder import Request, open_run
 
 SAMPLES = Path(__file__).parent / "formats" / "1"
 PURSUIT = {"scenario": "scenario.json"}
@@ -64,7 +64,7 @@ def manifest(path):
 
 def record(path):
     (path.parent / ".." / "checkpoints" / "ppo").mkdir(parents=True, exist_ok=True)
-    return open_run(path.parent, "pursuit_ppo", {}, resume=True).options
+    return open_run(path.parent, Request("pursuit_ppo", {}), resume=True).options
 
 
 #: For each text file: its reader, and what that must find.

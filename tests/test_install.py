@@ -12,6 +12,12 @@ from submissions import needs, write
 pytestmark = pytest.mark.install
 
 ROOT = Path(__file__).parent.parent
+SHIPPED = {
+    "Pursuit-v0": ["--games=20"],
+    "Flatland-v0": [],
+    "Halite-v0": ["--set=players=2"],
+    "Battle-v0": ["--set=max_cycles=200"],
+}
 OWN_ENVS = """
 from covey.envs import rllib_env
 
@@ -61,4 +67,8 @@ def test_it_trains_and_evaluates_from_a_read_only_install(source, tmp_path):
     results = json.loads(run(*evaluate).stdout)
     assert results["players"][0]["score"] > results["baselines"][0]["score"] + 0.2
     assert run(*evaluate).stderr == "" and list(tmp_path.glob("cache/numba/*/*.nbc"))
+    for id, options in SHIPPED.items():
+        played = run(*covey, "evaluate", id, "trained", "random", "--games=4", "--json", *options)
+        trained, other = json.loads(played.stdout)["players"]
+        assert trained["failures"] == 0 and trained["score"] > other["score"]
     assert run(*sealed, venv / "bin" / "python", "train.py").stdout.split()[-1] == "TERMINATED"

@@ -67,6 +67,8 @@ def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:
     ray_compat.keep_to_loopback()
     # Tune waits for ever for CPUs that do not exist, and by default says so after a minute.
     os.environ.setdefault("TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S", "3")
+    # Ray would lower its workers' priority by 15, and any other busy program would starve them.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     home = _private_home()
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     if "RAY_AUTH_TOKEN" not in os.environ:

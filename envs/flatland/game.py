@@ -46,6 +46,7 @@ class Flatland(Game[State]):
     score_name = "normalized reward"
     score_range = (0.0, 1.0)  # no official reward is positive, and each return is capped
     allows_illegal = True
+    training_options = ("reward", "record")
     view_options: ClassVar[tuple[str, ...]] = (
         *("observation", "tree_depth", "prediction_depth"),
         *("observation_radius", "tree_conflicts", "actions", "ask"),

@@ -62,6 +62,7 @@ class Halite(Game[State]):
     masked = allows_illegal = simultaneous = perfect_information = True
     default_action = HOLD
     score_name = "reward"
+    training_options, baseline = ("reward", "reward_scale", "opponents"), "miner"
     view_options = ("safe_moves", "observation")
     options: HaliteOptions
 

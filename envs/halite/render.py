@@ -1,5 +1,8 @@
 """A picture of one world: halite as light, ships as discs and shipyards as frames."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,7 +14,7 @@ _SPACE, _HALITE, _TEXT = (12, 16, 34), (90, 150, 215), (225, 230, 240)
 _BOARD_PIXELS, _CAPTION_PIXELS = 504, 28
 
 
-def render(rules: Rules, state: State, world: int) -> Array:
+def render(rules: Rules, state: State, world: int, colours: Sequence[Any] = COLOURS) -> Array:
     size, (step, ships, yards, _) = rules.size, state.counts[world].item()
     scale = _BOARD_PIXELS // size
     side = size * scale
@@ -28,14 +31,14 @@ def render(rules: Rules, state: State, world: int) -> Array:
         return x - reach, y - reach, x + reach - 1, y + reach - 1
 
     for _, cell, owner in state.yards[world, :yards].tolist():
-        draw.rectangle(box(cell, 1), outline=COLOURS[owner], width=max(scale // 8, 1))
+        draw.rectangle(box(cell, 1), outline=colours[owner], width=max(scale // 8, 1))
     for cargo, _, cell, owner, _ in state.ships[world, :ships].tolist():
-        draw.ellipse(box(cell, 0.7), COLOURS[owner], _SPACE)
+        draw.ellipse(box(cell, 0.7), colours[owner], _SPACE)
         if cargo:  # a white core that grows with the load
             draw.ellipse(box(cell, 0.15 + 0.35 * min(cargo / 1000, 1)), "white")
 
     font = ImageFont.load_default(15)
     draw.text((6, side + 5), f"step {step}", _TEXT, font)
     for owner, bank in enumerate(state.players["bank"][world].tolist()):
-        draw.text((side * (owner + 1) // 5 + 6, side + 5), f"{bank:,.0f}", COLOURS[owner], font)
+        draw.text((side * (owner + 1) // 5 + 6, side + 5), f"{bank:,.0f}", colours[owner], font)
     return np.array(picture)

@@ -34,6 +34,7 @@ class PursuitEngine(Game[State]):
     score_name = "win rate"
     scored_alone = True
     teams_vary = True
+    training_options = ("attacker", "defenders")
     view_options = ("observation", "signals")
 
     def __init__(self, level: Level, options: PursuitOptions) -> None:

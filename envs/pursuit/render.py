@@ -18,17 +18,20 @@ _WHOLE_MAP_NODES = 1000  # a larger map shows only the part around the attacker
 _ENDINGS = {CAUGHT: "caught", ESCAPED: "escaped", TIMED_OUT: "out of time"}
 
 
-def render(level: Level, state: State, world: int) -> Array:
+def render(
+    level: Level, state: State, world: int, sides: tuple[str, str] = (DEFENDER, ATTACKER)
+) -> Array:
+    """`sides` are the colours of the defenders and of the attacker."""
     played, first = level.locate(state.trail[world, 0])
-    streets, points, radius = _background(played)
+    streets, points, radius = _background(played, sides)
     image = streets.copy()
     draw = ImageDraw.Draw(image)
     time = int(state.time[world])
     trail = [tuple(point) for point in points[state.trail[world, : time + 1] - first]]
-    draw.line(trail, ATTACKER, round(radius / 2), joint="curve")
+    draw.line(trail, sides[1], round(radius / 2), joint="curve")
     for node in state.defenders[world, : played.shape.defenders] - first:
-        draw.circle(tuple(points[node]), radius, DEFENDER, PAPER, _SCALE)
-    draw.circle(trail[-1], radius * 0.7, ATTACKER, PAPER, _SCALE)
+        draw.circle(tuple(points[node]), radius, sides[0], PAPER, _SCALE)
+    draw.circle(trail[-1], radius * 0.7, sides[1], PAPER, _SCALE)
     caption = f"step {time} of {played.shape.horizon}"
     if ending := _ENDINGS.get(int(state.outcome[world])):
         caption += f": {ending}"
@@ -42,7 +45,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 @functools.lru_cache(maxsize=4)
-def _background(level: Map) -> tuple[Image.Image, Array, float]:
+def _background(level: Map, sides: tuple[str, str]) -> tuple[Image.Image, Array, float]:
     """The streets and exits, each node's pixel, and the radius of a marker."""
     scenario = level.scenario
     streets, edges = scenario.streets, np.array(scenario.streets.edges)
@@ -69,7 +72,7 @@ def _background(level: Map) -> tuple[Image.Image, Array, float]:
     for point in points[list(scenario.exits)]:
         draw.rectangle([*(point - radius * 1.2), *(point + radius * 1.2)], None, EXIT, 3 * _SCALE)
     right = (SIZE - MARGIN) * _SCALE
-    for word, colour in (("exits", EXIT), ("defenders", DEFENDER), ("attacker", ATTACKER)):
+    for word, colour in (("exits", EXIT), ("defenders", sides[0]), ("attacker", sides[1])):
         draw.text((right, (SIZE + 8) * _SCALE), word, colour, _font(), "rm")
         right -= round(draw.textlength(word + "   ", _font()))
     return image, points, radius

@@ -9,6 +9,7 @@ from covey.core.rng import stream
 from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.lookahead import (
     BUDGET,
+    FOR_GOOD,
     LOST,
     WAITED,
     Workspace,
@@ -60,7 +61,7 @@ def team_moves(
         if recent.keys[slot] != key:
             threats = take_position(board, watches.exits, work, time, runner, posts)
             watched = watched_threats(watches, watch, work, threats)
-            known.shown[slot] = _hold(board, watches.colour, work, time, watched, nodes[i])
+            known.shown[slot] = _hold(board, watches.colour, work, time, threats, watched, nodes[i])
             recent.keys[slot] = key
             for defender in range(len(posts)):
                 known.nodes[slot, defender] = nodes[i, defender]
@@ -80,25 +81,26 @@ def watched_threats(watches: Watches, watch: int, work: Workspace, threats: int)
 
 @helper
 def _hold(
-    board: Board, colour: Array, work: Workspace, time: int, watched: int, move: Array
+    board: Board, colour: Array, work: Workspace, time: int, threats: int, watched: int, move: Array
 ) -> int:
-    """If the watch is lost, `move` holds what it can of it, the nearest exits first."""
-    shown = _try(board, colour, work, time, watched, BUDGET, move)
-    held, count = 0, 0
-    for bit in range(63):
-        count += watched >> bit & 1
-    for bit in range(63 if shown == LOST else 0):
-        wanted = held | watched & 1 << bit
-        if wanted != held and _try(board, colour, work, time, wanted, BUDGET // count, move):
-            held = wanted
+    """If the watch is lost, `move` holds what it can of it. If it is sure, `move` also holds what
+    other exits are then sure too. Either way the nearest come first."""
+    shown = look_ahead(board, colour, work, time, watched, BUDGET)
+    if shown != LOST:
+        _copy_best(work, move)
+    if shown != LOST and shown != FOR_GOOD:
+        return shown
+    held, more = (0, watched) if shown == LOST else (watched, ~watched)
+    for bit in range(threats):
+        if more >> bit & 1:
+            found = look_ahead(board, colour, work, time, held | 1 << bit, BUDGET // threats)
+            if found == FOR_GOOD or (found != LOST and shown == LOST):
+                held |= 1 << bit
+                _copy_best(work, move)
     return shown
 
 
 @helper
-def _try(
-    board: Board, colour: Array, work: Workspace, time: int, wanted: int, budget: int, move: Array
-) -> int:
-    shown = look_ahead(board, colour, work, time, wanted, budget)
-    for defender in range(len(move) if shown != LOST else 0):
+def _copy_best(work: Workspace, move: Array) -> None:
+    for defender in range(len(move)):
         move[defender] = work.best[defender]
-    return shown

@@ -62,6 +62,11 @@ class Swarm(Game[State]):
     allows_illegal = simultaneous = True
     _mixes_groups = True  # `_observe` takes agents of all groups whose views have one shape
     score_name = "team return"
+    training_options = (
+        *("opponents", "step_reward", "dead_penalty", "attack_penalty", "attack_opponent_reward"),
+        *("attack_food_reward", "tag_penalty", "deer_attacked"),
+    )
+    baseline = "scripted"
     view_options = ("minimap_mode", "extra_features", "observation")
     options: SwarmOptions
 

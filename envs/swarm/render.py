@@ -1,5 +1,8 @@
 """A picture of one world. A unit fades as it loses hit points."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,16 +14,18 @@ _PASSIVE, _GROUND, _WALL, _TEXT = (60, 160, 90), (250, 249, 245), (110, 110, 110
 _BOARD_PIXELS, _LINE_PIXELS, _GAP_PIXELS = 540, 22, 18
 
 
-def _colours(rules: Rules) -> Array:
+def _colours(rules: Rules, of_teams: Sequence[Any]) -> Array:
     """One hue for a team, and a darker shade for each further group of it."""
     teams = rules.kinds["team"].tolist()
-    hues = [_PASSIVE if team < 0 else _TEAMS[team % len(_TEAMS)] for team in teams]
+    hues = [_PASSIVE if team < 0 else of_teams[team % len(of_teams)] for team in teams]
     shades = [0.6 ** teams[:group].count(team) for group, team in enumerate(teams)]
     return np.array(hues) * np.array(shades)[:, None]
 
 
-def render(rules: Rules, state: State, world: int, names: list[str]) -> Array:
-    units, colours = state.units[world], _colours(rules)
+def render(
+    rules: Rules, state: State, world: int, names: list[str], of_teams: Sequence[Any] = _TEAMS
+) -> Array:
+    units, colours = state.units[world], _colours(rules, of_teams)
     health = np.clip(units["hp"] / rules.kinds["hp"][rules.group_of], 0, 1)
     palette = np.zeros((len(units) + 2, 3))
     palette[:-2] = _GROUND + (0.3 + 0.7 * health[:, None]) * (colours[rules.group_of] - _GROUND)

@@ -15,6 +15,7 @@ from covey.evaluation.report.episodes import Episode
 from covey.evaluation.report.scenes import Scene, data_address
 
 _BOARD_PIXELS = 1400
+_STATES = ("#5a5a5a", "#b5b5b5", "#ee0000")  # arrived, on the map, deadlocked
 
 
 class FlatlandEpisode(Episode):
@@ -32,10 +33,15 @@ class FlatlandEpisode(Episode):
         return (self.trains["state"] == DONE).sum(axis=1)[None] / self.level.trains
 
     def scene(self) -> Scene:
-        return flatland_scene(self.level, self.trains)
+        return flatland_scene(self.level, self.trains) | {"players": [{"name": self.names[0]}]}
 
 
 EPISODE = FlatlandEpisode
+
+
+def _destination_colour(number: int) -> str:
+    """Pale, unlike any player's or state's, and never red."""
+    return f"hsl({40 + number * 107 % 280} 85% 72%)"
 
 
 def flatland_scene(level: Level, trains: Array) -> Scene:
@@ -65,7 +71,12 @@ def flatland_scene(level: Level, trains: Array) -> Scene:
             "latest arrival": deadline if deadline < NEVER else "any time",
             "reward": round(float(trains["score"][-1, number]), 2),
         }
-        unit = {"name": name, "shape": "train", "colour": int(service["goal"]), "facts": facts}
+        unit = {
+            "name": name,
+            "shape": "train",
+            "colour": _destination_colour(int(service["goal"])),
+            "facts": facts,
+        }
         targets = [cell(place) for place in timetable.goals[service["goal"]]]
         units.append(unit | {"track": track, "targets": targets})
         if stuck[:, number].any():
@@ -84,6 +95,9 @@ def flatland_scene(level: Level, trains: Array) -> Scene:
         "fields": ["state", "speed", "malfunction left"],
         "units": units,
         "marks": sorted(marks, key=lambda mark: mark["step"]),
-        "names": list(counts),
+        "legend": "A train has its destination's colour, and a red edge if deadlocked or broken.",
+        "series": [
+            {"name": name, "colour": own} for name, own in zip(counts, _STATES, strict=True)
+        ],
         "curves": {"trains": [values.sum(axis=1).tolist() for values in counts.values()]},
     }

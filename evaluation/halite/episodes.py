@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
+from covey.core.jit import Array
 from covey.envs.halite import Replay, kaggle, replays
+from covey.envs.halite.render import render
 from covey.envs.halite.state import State, id_text
 from covey.evaluation.halite.ship_losses import CAUSES, analyse
 from covey.evaluation.report.episodes import Episode
@@ -34,7 +37,15 @@ class HaliteEpisode(Episode):
         return analyse(self.replay)
 
     def scene(self) -> Scene:
-        return halite_scene(self.replay, self.accounts)
+        return halite_scene(self.replay, self.accounts, self._seat_colours)
+
+    @cached_property
+    def _seat_colours(self) -> list[str]:
+        return [*map(self.colour_of, self.game.full.teams)]
+
+    def picture(self, state: Any) -> Array:
+        colours = [ImageColor.getrgb(own) for own in self._seat_colours]
+        return render(self.replay.game.rules, self.game.unwrapped_state(state), 0, colours)
 
     def losses(self) -> list[dict[str, Any]]:
         return [self.accounts[self.game.full.teams.index(team)] for team in self.teams]
@@ -52,7 +63,7 @@ class HaliteEpisode(Episode):
             }
             for account in accounts
         ]
-        return ReportTable(f"Ships{scope}", rows)
+        return ReportTable(f"Ships{scope}", rows, CAUSES)
 
     def save(self, stem: Path) -> None:
         game, names, states, actions = (
@@ -70,7 +81,7 @@ class HaliteEpisode(Episode):
 EPISODE = HaliteEpisode
 
 
-def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
+def halite_scene(replay: Replay, accounts: list[dict[str, Any]], colours: Sequence[str]) -> Scene:
     states, size = replay.states, replay.game.rules.size
     units: dict[tuple[str, int], dict[str, Any]] = {}
     before: dict[tuple[str, int], list[Any]] = {}
@@ -85,7 +96,7 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
         for (kind, id), seen in now.items():
             if (kind, id) not in units:
                 facts = {"player": replay.names[seen[0]]}
-                unit = {"name": f"{kind} {id_text(id)}", "shape": kind, "colour": seen[0]}
+                unit = {"name": f"{kind} {id_text(id)}", "shape": kind, "colour": colours[seen[0]]}
                 units[kind, id] = unit | {"facts": facts, "track": []}
             if seen != before.get((kind, id)):
                 units[kind, id]["track"].append([row, *seen[1:]])
@@ -103,6 +114,17 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
         for account in accounts
         for loss in account["losses"]
     ]
+    on_the_board = {unit["name"] for unit in units.values()}
+    fleeting = [
+        {"name": name, "shape": loss["unit"], "track": [], "colour": colours[loss["player"]]}
+        | {"facts": {"player": account["name"], "life": f"built and lost in step {loss['step']}"}}
+        for account in accounts
+        for loss in account["losses"]
+        if (name := f"{loss['unit']} {loss['id']}") not in on_the_board
+    ]
+    players = [
+        {"name": name, "colour": own} for name, own in zip(replay.names, colours, strict=True)
+    ]
     amounts = states.halite.round().clip(0, 2**16 - 1).astype("<u2")
     return {
         "steps": steps,
@@ -111,9 +133,11 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]]) -> Scene:
         "heat": base64.b64encode(amounts.tobytes()).decode(),
         "heat_name": "halite here",
         "fields": ["cargo"],
-        "units": sorted(units.values(), key=lambda unit: unit["shape"] == "ship"),
+        "units": sorted([*units.values(), *fleeting], key=lambda unit: unit["shape"] == "ship"),
         "marks": sorted(marks, key=lambda mark: mark["step"]),
-        "names": list(replay.names),
+        "players": players,
+        "series": players,
+        "legend": "A disc is a ship, with a white core for its cargo. A square is a shipyard.",
         "curves": {
             name: [account["curves"][name] for account in accounts]
             for name in accounts[0]["curves"]

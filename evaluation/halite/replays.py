@@ -45,8 +45,12 @@ def read(file: Path, request: ReplayRequest, page: Page | None) -> Iterator[dict
         episode["second_guesses"] = [second_guess(played, entry, s, limits) for s in seats]
     if page:
         if page.has_room():
+            # A name that holds several seats needs a colour for each.
+            seats_of = [
+                f"{name}\n{played.names[:at].count(name)}" for at, name in enumerate(played.names)
+            ]
             title = f"{file.name}: {', '.join(played.names)}"
-            page.add_scene(title, halite_scene(played, accounts))
+            page.add_scene(title, halite_scene(played, accounts, [*map(page.colour, seats_of)]))
         if played.difference:
             page.notes.append(f"{file.name} is shown only as far as {played.difference}.")
         page.tables.append(HaliteEpisode.loss_table(f" in {file.name}", accounts))

@@ -12,7 +12,14 @@ from covey.envs.halite.state import Rules, State, id_text
 
 BOXED_IN, AVOIDABLE, OWN_SHIP = "boxed in", "avoidable collision", "own ship"
 RAID, CONVERSION, FORFEIT = "shipyard raid", "destroyed conversion", "forfeit"
-CAUSES = (BOXED_IN, AVOIDABLE, OWN_SHIP, RAID, CONVERSION, FORFEIT)
+CAUSES = {
+    BOXED_IN: "Sunk by a rival, when every move and staying put were within the reach of one.",
+    AVOIDABLE: "Sunk by a rival, though some move or staying put was safe.",
+    OWN_SHIP: "Sunk by a ship of its own side.",
+    RAID: "Lost on a shipyard, attacking it or defending it.",
+    CONVERSION: "It became a shipyard that was destroyed in the same step.",
+    FORFEIT: "Removed when its player crashed or ran out of time.",
+}
 
 
 class Loss(NamedTuple):

@@ -1,1 +1,1 @@
-"""Pursuit's worst cases."""
+"""Pursuit in reports, and its worst cases."""

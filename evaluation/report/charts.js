@@ -1,9 +1,8 @@
 "use strict";
 // Names come from users, so they only ever reach the page as text nodes.
 
-const PALETTE = ["#e69f00", "#d9483b", "#009e73", "#a06cd5", "#3d9be0", "#cc79a7", "#8c6d31", "#7f7f7f"];
-const colour = (number) => PALETTE[number] ?? `hsl(${(number * 137.5) % 360} 60% 50%)`;
 const figure = (value) => value.toLocaleString("en", { maximumFractionDigits: Math.abs(value) < 100 ? 3 : 0 });
+const tick = (value) => (Math.abs(value) < 1e4 ? figure(value) : value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }));
 const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 
 function unpack(element) {
@@ -24,7 +23,7 @@ function shape(tag, attributes, ...children) {
   return element;
 }
 
-const swatch = (number) => make("span", { className: "swatch", style: `background:${colour(number)}` });
+const swatch = (colour) => (colour ? make("span", { className: "swatch", style: `background:${colour}` }) : "");
 
 // Round values that span low to high in about five steps.
 function ticks(low, high, least = 0) {
@@ -36,31 +35,45 @@ function ticks(low, high, least = 0) {
   return Array.from({ length: count + 1 }, (_, number) => (first + number) * step);
 }
 
-function chart({ title, x, steps, names, lines }) {
-  const [left, right, top, bottom] = [58, 545, 10, 200];
-  const values = lines.flat();
-  const least = values.every(Number.isInteger) ? 1 : 0;
-  const ys = ticks(values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b)), least);
-  const across = (step) => left + ((right - left) * (step - steps[0])) / (steps.at(-1) - steps[0] || 1);
+// Each line has a `name`, a `colour`, `x` and `y`, and may have a band from `low` to `high`.
+function plot({ title, x, lines }, width) {
+  const [left, right, top, bottom] = [52, width - 14, 10, 200];
+  const span = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+  const values = lines.flatMap((line) => [...line.y, ...(line.low ?? []), ...(line.high ?? [])]);
+  const ys = ticks(...span(values), values.every(Number.isInteger) ? 1 : 0);
+  const [first, last] = span(lines.flatMap((line) => line.x));
+  const across = (step) => left + ((right - left) * (step - first)) / (last - first || 1);
   const up = (value) => bottom - ((bottom - top) * (value - ys[0])) / (ys.at(-1) - ys[0]);
-  const svg = shape("svg", { viewBox: "0 0 560 238", role: "img", "aria-label": title });
+  const svg = shape("svg", { width, height: 238, role: "img", "aria-label": title });
   for (const y of ys) {
     svg.append(
       shape("line", { x1: left, x2: right, y1: up(y), y2: up(y), stroke: "#8884" }),
-      shape("text", { x: left - 6, y: up(y) + 4, "text-anchor": "end" }, figure(y)),
+      shape("text", { x: left - 6, y: up(y) + 4, "text-anchor": "end" }, tick(y)),
     );
   }
-  for (const step of ticks(steps[0], steps.at(-1), 1).filter((s) => s >= steps[0] && s <= steps.at(-1))) {
-    svg.append(shape("text", { x: across(step), y: bottom + 16, "text-anchor": "middle" }, figure(step)));
+  for (const step of ticks(first, last, 1).filter((s) => s >= first && s <= last)) {
+    svg.append(shape("text", { x: across(step), y: bottom + 16, "text-anchor": "middle" }, tick(step)));
   }
   svg.append(shape("text", { x: (left + right) / 2, y: bottom + 33, "text-anchor": "middle" }, x));
-  lines.forEach((line, number) => {
-    const points = line.map((value, at) => `${across(steps[at])},${up(value)}`);
-    const style = { fill: "none", stroke: colour(number), "stroke-width": 2, "stroke-linecap": "round" };
-    svg.append(shape("polyline", { points: [points[0], ...points].join(" "), ...style }, shape("title", {}, names[number])));
-  });
-  const key = names.map((name, number) => make("span", { className: "key" }, swatch(number), name));
-  return make("figure", {}, make("figcaption", {}, title), svg, ...key);
+  for (const line of lines) {
+    const points = (heights) => heights.map((value, at) => `${across(line.x[at])},${up(value)}`);
+    if (line.low) {
+      const band = [...points(line.low), ...points(line.high).reverse()].join(" ");
+      svg.append(shape("polygon", { points: band, fill: line.colour, opacity: 0.2 }));
+    }
+    const path = [points(line.y)[0], ...points(line.y)].join(" ");
+    const style = { fill: "none", stroke: line.colour, "stroke-width": line.y.length > 1 ? 2 : 7, "stroke-linecap": "round" };
+    svg.append(shape("polyline", { points: path, ...style }, shape("title", {}, line.name)));
+  }
+  return svg;
+}
+
+// Drawn at the width that it has, so that its text keeps its size on a phone.
+function chart(data) {
+  const holder = make("div", { className: "plot" });
+  new ResizeObserver(() => holder.clientWidth && holder.replaceChildren(plot(data, holder.clientWidth))).observe(holder);
+  const key = data.lines.map((line) => make("span", { className: "key" }, swatch(line.colour), line.name));
+  return make("figure", {}, make("figcaption", {}, data.title), holder, ...key);
 }
 
 const overview = document.getElementById("charts");

@@ -12,11 +12,15 @@ from covey.core.jit import Array
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.matches import EpisodeRecord, play_back
 from covey.evaluation.report import scenes
+from covey.evaluation.report.colours import NEUTRAL
 from covey.evaluation.report.tables import ReportTable
 
 
 class Episode:
-    """Of any game. `teams` are those of the game's seats, and `names` their players."""
+    """Of any game. Each of `teams` has a player, with one of `names` and of `colours`."""
+
+    #: Whether a score says something before the game ends.
+    has_curves = True
 
     def __init__(
         self,
@@ -25,10 +29,12 @@ class Episode:
         record: EpisodeRecord,
         teams: list[str],
         names: Sequence[str],
+        colours: Sequence[str],
     ) -> None:
         self.game = game
         self.states, self.returns = zip(*play_back(game, seed, record), strict=True)
         self.record, self.teams, self.names = record, teams, names
+        self.colours = colours
 
     @property
     def measure(self) -> str:
@@ -42,8 +48,20 @@ class Episode:
         members = (game.team_of == game.teams.index(team) for team in self.teams)
         return np.array([scores[:, own].mean(axis=1) for own in members])
 
+    def picture(self, state: Any) -> Array:
+        return self.game.render(state, 0)
+
+    def players(self) -> list[dict[str, Any]]:
+        """With no colour, since a game's own picture has colours that only it knows."""
+        seats = zip(self.names, self.teams, strict=True)
+        return [{"name": name, "team": team} for name, team in seats]
+
     def scene(self) -> scenes.Scene:
-        return scenes.picture_scene(self.game, self.states)
+        return scenes.picture_scene(self.picture, self.states) | {"players": self.players()}
+
+    def colour_of(self, team: str) -> str:
+        """Of the player that holds `team`, or of a seat that the game's own opponents hold."""
+        return self.colours[self.teams.index(team)] if team in self.teams else NEUTRAL
 
     def losses(self) -> list[dict[str, Any]]:
         """For each seat, in a game that can explain them."""

@@ -1,6 +1,7 @@
 """The files of a finished evaluation. They are made from its store, and can be made again."""
 
 import copy
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -14,15 +15,17 @@ from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.levels import game_at
 from covey.evaluation.report import tables
+from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.evaluation.report.page import Page
+from covey.evaluation.report.selection import coverage, to_show
 from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
 PAGE = "report.html"
-#: For each player: games played back for curves, losses and replay files, and games in the viewer.
-STUDIED, SHOWN = 20, 3
+#: For each player: games played back for curves, losses and replay files.
+STUDIED = 20
 _MOST_GIFS, _POINTS = 8, 200
 
 
@@ -34,26 +37,32 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     rows = dict(enumerate(results["players"] + results["baselines"]))
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)
-    page.charts.append(_running_means(games, names, results["measure"]))
+    page.colours = {name: colour_of(number) for number, name in enumerate(names)}
+    page.charts.append(_running_means(games, names, results["measure"], page))
 
     curves: dict[int, list[Array]] = defaultdict(list)
     accounts: dict[int, list[dict[str, Any]]] = defaultdict(list)
     gifs: dict[int, Gif] = defaultdict(Gif)
-    seen: Counter[int] = Counter()
-    for result, episode in _episodes(tournament, store, games, names):
+    episode_of = functools.partial(_episode, tournament, store, names, page)
+    for result in _studied(tournament, store, games):
+        episode = episode_of(result)
         for entry, curve in zip(result.seating, episode.curves(), strict=True):
             curves[entry].append(curve)
         for entry, account in zip(result.seating, episode.losses(), strict=False):
             accounts[entry].append({k: v for k, v in account.items() if k != "curves"})
         episode.save(out / "replays" / f"game-{result.number}")
         own = [entry for entry in result.seating if entry < tournament.players]
-        if any(seen[entry] < SHOWN for entry in own) and page.has_room():
-            page.add_scene(_caption(tournament, result, names), episode.scene())
-            seen.update(own)
         starring = own[0] if tournament.form == ALONE and own else 0
         if own and starring < _MOST_GIFS and not gifs[starring].is_enough:
-            gifs[starring].add(episode.game, episode.states)
-    page.charts.append(_mean_curves(curves, names, episode.measure))
+            gifs[starring].add(episode.picture, episode.states)
+    if episode.has_curves:
+        page.charts.append(_mean_curves(curves, names, episode.measure, page))
+    shown = []
+    for result in to_show(tournament, games, store):
+        if page.has_room():
+            page.add_scene(_caption(tournament, result, names), episode_of(result).scene())
+            shown.append(result)
+    page.coverage = coverage(tournament, games, shown)
 
     for entry, gif in gifs.items():
         rows[entry]["gif"] = f"{_file_name(entry, names)}.gif"
@@ -87,21 +96,28 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     write_json(out / "results.json", results)
 
 
-def _episodes(
-    tournament: Tournament, store: Store, games: list[GameResult], names: list[str]
-) -> Iterator[tuple[GameResult, Episode]]:
-    studied: Counter[int] = Counter()
+def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> Iterator[GameResult]:
+    studied, recorded = Counter[int](), store.recorded()
     # Spread over the levels, or a folder's curves would be those of its first test.
     stride = -(-len(tournament.levels) // STUDIED)
     for result in games:
         wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in result.seating)
-        if wanted and (record := store.record(result.number)):
+        if wanted and result.number in recorded:
             studied.update(set(result.seating))
-            game = game_at(tournament.levels[result.level])
-            game = copy.deepcopy(game) if game.experience else game
-            seed = int(tournament.seeds[result.round, result.level])
-            players = [names[entry] for entry in result.seating]
-            yield result, episode_type(game)(game, seed, record, result.teams, players)
+            yield result
+
+
+def _episode(
+    tournament: Tournament, store: Store, names: list[str], page: Page, result: GameResult
+) -> Episode:
+    game, record = game_at(tournament.levels[result.level]), store.record(result.number)
+    assert record is not None
+    game = copy.deepcopy(game) if game.experience else game
+    seed = int(tournament.seeds[result.round, result.level])
+    players = [names[entry] for entry in result.seating]
+    return episode_type(game)(
+        game, seed, record, result.teams, players, [*map(page.colour, players)]
+    )
 
 
 def _caption(tournament: Tournament, result: GameResult, names: list[str]) -> str:
@@ -116,20 +132,24 @@ def _file_name(entry: int, names: list[str]) -> str:
     return f"{entry + 1}-{label}"
 
 
-def _chart(title: str, x: str, first: int, lines: dict[str, Array]) -> dict[str, Any]:
-    length = max(map(len, lines.values()))
-    at = np.linspace(0, length - 1, min(length, _POINTS)).round().astype(int)
-    points = [line[at[at < len(line)]].tolist() for line in lines.values()]
-    return {
-        "title": title,
-        "x": x,
-        "steps": (at + first).tolist(),
-        "names": [*lines],
-        "lines": points,
-    }
+def _chart(title: str, x: str, first: int, values: dict[str, Array], page: Page) -> dict[str, Any]:
+    lines = []
+    for name, line in values.items():
+        at = np.linspace(0, len(line) - 1, min(len(line), _POINTS)).round().astype(int)
+        lines.append(
+            {
+                "name": name,
+                "colour": page.colour(name),
+                "x": (at + first).tolist(),
+                "y": line[at].tolist(),
+            }
+        )
+    return {"title": title, "x": x, "lines": lines}
 
 
-def _running_means(games: list[GameResult], names: list[str], measure: str) -> dict[str, Any]:
+def _running_means(
+    games: list[GameResult], names: list[str], measure: str, page: Page
+) -> dict[str, Any]:
     scores: dict[int, dict[int, float]] = defaultdict(dict)
     for result in games:
         for entry, score in zip(result.seating, result.scores, strict=True):
@@ -138,17 +158,22 @@ def _running_means(games: list[GameResult], names: list[str], measure: str) -> d
         names[entry]: np.cumsum(list(own.values())) / np.arange(1, len(own) + 1)
         for entry, own in sorted(scores.items())
     }
-    return _chart(f"Mean {measure} so far", "games", 1, lines)
+    return _chart(f"Mean {measure} so far", "games", 1, lines, page)
 
 
-def _mean_curves(curves: dict[int, list[Array]], names: list[str], measure: str) -> dict[str, Any]:
+def _mean_curves(
+    curves: dict[int, list[Array]], names: list[str], measure: str, page: Page
+) -> dict[str, Any]:
     """A game that ends early keeps its last value."""
     length = max(len(curve) for own in curves.values() for curve in own)
     lines = {
         names[entry]: np.mean([np.pad(c, (0, length - len(c)), "edge") for c in own], axis=0)
         for entry, own in sorted(curves.items())
     }
-    return _chart(f"Mean {measure} within a game, of the recorded ones", "step", 0, lines)
+    counts = sorted({len(own) for own in curves.values()})
+    sample = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
+    title = f"Mean {measure} within a game, in a sample of {sample} for each player"
+    return _chart(title, "step", 0, lines, page)
 
 
 def _mean_account(accounts: list[dict[str, Any]]) -> dict[str, Any]:

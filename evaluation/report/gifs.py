@@ -1,13 +1,13 @@
 """Episodes as an animated GIF."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from covey.core.files import replacing
-from covey.core.game import Game
+from covey.core.jit import Array
 from covey.evaluation.report.scenes import sample_steps
 
 _FRAME_MS, _LAST_FRAME_MS = 400, 1400
@@ -23,10 +23,10 @@ class Gif:
     def is_enough(self) -> bool:
         return len(self._frames) >= _ENOUGH_FRAMES
 
-    def add(self, game: Game[Any], states: Sequence[Any]) -> None:
+    def add(self, picture: Callable[[Any], Array], states: Sequence[Any]) -> None:
         """An episode. A long one is shown at a stride, and faster."""
         steps = sample_steps(len(states))
-        pictures = (Image.fromarray(game.render(states[step], 0)) for step in steps)
+        pictures = (Image.fromarray(picture(states[step])) for step in steps)
         self._frames += [p.quantize(method=Image.Quantize.FASTOCTREE) for p in pictures]
         pace = _FRAME_MS if len(steps) <= _ENOUGH_FRAMES else _FRAME_MS // 4
         self._durations += [pace] * (len(steps) - 1) + [_LAST_FRAME_MS]

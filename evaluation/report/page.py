@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from covey.core.files import MEGABYTE, replacing
+from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.scenes import Scene
 from covey.evaluation.report.tables import ReportTable, shown
 
@@ -23,12 +24,18 @@ class Page:
     def __init__(self, title: str) -> None:
         self.title = title
         self.notes: list[str] = []
-        #: Each has a `title`, an `x` label, `steps`, and for each of `names` one of `lines`.
+        #: Which games the viewer has.
+        self.coverage = ""
+        self.colours: dict[str, str] = {}
+        #: Each has a `title`, an `x` label and `lines`, as charts.js describes them.
         self.charts: list[dict[str, Any]] = []
         #: The first leads the page, and the rest follow the viewer.
         self.tables: list[ReportTable] = []
         self.logs: list[tuple[str, str]] = []
         self._scenes: list[tuple[str, str]] = []
+
+    def colour(self, player: str) -> str:
+        return self.colours.setdefault(player, colour_of(len(self.colours)))
 
     def has_room(self) -> bool:
         """For another scene. If not, the page says that some are left out."""

@@ -3,17 +3,19 @@
 A scene is either `frames`, pictures that any game can give, or a board of `width` by `height` cells
 with `units` on it. A unit's `track` has a row [step, x, y, heading, *fields] for each step at which
 it changed, with x null while it is off the board. `marks` are the moments worth jumping to.
+`players` are named beside the board, each with any `colour` and `team` that it has there.
+Each of `curves` has a row for each of `series`, which have a `name` and a `colour`.
 """
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from covey.core.game import Game
+from covey.core.jit import Array
 
 Scene = dict[str, Any]
 
@@ -31,7 +33,7 @@ def data_address(image: Image.Image) -> str:
     return f"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}"
 
 
-def picture_scene(game: Game[Any], states: Sequence[Any]) -> Scene:
+def picture_scene(picture: Callable[[Any], Array], states: Sequence[Any]) -> Scene:
     steps = sample_steps(len(states))
-    frames = [data_address(Image.fromarray(game.render(states[step], 0))) for step in steps]
+    frames = [data_address(Image.fromarray(picture(states[step]))) for step in steps]
     return {"steps": steps, "frames": frames}

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from covey.core.files import replacing
@@ -17,12 +18,26 @@ _INTERVALS = {
     "rating interval": "rating ",
     "worst-case interval": "worst-case ",
 }
+_EXPLAINED = {
+    "as": "The team that the player held, and whose score is ranked.",
+    "95% interval": "Where the mean of endless games would lie. These games may not bound it.",
+    "rating": "From who finished ahead of whom. A lead of 400 means odds of ten to one.",
+    "worst case": "The win rate against the attacker's walk that is worst for the player.",
+    "failures": "Games that it forfeited, by a crash, an illegal action or running out of time.",
+}
+_EXPLAINED_PAIRS = {
+    "ahead": "Games in which the player outscored the other. Tied and behind are the rest.",
+    "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
+    "equal, only that these games cannot say.",
+}
 
 
 class ReportTable(NamedTuple):
     title: str
     #: All with the same keys. A value is text, a number, an interval or None.
     rows: list[dict[str, Any]]
+    #: What a reader must be told of its columns, shown below it on a page.
+    explained: Mapping[str, str] = MappingProxyType({})
 
 
 def shown(value: Any) -> str:
@@ -72,7 +87,12 @@ def _figures(measure: str, row: Mapping[str, Any]) -> dict[str, Any]:
 def leaderboard(results: Results) -> ReportTable:
     rows = []
     for name, row in _ranked(results):
-        cells = {"player": name, **_figures(results["measure"], row)}
+        team = (
+            {"as": row.get("team")}
+            if results["form"] == "alone" and results.get("sides", 1) > 1
+            else {}
+        )
+        cells = {"player": name, **team, **_figures(results["measure"], row)}
         if "wins" in row:
             cells["wins"] = row["wins"]
         if len(results["players"]) > 1:
@@ -85,7 +105,7 @@ def leaderboard(results: Results) -> ReportTable:
                 "found by": row["method"],
             }
         rows.append(cells | {"failures": row["failures"]})
-    return ReportTable("Leaderboard", rows)
+    return ReportTable("Leaderboard", rows, _EXPLAINED)
 
 
 def timings(results: Results) -> ReportTable:
@@ -130,7 +150,7 @@ def head_to_head(results: Results) -> ReportTable:
             "95% interval": bounds or _UNBOUNDED,
             "told apart": "yes" if pair["apart"] else "no",
         }
-    return ReportTable("Head to head", [rows[key] for key in sorted(rows)])
+    return ReportTable("Head to head", [rows[key] for key in sorted(rows)], _EXPLAINED_PAIRS)
 
 
 def forfeits(results: Results) -> ReportTable:

@@ -13,38 +13,45 @@ class Viewer {
     part("forward").onclick = () => this.jump(this.at + 1);
     part("scrub").oninput = () => this.jump(part("scrub").valueAsNumber);
     part("unit").onchange = () => this.select(this.scene.units[part("unit").selectedIndex - 1]);
-    part("marks").onchange = () => this.visit(this.scene.marks[part("marks").selectedIndex]);
+    // A click on the mark that is chosen already changes nothing, and must still go there.
+    part("marks").onchange = part("marks").onclick = () => this.visit(this.scene.marks[part("marks").selectedIndex]);
     this.canvas.onclick = (event) => this.pick(event);
     this.canvas.onkeydown = (event) => {
       const button = { ArrowLeft: "back", ArrowRight: "forward", " ": "play" }[event.key];
       if (button) part(button).click(), event.preventDefault();
     };
+    // The browser's own way to restore the choice, after Back, tells the page nothing.
+    part("game").selectedIndex = Math.min(history.state?.game ?? 0, part("game").length - 1);
     this.open();
   }
 
   async open() {
     this.pause();
     const option = part("game").selectedOptions[0];
+    history.replaceState({ game: option.index }, "");
     const scene = await unpack(option);
     const sources = scene.frames ?? (scene.background ? [scene.background] : []);
     const pictures = sources.map((src) => make("img", { src }));
     await Promise.all(pictures.map((picture) => new Promise((done) => (picture.onload = done))));
     if (!option.selected) return; // another was chosen meanwhile
-    Object.assign(this, { scene, pictures, unit: null, spot: null });
+    Object.assign(this, { scene, pictures, unit: null, spot: null, mark: null });
     this.heat = scene.heat && new Uint16Array(bytesOf(scene.heat).buffer);
     this.cell = scene.frames ? 1 : BOARD_PIXELS / Math.max(scene.width, scene.height);
     this.canvas.width = scene.frames ? pictures[0].width : scene.width * this.cell;
     this.canvas.height = scene.frames ? pictures[0].height : scene.height * this.cell;
     part("scrub").max = scene.steps.length - 1;
     part("side").hidden = !scene.units;
+    const seat = ({ name, colour, team }) => make("span", { className: "key" }, swatch(colour), team ? `${name}, as ${team}` : name);
+    part("players").replaceChildren(...(scene.players ?? []).map(seat));
+    part("legend").textContent = scene.legend ?? "";
     const units = (scene.units ?? []).map((unit) => new Option(unit.name));
     part("unit").replaceChildren(new Option("Click a unit, or choose one"), ...units);
     const marks = (scene.marks ?? []).map((mark) => new Option(`${scene.steps[mark.step]}: ${mark.text}`));
     part("marks").replaceChildren(...marks);
     part("marks").hidden = !marks.length;
     const curves = Object.entries(scene.curves ?? {});
-    const { steps, names } = scene;
-    part("game-charts").replaceChildren(...curves.map(([title, lines]) => chart({ title, x: "step", steps, names, lines })));
+    const lines = (rows) => rows.map((y, at) => ({ ...scene.series[at], x: scene.steps, y }));
+    part("game-charts").replaceChildren(...curves.map(([title, rows]) => chart({ title, x: "step", lines: lines(rows) })));
     this.show(0);
   }
 
@@ -66,13 +73,16 @@ class Viewer {
   }
 
   visit(mark) {
+    if (!mark) return;
     this.at = mark.step;
-    this.select(this.scene.units.find((unit) => unit.name === mark.unit), mark.at);
+    this.select(this.scene.units.find((unit) => unit.name === mark.unit), null, mark);
     this.pause();
+    this.canvas.scrollIntoView({ block: "nearest" });
   }
 
-  select(unit, spot = null) {
-    Object.assign(this, { unit, spot });
+  // A unit, or else the `spot` of an empty cell.
+  select(unit, spot = null, mark = null) {
+    Object.assign(this, { unit, spot, mark });
     part("unit").selectedIndex = this.scene.units.indexOf(unit) + 1;
     this.show(this.at);
   }
@@ -109,9 +119,10 @@ class Viewer {
     this.drawGround();
     for (const unit of scene.units) this.drawUnit(unit, this.row(unit));
     const [, x, y] = (this.unit && this.row(this.unit)) ?? [];
-    if (x != null) this.ring([x, y], "#3d9be0", 0.75);
-    if (this.spot) this.ring(this.spot, "#ff2d2d", 0.9);
-    for (const target of this.unit?.targets ?? []) this.ring(target, "#3d9be0", 0.5);
+    if (x != null) this.ring([x, y], this.pictures.length ? "#111" : "#fff", 0.75);
+    if (this.spot) this.ring(this.spot, "#888", 0.75);
+    if (this.mark?.step === at) this.frame(this.mark.at, "#ff2d2d");
+    for (const target of this.unit?.targets ?? []) this.frame(target, this.unit.colour);
     this.describe(x == null ? this.spot : [x, y]);
   }
 
@@ -126,7 +137,7 @@ class Viewer {
       pen.fillRect((cell % width) + 0.03, Math.floor(cell / width) + 0.03, 0.94, 0.94);
     }
     for (const unit of units) {
-      pen.fillStyle = colour(unit.colour);
+      pen.fillStyle = unit.colour;
       for (const [x, y] of unit.targets ?? []) pen.fillRect(x + 0.3, y + 0.3, 0.4, 0.4);
     }
   }
@@ -136,10 +147,10 @@ class Viewer {
     const { pen } = this;
     pen.save();
     pen.translate(x + 0.5, y + 0.5);
-    Object.assign(pen, { fillStyle: colour(unit.colour), strokeStyle: "#111", lineWidth: 0.05 });
+    Object.assign(pen, { fillStyle: unit.colour, strokeStyle: "#111", lineWidth: 0.05 });
     pen.beginPath();
     if (unit.shape === "shipyard") {
-      Object.assign(pen, { fillStyle: "#0d1526", strokeStyle: colour(unit.colour), lineWidth: 0.14 });
+      Object.assign(pen, { fillStyle: "#0d1526", strokeStyle: unit.colour, lineWidth: 0.14 });
       pen.rect(-0.42, -0.42, 0.84, 0.84);
     } else if (unit.shape === "ship") {
       pen.arc(0, 0, 0.33, 0, 2 * Math.PI);
@@ -167,17 +178,23 @@ class Viewer {
     this.pen.stroke();
   }
 
+  frame([x, y], strokeStyle) {
+    Object.assign(this.pen, { strokeStyle, lineWidth: 6 / this.cell });
+    this.pen.strokeRect(x - 0.08, y - 0.08, 1.16, 1.16);
+  }
+
   describe(where) {
     const { scene, unit, at } = this;
     const facts = { ...unit?.facts };
     const values = ((unit && this.row(unit)) ?? []).slice(4);
     scene.fields.forEach((name, number) => number < values.length && (facts[name] = values[number]));
     if (unit || where) facts.position = where ? `row ${where[1]}, column ${where[0]}` : "not on the board";
+    if (this.mark?.step === at) facts["in the red frame"] = this.mark.text;
     if (where && this.heat) facts[scene.heat_name] = this.heat[(at * scene.height + where[1]) * scene.width + where[0]];
     part("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, `${value}`)]));
     const curves = Object.entries(scene.curves);
-    const rows = scene.names.map((name, number) =>
-      make("tr", {}, make("td", { className: "text" }, swatch(number), name), ...curves.map(([, lines]) => make("td", {}, figure(lines[number][at])))),
+    const rows = scene.series.map(({ name, colour }, number) =>
+      make("tr", {}, make("td", { className: "text" }, swatch(colour), name), ...curves.map(([, lines]) => make("td", {}, figure(lines[number][at])))),
     );
     part("standing").replaceChildren(make("tr", {}, make("th", {}), ...curves.map(([title]) => make("th", {}, title))), ...rows);
   }

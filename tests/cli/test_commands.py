@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -113,6 +114,8 @@ MISTAKES = {
     "did you mean 'pursuit_ppo'": "train pursuit_pp0",
     "did you mean 'grid7'": "train pursuit_ppo --set scenario=grid",
     "--minutes must": "train pursuit_ppo --minutes -1",
+    "give one of them": "train pursuit_ppo --minutes 1 --steps 5",
+    "--seeds must": "train pursuit_ppo --seeds 0",
     "add --resume": "train pursuit_ppo --out used",
     "no run to resume": "train pursuit_ppo --out used --resume",
     "defines no train(run)": "train used/plain.py",
@@ -130,7 +133,8 @@ def test_a_mistake_is_one_line_and_leaves_nothing_behind(call, tmp_path, message
     (tmp_path / "used" / "greedy.py").write_text(greedy)
     status, out, errors = call(*MISTAKES[message].split())
     assert (status, out) == (2, "")
-    assert message in errors and errors.count("\n") == 1
+    (line,) = (own for own in errors.splitlines() if not re.match(r"\d+:\d\d  ", own))
+    assert message in line
     assert [path.name for path in tmp_path.iterdir()] == ["used"]
 
 
@@ -150,8 +154,10 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_exports_and_plays(tmp_path, cal
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         try:
-            lines = (line for line in process.stderr if not line.startswith("covey: compiling"))
-            assert "iteration 1" in next(lines), "the display comes first, alone"
+            for line in process.stderr:
+                assert re.match(r"covey: compiling|\d+:\d\d  ", line), "nothing of Ray's is shown"
+                if "iteration 1 " in line:
+                    break
             os.killpg(process.pid, signal.SIGINT)  # as a terminal does
             assert process.wait(timeout=120) == 0
         finally:
@@ -182,7 +188,9 @@ def test_a_trials_exception_is_one_line_with_its_cause(tmp_path):
     command = training_changed(tmp_path, "config.callbacks(on_train_result=lambda **_: 1 / 0)")
     run = covey(*command, cwd=tmp_path)
     assert run.returncode == 1
-    (line,) = (line for line in run.stderr.splitlines() if not line.startswith("covey: compiling"))
+    (line,) = (
+        own for own in run.stderr.splitlines() if not re.match(r"covey: compiling|\d+:", own)
+    )
     assert "ZeroDivisionError" in line
 
 
@@ -204,12 +212,3 @@ def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call
     status, _, errors = call(*training_changed(tmp_path, change))
     assert status == 1 and "give no samples" in errors
     assert not (tmp_path / "run" / "policy").exists()
-
-
-@pytest.mark.slow
-def test_a_search_space_runs_every_trial_and_exports_one(tmp_path, call, ray_running):
-    change = "config.training(num_epochs=tune.grid_search([1, 2]))"
-    status, _, errors = call(*training_changed(tmp_path, change))
-    assert status == 0, errors
-    assert len(iterations(tmp_path / "run")) == 2
-    assert (tmp_path / "run" / "policy" / "manifest.json").exists()

@@ -1,7 +1,11 @@
+import base64
 import csv
+import io
+import json
 
 import pytest
 from flatland_levels import level, run, started, train
+from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 from submissions import SHORT, entrants, needs, wanderers, write
 
@@ -10,7 +14,7 @@ from covey.evaluation.replays import replay
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec
 
-pytestmark = pytest.mark.xdist_group("halite")
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("halite")]
 NAMES = ["Süd & <Ost>", "=west", "</script><img src=x onerror=alert(1)>", "[red]a\x1b[2J"]
 
 
@@ -31,7 +35,8 @@ def visit(browser):
     page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
     expect.set_options(timeout=60_000)
 
-    def visit_(path):
+    def visit_(path, width=1280):
+        page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
         expect(page.locator("#step")).to_contain_text("step 0 of")
         return page
@@ -99,7 +104,10 @@ def test_the_flatland_viewer_jumps_to_a_deadlock(tmp_path, visit):
     write_trajectory(env, tmp_path / "run")
     replay([tmp_path / "run"], html=tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
+    marks, top = page.locator("#marks"), page.locator("#board").bounding_box()["y"]
+    below = marks.bounding_box()["y"] - top
     page.select_option("#marks", index=1)
+    assert marks.bounding_box()["y"] - page.locator("#board").bounding_box()["y"] == below
     assert page.input_value("#unit") == "train 1"
     expect(page.locator("#facts")).to_contain_text("statedeadlocked")
     with pytest.raises(ValueError, match="not a page that covey wrote"):
@@ -114,3 +122,150 @@ def test_any_other_game_is_shown_as_pictures(tmp_path, visit):
     expect(page.locator("#step")).to_contain_text("step 1 of")
     assert picture(page) != start
     expect(page.locator("#side")).to_be_hidden()
+    assert set(page.locator(".leading td[data-name=as]").all_text_contents()) == {"defenders"}
+    expect(page.locator("#players")).to_contain_text(", as defenders")
+    # The one chart ends at the leaderboard's figures.
+    expect(page.locator("#charts figcaption")).to_have_text(["Mean win rate so far"])
+
+
+def keys(page, where):
+    """The colours that stand beside each name."""
+    script = """keys => keys.map(key =>
+        [key.textContent, key.querySelector('.swatch').style.backgroundColor])"""
+    found = {}
+    for name, colour in page.eval_on_selector_all(f"{where} .key", script):
+        found.setdefault(name, set()).add(ImageColor.getrgb(colour))
+    return found
+
+
+def board(page):
+    return Image.open(io.BytesIO(base64.b64decode(picture(page).partition(",")[2]))).convert("RGB")
+
+
+def choose(page, game):
+    page.fill("#scrub", "1")
+    page.select_option("#game", index=game)
+    expect(page.locator("#step")).to_contain_text("step 0 of")
+
+
+def test_a_halite_player_has_one_colour_in_every_seat_and_chart(tournament, visit):
+    page, seatings = visit(tournament / "report.html"), set()
+    overview = keys(page, "#charts")
+    assert (
+        sorted(map(len, overview.values())) == [1] * 4 and len(set().union(*overview.values())) == 4
+    )
+    for game in range(page.locator("#game option").count()):
+        choose(page, game)
+        assert keys(page, "#viewer") == overview
+        first = next(iter(keys(page, "#players")))
+        side = board(page).width / 7
+        assert {board(page).getpixel((1.5 * side, 1.5 * side))} == overview[first]
+        seatings.add(first)
+    assert len(seatings) > 1
+
+
+def test_battles_armies_have_their_players_colours(tmp_path, visit):
+    evaluate(
+        "Battle-v0",
+        {"map_size": 12, "max_cycles": 4},
+        entrants("scripted", "idle"),
+        4,
+        out=tmp_path,
+    )
+    page, on_the_left = visit(tmp_path / "report.html"), set()
+    overview = keys(page, "#charts")
+    for game in range(page.locator("#game option").count()):
+        choose(page, game)
+        left, right = keys(page, "#players")
+        assert keys(page, "#players") == {name: overview[name] for name in (left, right)}
+        half = board(page).crop((0, 0, board(page).width // 2, board(page).width))
+        seen = {colour for _, colour in half.getcolors()}
+        assert overview[left] <= seen and not overview[right] & seen
+        on_the_left.add(left)
+    assert len(on_the_left) == 2
+
+
+def test_the_viewer_comes_back_with_the_chosen_game(tournament, visit, tmp_path):
+    page = visit(tournament / "report.html")
+    choose(page, 1)
+    chosen = picture(page), page.input_value("#game")
+    page.goto(write(tmp_path / "other.html", "<p>elsewhere").as_uri())
+    page.go_back()
+    expect(page.locator("#step")).to_contain_text("step 0 of")
+    assert (picture(page), page.input_value("#game")) == chosen
+    page.click("#forward")
+    expect(page.locator("#step")).to_contain_text("step 1 of")
+
+
+def test_a_loss_can_be_visited_again_and_its_ship_is_nowhere_afterwards(tournament, visit):
+    page = visit(tournament / "report.html")
+    loss = page.locator("#marks option").first
+    step = int(loss.text_content().partition(":")[0])
+    for _ in range(2):
+        loss.click()
+        expect(page.locator("#step")).to_contain_text(f"step {step} of")
+        expect(page.locator("#facts")).to_contain_text("positionrow")
+        page.fill("#scrub", str(step + 1))
+        expect(page.locator("#facts")).to_contain_text("positionnot on the board")
+    marked = picture(page)
+    page.select_option("#unit", index=0)
+    assert picture(page) == marked, "nothing may ring a sunk ship"
+    for words in ("boxed in: Sunk by", "told apart: Yes if", "of the 5 games", "in a sample of 5"):
+        expect(page.locator("body")).to_contain_text(words)
+
+
+def test_a_ship_that_is_built_and_sunk_in_one_step_can_be_found(tmp_path, visit):
+    # Its first ship converts. The second then waits on the shipyard, where the third is built.
+    builder = """def agent(obs):
+    _, yards, ships = obs.players[obs.player]
+    return {yard: "SPAWN" for yard in yards} or {ship: "CONVERT" for ship in ships}"""
+    players = [PlayerSpec(str(write(tmp_path / "builder.py", builder))), PlayerSpec("idle")]
+    evaluate(
+        "Halite-v0", SHORT | {"episode_steps": 5, "players": 2}, players, 2, out=tmp_path / "out"
+    )
+    page, lives = visit(tmp_path / "out" / "report.html"), []
+    for number, words in enumerate(page.locator("#marks option").all_text_contents()):
+        page.select_option("#marks", index=number)
+        assert f"loses {page.input_value('#unit')}:" in words
+        lives.append(page.locator("#facts").text_content())
+    assert any("built and lost in step 2" in own for own in lives)
+
+
+def test_on_a_phone_all_fits_and_a_jump_is_seen(tournament, visit):
+    page = visit(tournament / "report.html", width=390)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    for cell in page.locator(".leading td[data-name=reward], #standing td").all():
+        box = cell.bounding_box()
+        assert box["x"] + box["width"] <= 390
+    assert page.locator("#charts svg text").first.bounding_box()["height"] >= 12
+    page.locator("#marks option").first.click()
+    expect(page.locator("#board")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#marks")).to_be_in_viewport()
+
+
+def test_the_viewer_has_every_test_or_says_which_it_lacks(tmp_path, visit, monkeypatch):
+    for test in range(5):
+        (folder := tmp_path / "levels" / f"Test_{test}").mkdir(parents=True)
+        content = level(
+            ["╶──────╴"], train([0, 1, 1], (0, 6), latest_arrival=9 if test < 4 else 1), steps=12
+        )
+        for number in range(2):
+            (folder / f"{number}.json").write_text(json.dumps(content))
+
+    def report(name):
+        players, out = entrants("shortest_path"), tmp_path / name
+        evaluate("Flatland-v0", {}, players, 1, out=out, levels=tmp_path / "levels")
+        return visit(out / "report.html")
+
+    page = report("whole")
+    games = page.locator("#game option").all_text_contents()
+    assert all(any(f"Test_{test}" in game for game in games) for test in range(5))
+    assert "Test_4" in games[0] and "none of" not in page.text_content("#coverage")
+    states = set().union(*keys(page, "#game-charts").values())
+    assert len(states) == 3 and not states & set().union(*keys(page, "#charts").values())
+    page.select_option("#unit", index=1)
+    expect(page.locator("#facts")).to_contain_text("positionnot on the board")
+    monkeypatch.setattr("covey.evaluation.report.page.MAX_SCENE_BYTES", 1)
+    expect(report("full").locator("#coverage")).to_contain_text(
+        "none of Test_0, Test_1, Test_2, Test_3."
+    )

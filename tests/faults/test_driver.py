@@ -10,7 +10,7 @@ from trials import checkpoint_of, experiment, started, untimed, wait_until
 
 pytestmark = pytest.mark.faults
 
-OFTEN = "import covey.training.runs.checkpoints as c; c.CHECKPOINT_SECONDS = 0"
+OFTEN = "import covey.training.runs.trials as c; c.CHECKPOINT_SECONDS = 0"
 
 
 def resumes_from_its_record(command, out):

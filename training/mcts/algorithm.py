@@ -78,6 +78,7 @@ class MCTSConfig(OwnAlgorithmConfig):
         self.search_opponents = "search"
         self.temperature: Any = 1.0
         self.play_settings: dict[str, Any] = {}
+        self.plays_by_search = True
         # Plain attributes, so that Tune can vary each of them.
         for name, value in (*SearchSettings(), *TrainingSettings(), *SelfPlay()):
             setattr(self, name, value)
@@ -104,7 +105,11 @@ class MCTSConfig(OwnAlgorithmConfig):
         return self
 
     def playing(self, **settings: Any) -> Self:
-        """Search settings that replace those of `search` in evaluation and in exports."""
+        """Search settings that replace those of `search` in evaluation and in exports.
+
+        With `search=False`, an export plays by its network unless it is told to search.
+        """
+        self.plays_by_search = settings.pop("search", self.plays_by_search)
         self.play_settings = self.play_settings | settings
         return self
 
@@ -202,6 +207,7 @@ class MCTSConfig(OwnAlgorithmConfig):
                 "model": self.search_model,
                 "opponents": self.search_opponents,
                 "gamma": self.gamma,
+                "plays_by_search": self.plays_by_search,
                 "search": dict(self.search_settings(explore=False)),
             },
         }

@@ -2,23 +2,28 @@
 
 import contextlib
 import itertools
+import math
 import os
+import platform
+import random
 import runpy
+import secrets
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from ray import tune
-from ray.tune.search.variant_generator import generate_variants
+from ray.tune.search.sample import Function
+from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
-from covey.callbacks.progress import ProgressDisplay
 from covey.callbacks.sync import check_callbacks
-from covey.core import ray_compat
+from covey.core.status import Status
 from covey.core.worlds import Worlds
 from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import is_own
@@ -28,38 +33,47 @@ from covey.policies.networks.modules import Weights
 from covey.training.env_options import example_game
 from covey.training.ray_start import cluster_address, local_cpus, start_ray
 from covey.training.rollouts.runner import WorldsRunner
-from covey.training.runs.checkpoints import CheckpointKeeper
-from covey.training.runs.folder import RECORD, RunRecord, open_run, save_record
+from covey.training.runs.budget import with_budget, without_a_clock
+from covey.training.runs.folder import (
+    POLICY,
+    RECORD,
+    Request,
+    RunRecord,
+    open_run,
+    read_record,
+    save_record,
+)
 from covey.training.runs.placement import keep_beside
+from covey.training.runs.trials import Ending, TrainingFailed, Trials
 
 _VARIANTS_CHECKED = 50  # of a search space
-_STALL_SECONDS = 60
 _WARM_START = "warm_start"
 
 
-class TrainingFailed(RuntimeError):
-    """A trial raised. The message is one line, and names the file with the traceback."""
-
-
 class Run:
-    """`covey train` passes one to an experiment's `train(run)`."""
+    """`covey train` passes one to an experiment's `train(run)`.
+
+    Attributes:
+        options: the environment options given with `--set`.
+    """
 
     def __init__(
-        self, out: Path, record: RunRecord, minutes: float | None, address: str | None = None
+        self,
+        out: Path,
+        record: RunRecord,
+        request: Request,
+        status: Status,
+        address: str | None = None,
     ) -> None:
         for name in record.options.keys() & {"arrays", "frozen"}:
             raise ValueError(
                 f"--set {name} is not an environment option; change the experiment file"
             )
         self.out = out.resolve()
-        #: The environment options given with `--set`.
         self.options = dict(record.options)
-        self._record, self._minutes, self._address = record, minutes, address
-        self._started = time.monotonic()
-        self._deadline = _Deadline()
-        self._keeper = CheckpointKeeper(self.out, record)
+        self._request, self._status, self._address = request, status, address
+        self._trials = Trials(self.out, record, status, status.started)
         self._exit = contextlib.ExitStack()
-        self._tuned = False
         self._outer: Run | None = None  # the run that this one is the warm start of
 
     def options_over(self, **defaults: Any) -> dict[str, Any]:
@@ -76,60 +90,108 @@ class Run:
 
     @property
     def interrupted(self) -> bool:
-        return self._deadline.interrupted
+        return self._trials.interrupted
 
-    def warm_start(self, train: Callable[["Run"], None], minutes: float, share: float) -> Weights:
-        """Give `share` of the time to another experiment, and return its one policy's weights.
+    @property
+    def record(self) -> RunRecord:
+        return self._trials.record
 
-        `minutes` is as in `tune_settings`. A resumed run does not repeat a finished warm start.
+    def _seeds(self, own: Any = None) -> list[int]:
+        """From `--seed` or the experiment's `own`. Else one is drawn, and recorded."""
+        if self.record.seed is None:
+            first = (
+                own
+                if isinstance(own, int)
+                else 0
+                if self.record.seeds > 1
+                else secrets.randbelow(10**6)
+            )
+            self._trials.record = self.record.model_copy(update={"seed": first})
+        return [(self.record.seed or 0) + number for number in range(self.record.seeds)]
+
+    def warm_start(self, train: Callable[["Run"], None], minutes: float, share: float) -> Any:
+        """Give `share` of the budget to another experiment, and return its one policy's weights.
+
+        `minutes` is as in `tune_settings`. Each seed has a warm start of its own, and a resumed run
+        does not repeat one that finished.
         """
-        out = self.out / _WARM_START
-        if not (out / "policy").is_dir():
-            resume = (out / RECORD).is_file()
-            record = open_run(out, _WARM_START, self.options, resume, self._record.seed)
-            first = Run(out, record, share * (self._minutes or minutes), self._address)
-            first._outer = self
-            first.carry_out(train)
-            self._deadline.interrupted = first.interrupted
-        (module,) = read_trained(out).modules.values()
-        return Weights(module.get_state())
+        out, seeds, asked = self.out / _WARM_START, self._seeds(), self._request
+        if not (out / POLICY).is_dir() or (not self.record.trials and len(seeds) > 1):
+            steps = asked.steps or self.record.steps
+            budget = (
+                (None, math.ceil(share * steps))
+                if steps
+                else (share * (asked.minutes or minutes), None)
+            )
+            request = Request(_WARM_START, self.options, seeds[0], len(seeds), *budget)
+            record = open_run(out, request, resume=(out / RECORD).is_file())
+            if not record.finished:
+                first = Run(out, record, request, self._status, self._address)
+                first._outer = self
+                first.carry_out(train)
+                self._trials.interrupted = first.interrupted
+        if len(seeds) == 1:
+            return _weights_in(out)
+        if self.interrupted:
+            raise KeyboardInterrupt
+        by_seed = {trial.seed: _weights_in(out / trial.name) for trial in read_record(out).trials}
+        return tune.sample_from(lambda config: by_seed[config["seed"]])
 
     def tune_settings(self, config: Any, minutes: float, best: str | None = None) -> dict[str, Any]:
         """Check `config`, start Ray, and return keyword arguments for `tune.run`.
 
-        `minutes` is how long to train if the command line does not say. With `best`, the path of a
-        figure in the results, the export is the latest checkpoint at which that was highest.
+        Args:
+            config: an AlgorithmConfig, which gets the run's seeds.
+            minutes: how long to train if the command line does not say.
+            best: the path of a figure in the results. The export is then the latest checkpoint at
+                which that was highest, and not simply the last.
         """
-        if self._record.seed is not None:
-            config.debugging(seed=self._record.seed)
+        self._status.phase("checking the experiment")
+        if (
+            isinstance(config.seed, int | None)
+            or self.record.seed is not None
+            or self.record.seeds > 1
+        ):
+            seeds = self._seeds(config.seed)
+            config.debugging(seed=seeds[0] if len(seeds) == 1 else tune.grid_search(seeds))
+        if self.record.seeds > 1 and _draws_at_random(config):
+            raise ValueError("Tune would draw other settings for each of --seeds; use grid_search")
+        record = with_budget(self.record, self._request, minutes)
+        if record.finished:
+            raise ValueError(f"{self.out}: has had its {record.steps:,} steps; give --steps more")
+        if record.steps is not None:
+            without_a_clock(config)
         for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
             self._check(config.copy(copy_frozen=False).update_from_dict(variant))
         self._start_ray()
         keep_beside(self.out, config)
+        self._status.phase("compiling the game")
         _compile(config)
-        seconds = 60 * (self._minutes or minutes)
-        self._deadline.at = self._started + seconds
+        self._trials.record = record.model_copy(update={"versions": record.versions or _versions()})
+        self._trials.best = best
         for run in filter(None, (self._outer, self)):
-            save_record(run.out, run._record)
+            save_record(run.out, run.record)
         self._exit.enter_context(self._finishing_on_interrupt())
-        display = self._exit.enter_context(ProgressDisplay(self._started, seconds))
-        self._tuned, self._keeper.best = True, best
         os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even at verbose=0
-        restore = self._record.checkpoint
+        # Tune draws a search space's values from these, and a resumed run must draw the same.
+        random.seed(record.seed or 0)
+        np.random.seed(record.seed or 0)
+        self._status.phase("starting a trial")
+        trials = self._trials
         return {
             "storage_path": str(self.out),
             "name": "tune",
-            "trial_dirname_creator": lambda trial: (
-                f"{time.strftime('%Y%m%d-%H%M%S')}-{trial.trial_id}"
-            ),
-            "restore": str(self.out / restore) if restore else None,
-            "stop": self._deadline,
+            # Not the method itself, of whose object Tune would make a copy.
+            "trial_dirname_creator": lambda trial: trials.folder_name(trial),
+            "stop": Ending(self._trials),
             "checkpoint_config": tune.CheckpointConfig(num_to_keep=2, checkpoint_at_end=True),
-            "callbacks": [self._keeper, display],
+            "callbacks": [self._trials],
             "verbose": 0,
         }
 
     def _start_ray(self) -> None:
+        if not ray.is_initialized():
+            self._status.phase("starting Ray")
         start_ray(address=self._address, log_to_driver=False)
 
     def _check(self, config: Any) -> None:
@@ -159,7 +221,7 @@ class Run:
             return
 
         def interrupt(*_: Any) -> None:
-            self._deadline.interrupted = True
+            self._trials.interrupted = True
             signal.signal(signal.SIGINT, signal.default_int_handler)
             print("\nSaving a checkpoint. Press Ctrl-C again to stop at once.", file=sys.stderr)
 
@@ -172,23 +234,25 @@ class Run:
             del os.environ["TUNE_DISABLE_SIGINT_HANDLER"]
 
     def carry_out(self, train: Any) -> Path:
-        """Call an experiment's `train`, and export its last checkpoint. Returns the export."""
+        """Call an experiment's `train`, and return the run's export."""
         with self._exit:
             try:
                 train(self)
             except tune.TuneError as error:
                 if isinstance(error.__context__, TrainingFailed):
                     raise error.__context__ from None
-                if self._keeper.failed is None:
+                if self._trials.failed is None:
                     raise
-                raise TrainingFailed(self._keeper.cause_of_failure()) from None
-        if not self._tuned or self._keeper.record.checkpoint is None:
+                raise TrainingFailed(self._trials.cause_of_failure()) from None
+        if self.record.checkpoint is None and self.interrupted:
+            raise KeyboardInterrupt
+        if self.record.checkpoint is None or not self._trials.used:
             raise ValueError(
                 "the experiment left no checkpoint; pass **run.tune_settings(config, minutes) "
                 "to tune.run"
             )
-        self._keeper.export()
-        return self.out / "policy"
+        self._trials.conclude()
+        return self.out / POLICY
 
 
 def _compile(config: Any) -> None:
@@ -200,30 +264,18 @@ def _compile(config: Any) -> None:
         worlds.step(worlds.game.blank_actions(1))
 
 
-class _Deadline(tune.Stopper):
-    at = 0.0
-    interrupted = False
+def _draws_at_random(config: Any) -> bool:
+    return any(not isinstance(own, Function) for _, own in parse_spec_vars(config.to_dict())[1])
 
-    def __init__(self) -> None:
-        self._steps: dict[str, float] = {}
-        self._stalled_since: dict[str, float] = {}
 
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        now, steps = time.monotonic(), result.get("num_env_steps_sampled_lifetime", 0)
-        over = self.interrupted or now >= self.at
-        # RLlib only logs a remote runner's exception, and goes on counting empty iterations.
-        if steps > self._steps.get(trial_id, 0):
-            self._steps[trial_id] = steps
-            self._stalled_since.pop(trial_id, None)
-        elif now - self._stalled_since.setdefault(trial_id, now) > _STALL_SECONDS or (
-            over and not steps
-        ):
-            logs = ray_compat.logs_folder()
-            raise TrainingFailed(f"the runners give no samples (their errors are in {logs})")
-        return over
+def _weights_in(folder: Path) -> Weights:
+    (module,) = read_trained(folder).modules.values()
+    return Weights(module.get_state())
 
-    def stop_all(self) -> bool:
-        return False
+
+def _versions() -> dict[str, str]:
+    names = ("covey", "ray", "torch", "numpy", "numba")
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
 
 
 def run_as_script(file: str) -> None:

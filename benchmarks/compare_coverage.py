@@ -1,0 +1,9 @@
+"""How often `covey compare`'s interval holds the truth, and equal variants are told apart."""
+
+import common  # noqa: F401
+from seed_trials import SHAPES, coverage, false_alarms
+
+for shape in SHAPES:
+    covered = ", ".join(f"{coverage(shape, seeds, 20_000):.3f}" for seeds in (3, 5, 10))
+    apart = false_alarms(shape, 5, 4000)
+    print(f"{shape:<20} 3, 5 and 10 seeds: {covered}; told apart with 5: {apart:.3f}")

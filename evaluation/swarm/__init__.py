@@ -1,0 +1,1 @@
+"""The swarm games in reports."""

@@ -1,0 +1,32 @@
+site_name: covey
+site_dir: build/site
+use_directory_urls: false
+strict: true
+theme:
+  name: mkdocs
+  highlightjs: false
+hooks: [docs/site.py]
+exclude_docs: site.py
+markdown_extensions: [tables, pymdownx.superfences, pymdownx.highlight: {noclasses: true}]
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [build/typing]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            separate_signature: true
+nav:
+  - Home: index.md
+  - Tutorials: [tutorials/existing-project.md, tutorials/compare-a-reward.md, tutorials/tournament.md]
+  - Games: [environments.md, pursuit.md, flatland.md, scheduling.md, halite.md, swarms.md]
+  - Your own: [wrappers.md, games.md, own-games.md, players.md]
+  - Training: [training.md, choices.md, search.md, self-play.md, clusters.md]
+  - Results: [evaluation.md, compare.md, submissions.md, performance.md]
+  - Reference: [reference.md, architecture.md, changelog.md]

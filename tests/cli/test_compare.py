@@ -1,0 +1,137 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from seed_trials import SHAPES, coverage, false_alarms
+
+from covey.training.comparison import statistics
+from covey.training.runs.folder import RunRecord, TrialRecord, save_record
+
+SAMPLES = Path(__file__).parents[1] / "formats"
+TRAINED = Path(__file__).parents[2] / "policies" / "trained"
+
+
+@pytest.mark.parametrize("shape", sorted(SHAPES.keys() - {"one in three fails"}))
+def test_five_seeds_give_an_interval_that_holds_the_truth(shape):
+    # One run in eight of that other shape has no failure among five seeds to show it.
+    assert coverage(shape, 5, 5000) >= 0.9
+
+
+def test_equal_variants_are_rarely_told_apart_and_unlike_ones_are():
+    assert false_alarms("skewed", 5, 400) <= 0.06
+    low, high = np.arange(5.0), np.arange(5.0) + 4.5
+    assert statistics.p_value(low, high) == pytest.approx(2 / 252)
+    assert statistics.chance_of_beating(low + 4, low) == 0.98
+    assert statistics.told_apart([0.02, 0.01, 0.06]) == [True, True, False]
+    assert statistics.told_apart([0.02, 0.02, 0.02]) == [False] * 3
+
+
+def tune_run(folder, finals, env="CartPole-v1", **settings):
+    """As a plain tune.run leaves it, with a trial for each of `finals`."""
+    for seed, final in enumerate(finals):
+        (trial := folder / f"PPO_{len(list(folder.glob('*')))}").mkdir(parents=True)
+        config = {"env": env, "seed": seed, "callbacks": f"<function f at 0x{seed}>", **settings}
+        (trial / "params.json").write_text(json.dumps(config))
+        results = [
+            {
+                "training_iteration": n,
+                "time_total_s": n * (1 + seed),
+                "num_env_steps_sampled_lifetime": 100 * n,
+            }
+            | {"env_runners": {"episode_return_mean": final * n / 4 if n > 1 else float("nan")}}
+            for n in range(1, 5)
+        ]
+        (trial / "result.json").write_text("".join(f"{json.dumps(r)}\n" for r in results) + '{"cut')
+    return folder
+
+
+def test_names_stay_text_in_the_page_the_figures_and_the_csv(tmp_path, call):
+    names = ["=1+$x^2$ \x1b[2J", "_<img src=x onerror=alert(1)>&é"]
+    folders = [tune_run(tmp_path / name, np.arange(5) + at * 10) for at, name in enumerate(names)]
+    status, out, _ = call("compare", *folders, "--out", "page")
+    assert status == 0 and "\x1b" not in out and "yes" in out
+    found = json.loads((tmp_path / "page/compare.json").read_text())
+    assert [(run["name"], run["seeds"], run["score"]) for run in found["runs"]] == [
+        (names[1], 5, 12),
+        (names[0], 5, 2),
+    ]
+    curves = found["runs"][0]["curves"]
+    assert (curves["steps"]["x"][0], curves["steps"]["iqm"][0], curves["steps"]["iqm"][-1]) == (
+        200,
+        6,
+        12,
+    )
+    assert "<img" not in (tmp_path / "page/compare.html").read_text()
+    for figure in ("curves", "scores"):
+        text = "".join(ElementTree.parse(tmp_path / f"page/{figure}.svg").getroot().itertext())
+        assert names[1] in text and "=1+$x^2$ \\x1b[2J" in text
+        assert (tmp_path / f"page/{figure}.pdf").read_bytes().startswith(b"%PDF")
+    for table in (tmp_path / "page").glob("*.csv"):
+        with table.open(encoding="utf-8-sig", newline="") as file:
+            assert {f"'{names[0]}", names[1]} <= {cell for row in csv.reader(file) for cell in row}
+    assert "already in use" in call("compare", *folders, "--out", "page")[2]
+
+
+def test_a_sweep_is_a_run_for_each_setting(tmp_path, call):
+    for lr in (0.1, 0.2):
+        tune_run(tmp_path / "results" / "sweep", [lr] * 3, lr=lr)
+    _, out, errors = call("compare", "results", "--json")
+    assert [run["name"] for run in json.loads(out)["runs"]] == [
+        "results (lr=0.2)",
+        "results (lr=0.1)",
+    ]
+    assert "too few seeds to tell" in errors and "takes 4 each" in errors
+
+
+def covey_run(folder, export, finished=True, **options):
+    shutil.copytree(export, folder / "policy")
+    manifest = json.loads((folder / "policy/manifest.json").read_text())
+    manifest["options"] |= options
+    (folder / "policy/manifest.json").write_text(json.dumps(manifest))
+    save_record(
+        folder, RunRecord(experiment="x", options={}, trials=[TrialRecord(finished=finished)])
+    )
+
+
+def test_runs_of_a_contested_game_meet_one_rival_under_the_usual_rewards(tmp_path, call):
+    for name, penalty in (("a", -1), ("b", -50)):
+        covey_run(tmp_path / name, TRAINED / "Battle-v0", max_cycles=8, dead_penalty=penalty)
+    found = json.loads(call("compare", "a", "b", "--games=4", "--json")[1])
+    assert found["measure"] == "team return against scripted"
+    assert found["runs"][0]["score"] == found["runs"][1]["score"] != 0
+
+
+MISTAKES = {
+    "nowhere: no such folder": "nowhere",
+    "empty: is empty": "empty",
+    "foreign: holds no run": "foreign",
+    "unfinished: is unfinished (0 of 1": "unfinished",
+    "PPO_0: holds no result": "silent",
+    "PPO_0: this trial failed": "failed",
+    "named twice": "cart ./cart",
+    "cart learned CartPole-v1, and lander LunarLander-v3": "cart lander",
+    "learned Pursuit-v0, and battle Battle-v0": "pursuit battle",
+    "of different games (horizon": "pursuit longer",
+    "did you mean 'episode_return_mean'": "cart --figure episode_return",
+    "--against is for several open teams": "pursuit --against cover",
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_one_line_that_names_the_folder(tmp_path, call, message):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "foreign" / "photos").mkdir(parents=True)
+    tune_run(tmp_path / "cart", [1])
+    tune_run(tmp_path / "lander", [1], env="LunarLander-v3")
+    (tune_run(tmp_path / "silent", [1]) / "PPO_0/result.json").write_text("")
+    (tune_run(tmp_path / "failed", [1]) / "PPO_0/error.txt").write_text("")
+    covey_run(tmp_path / "unfinished", SAMPLES / "1/ppo", finished=False)
+    covey_run(tmp_path / "pursuit", TRAINED / "Pursuit-v0")
+    covey_run(tmp_path / "longer", TRAINED / "Pursuit-v0", horizon=5)
+    covey_run(tmp_path / "battle", TRAINED / "Battle-v0")
+    status, out, errors = call("compare", *MISTAKES[message].split())
+    assert (status, out, errors.count("\n")) == (2, "", 1) and message in errors

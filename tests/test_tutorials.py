@@ -1,0 +1,44 @@
+"""Follows the tutorials that have files and commands. tests/test_manual.py runs plain snippets."""
+
+import csv
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from submissions import write
+
+TUTORIALS = Path(__file__).parent.parent / "docs" / "tutorials"
+
+
+def follow(name, folder, call, changes=()):
+    text = (TUTORIALS / name).read_text(encoding="utf-8")
+    for file, code in re.findall(r'```python title="(.*?)"\n(.*?)```', text, re.DOTALL):
+        write(folder / file, code)
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    for command in re.findall(r"^covey (.*)$", text, re.MULTILINE):
+        status, _, errors = call(*shlex.split(command))
+        assert status == 0, errors
+
+
+@pytest.mark.xdist_group("flatland")
+@pytest.mark.parametrize("seeds", [1, pytest.param(5, marks=pytest.mark.slow)])
+def test_two_rewards_are_compared(tmp_path, call, seeds, ray_running):
+    briefly = [("--seeds 5 --steps 100000", "--steps 4000")] if seeds == 1 else []
+    follow("compare-a-reward.md", tmp_path, call, briefly)
+    found = json.loads((tmp_path / "comparison" / "compare.json").read_text())
+    assert {run["name"]: run["seeds"] for run in found["runs"]} == {"plain": seeds, "shaped": seeds}
+    assert found["measure"] == found["figure"] == "normalized reward"
+
+
+@pytest.mark.xdist_group("halite")
+def test_a_class_has_its_tournament(tmp_path, call):
+    follow("tournament.md", tmp_path, call, [("--games 24", "--games 24 --workers 1")])
+    with (tmp_path / "contest" / "leaderboard.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert "broken" in rows[-1]["player"]
+    assert [row["failures"] for row in rows] == ["0", "0", "0", "24"]
+    assert "AttributeError" in next(tmp_path.glob("contest/logs/*broken*")).read_text()

@@ -1,0 +1,1 @@
+"""`covey compare`: runs over several seeds, side by side."""
