@@ -14,6 +14,7 @@ from covey.core.game import Game
 from covey.envs.external.check import require_replays
 from covey.envs.external.game import ExternalGame
 from covey.evaluation.matches import Side, episode_seeds, play_sides
+from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.episodes import episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.policies.mapping import game_of_config
@@ -51,8 +52,9 @@ class Recording(StatefulCallback):
         seeds = episode_seeds(self.settings.seed, 1)
         record = play_sides(game, [side], seeds, [0], self.bounds()).records[0]
         teams, stem = list(game.teams), self._unused_stem()
-        episode, gif = episode_type(game)(game, int(seeds[0]), record, teams, teams), Gif()
-        gif.add(game, episode.states)
+        colours = [colour_of(number) for number in range(len(teams))]
+        episode, gif = episode_type(game)(game, int(seeds[0]), record, teams, teams, colours), Gif()
+        gif.add(episode.picture, episode.states)
         gif.write(stem.with_suffix(".gif"))
         episode.save(stem)
         evaluation_metrics[self.name] = str(stem.with_suffix(".gif"))

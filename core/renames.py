@@ -70,7 +70,6 @@ MODULES = {
     "training.same_start": "training.ppo.paired_seed_runner",
     "training.mcts.table": "training.mcts.self_play",
     "training.run_folder": "training.runs.folder",
-    "training.checkpoints": "training.runs.checkpoints",
     "training.placement": "training.runs.placement",
 }
 NAMES = {

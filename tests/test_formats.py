@@ -145,6 +145,14 @@ def test_a_stored_policy_plays_as_it_did(samples, name):
     assert first_moves(name, id, options) == moves
 
 
+@pytest.mark.parametrize("name", ["ppo", "muzero", "checkpoints/ppo"])
+def test_a_stored_policy_for_one_map_says_so_on_another(samples, name):
+    alike = json.loads(Path("scenario.json").read_text()) | {"defender_starts": [3]}
+    for scenario in (alike, "grid7", [alike, "grid7"]):
+        with pytest.raises(ValueError, match="was trained on"):
+            load_player(name, parallel_env("Pursuit-v0", scenario=scenario))
+
+
 @pytest.mark.parametrize("name", ["ppo", "pool"])
 def test_a_stored_checkpoint_trains_on(ray_running, name):
     algorithm = Algorithm.from_checkpoint(str(SAMPLES / "checkpoints" / name))

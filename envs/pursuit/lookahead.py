@@ -316,7 +316,7 @@ def _next_joint_move(work: Workspace, ply: int, first: bool) -> bool:
             defender -= 1
             continue
         held = work.held[ply, defender] | work.holds[ply, defender, picks[defender]]
-        if needed & ~(held | work.within_reach[ply, defender + 1]):
+        if not _enough_left(work, ply, defender + 1, needed & ~held):
             # A large team has too many joint moves to rule them all out.
             work.counters[_BUDGET] -= 1
             if work.counters[_BUDGET] < 0:
@@ -330,6 +330,31 @@ def _next_joint_move(work: Workspace, ply: int, first: bool) -> bool:
     work.reply[ply] = 0
     work.counters[_BUDGET] -= 1
     return defender == team
+
+
+@helper
+def _enough_left(work: Workspace, ply: int, first: int, unheld: int) -> bool:
+    """Whether the defenders from `first` on might hold `unheld`, if each took the most that it can.
+
+    Without the count, a team that starts together would try every way of sharing too few exits.
+    """
+    if unheld & ~work.within_reach[ply, first]:
+        return False
+    short = _bits(unheld)
+    for defender in range(first, work.posts.shape[1]):
+        most = 0
+        for option in range(work.counts[ply, defender] if short > 0 else 0):
+            most = max(most, _bits(work.holds[ply, defender, option] & unheld))
+        short -= most
+    return short <= 0
+
+
+@helper
+def _bits(exits: int) -> int:
+    count = 0
+    while exits:
+        exits, count = exits & exits - 1, count + 1
+    return count
 
 
 @helper

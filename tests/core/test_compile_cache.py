@@ -87,7 +87,9 @@ def test_old_rules_never_run_after_an_edit_elsewhere(run, tmp_path):
         assert run() == (expected := expected + gain, 0), new
     edit(tmp_path / "rules.py", "@kernel", "# A remark changes no rule.\n@kernel")
     assert run() == (expected, 1)
-    assert len([*tmp_path.glob("cache/*/rules.total*")]) == 2  # one for each order of the fields
+    assert (
+        len([*tmp_path.glob("cache/*/rules.total*.nbc")]) == 2
+    )  # one for each order of the fields
 
 
 def test_an_edit_while_a_process_runs_does_not_get_its_old_code(run, tmp_path):

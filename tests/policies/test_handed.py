@@ -204,7 +204,10 @@ def test_a_spec_travels_and_tells_players_apart():
         ((SEARCH, {"reuse_subtree": True}), "reuse_subtree=False"),
         (searching(GAME, reuse_subtree=True), "reuse_subtree=False"),
         (policy_set(GAME, temperature=0.5), "temperature=1"),
-        (policy_set(make_game("Pursuit-v0", signals=2)), "other options among signals"),
+        (
+            policy_set(make_game("Pursuit-v0", signals=2)),
+            "other options among observation, signals",
+        ),
         ("cover", "only a trained policy"),
     ],
 )

@@ -90,6 +90,23 @@ def test_nsgzero_learns_and_models_the_attacker(build):
     assert result["env_runners"]["game"]["win_rate"] > 0.95
 
 
+def test_a_teachers_moves_are_the_targets_until_its_steps_are_up(build):
+    config = small(simulations=8).self_play(teacher="idle", teacher_steps=128)
+    algorithm = build(configure(config, "Pursuit-v0"))
+
+    def shares_of_staying():
+        algorithm.train()
+        steps, game = algorithm.replay.steps, algorithm.env_runner.game.full
+        rows = np.flatnonzero(steps.left)
+        nodes = steps.state.defenders[rows]
+        stays = game.board.moves[nodes] == nodes[..., None]
+        stays &= np.arange(game.choices) < game.board.degree[nodes][..., None]
+        return (steps.policy[rows, :4, 0] * stays).sum(axis=-1)
+
+    assert all((shares_of_staying() == 1).all() for _ in range(2))
+    assert min(shares_of_staying().min() for _ in range(2)) < 0.5
+
+
 @pytest.fixture(scope="module")
 def trained(ray_running, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mcts")

@@ -139,15 +139,17 @@ def _curve(trials: Sequence[Trial], figure: str, axis: str) -> dict[str, Any] | 
 
 
 def _pairs(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    pairs = []
+    pairs: list[dict[str, Any]] = []
     for first, second in itertools.combinations(runs, 2):
-        scores = [np.array([trial["score"] for trial in run["trials"]]) for run in (first, second)]
+        own, other = (np.array([t["score"] for t in run["trials"]]) for run in (first, second))
         pairs.append(
             {
                 "runs": [first["name"], second["name"]],
-                "chance": statistics.chance_of_beating(*scores),
-                "p": statistics.p_value(*scores),
-                "enough_seeds": statistics.could_tell(*map(len, scores), math.comb(len(runs), 2)),
+                "chance": statistics.chance_of_beating(own, other),
+                "p": statistics.p_value(own, other),
+                "enough_seeds": statistics.could_tell(
+                    len(own), len(other), math.comb(len(runs), 2)
+                ),
             }
         )
     verdicts = statistics.told_apart([pair["p"] for pair in pairs])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from covey.training.comparison.runs import Trial, Variant
 Identity = tuple[Any, dict[str, Any], set[str]]
 
 
-class Games(NamedTuple):
+@dataclass(frozen=True)
+class Games:
     """What the command line says of the final games."""
 
     count: int
