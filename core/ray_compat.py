@@ -18,6 +18,10 @@ from ray._private.utils import get_num_cpus
 from ray.train._internal.session import _TrainingResult
 from ray.tune import Checkpoint
 from ray.tune.registry import ENV_CREATOR, _global_registry
+from ray.util import log_once
+
+# Each RLModule builds this deprecated class itself, so the warning is never about a user's code.
+log_once("RLModule(config=[RLModuleConfig object])")
 
 # Ray and Tune
 
