@@ -23,7 +23,7 @@ _DEEPEST = _DEPTHS[-1]
 FOR_GOOD, LOST = _DEEPEST + 1, 0
 _UNKNOWN, _FAILS, _HOLDS = -1, 0, 1
 #: The most that one look ahead may spend. A joint move costs 1.
-BUDGET, _COST_OF_A_POSITION = 20_000, 4
+BUDGET, _COST_OF_A_POSITION = 30_000, 4
 _HOPELESS = 15  # steps late
 # Places in `Workspace.counters`.
 _BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED = range(5)

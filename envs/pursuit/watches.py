@@ -16,7 +16,6 @@ from covey.envs.pursuit.canonical import colours
 from covey.envs.pursuit.lookahead import (
     BUDGET,
     FOR_GOOD,
-    LOST,
     look_ahead,
     new_workspace,
     take_position,
@@ -24,8 +23,8 @@ from covey.envs.pursuit.lookahead import (
 from covey.envs.pursuit.state import SIGNAL_RANGE
 
 _MOST_ROUNDS, _ORDERS_A_ROUND = 24, 6
-# A watch that cannot be held loses in every episode, so a doubt at the start is worth more time.
-_SECOND_LOOKS, _SECOND_BUDGET = 8, 30 * BUDGET
+# Less than a move in play has, which must find the proof again from each later position.
+_PROOF_BUDGET = 2 * BUDGET // 3
 _TOLERANCE = 1e-6
 # Near the range over the golden ratio, so that consecutive signals spread evenly over the watches.
 _SPREAD = 445_429
@@ -93,18 +92,14 @@ class _Start:
         self._game = board, colour, exits
         self.threats = _from_the_start(*self._game, 0, BUDGET)[1]
         self._held, self._lost = [0], list[int]()
-        self._second_looks = _SECOND_LOOKS
 
     def holds(self, wanted: int) -> bool:
         if any(wanted & held == wanted for held in self._held):
             return True
         if any(wanted & lost == lost for lost in self._lost):
             return False
-        shown = _from_the_start(*self._game, wanted, BUDGET)[0]
-        if shown not in (LOST, FOR_GOOD) and self._second_looks:
-            shown = _from_the_start(*self._game, wanted, _SECOND_BUDGET)[0]
-            self._second_looks -= 1
-        holds = shown != LOST
+        # A watch that only seems to hold would lose every episode to the walk that breaks it.
+        holds = _from_the_start(*self._game, wanted, _PROOF_BUDGET)[0] == FOR_GOOD
         (self._held if holds else self._lost).append(wanted)
         return holds
 
