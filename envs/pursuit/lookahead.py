@@ -26,7 +26,7 @@ _UNKNOWN, _FAILS, _HOLDS = -1, 0, 1
 BUDGET, _COST_OF_A_POSITION = 30_000, 4
 _HOPELESS = 15  # steps late
 # Places in `Workspace.counters`.
-_BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED = range(5)
+_BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED, PROVED = range(6)
 
 
 class Workspace(NamedTuple):
@@ -51,6 +51,7 @@ class Workspace(NamedTuple):
     salts: Array  # the search in which each was entered
     costs: Array  # (K,)
     best: Array  # (D,) the first joint move of the deepest search that held
+    proof: Array  # (n, 2 + 2 D) the ply, runner, posts and joint move of each position that held
     counters: Array
 
 
@@ -79,7 +80,8 @@ def new_workspace(board: Board, budget: int) -> Workspace:
         np.zeros(room, np.int64),
         np.empty(choices, np.int64),
         np.empty(team, np.int64),
-        np.zeros(5, np.int64),
+        np.empty((room // 2, 2 + 2 * team), np.int32),
+        np.zeros(6, np.int64),
     )
 
 
@@ -121,6 +123,7 @@ def look_ahead(
     for depth in _DEPTHS:
         # A new salt forgets all positions at once.
         work.counters[_CUT_OFF], work.counters[_SALT] = 0, work.counters[_SALT] + 1
+        work.counters[PROVED] = 0
         verdict = _search(board, colour, work, time, wanted, depth)
         if verdict != _HOLDS:
             return LOST if verdict == _FAILS else shown
@@ -160,8 +163,19 @@ def _search(
             slot = _slot(work, work.keys[ply])
             work.known[slot], work.verdicts[slot] = work.keys[ply], verdict
             work.salts[slot] = work.counters[_SALT]
+            if verdict == _HOLDS:
+                _add_to_proof(work, ply)
             ply -= 1
     return verdict if work.counters[_BUDGET] >= 0 else _UNKNOWN
+
+
+@helper
+def _add_to_proof(work: Workspace, ply: int) -> None:
+    row, team = work.counters[PROVED], work.posts.shape[1]
+    work.proof[row, 0], work.proof[row, 1], work.counters[PROVED] = ply, work.runner[ply], row + 1
+    for defender in range(team):
+        work.proof[row, 2 + defender] = work.posts[ply, defender]
+        work.proof[row, 2 + team + defender] = work.posts[ply + 1, defender]
 
 
 @helper

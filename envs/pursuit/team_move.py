@@ -7,6 +7,7 @@ import numpy as np
 from covey.core.jit import Array, helper, kernel
 from covey.core.rng import stream
 from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.book import book_row
 from covey.envs.pursuit.lookahead import (
     BUDGET,
     FOR_GOOD,
@@ -56,6 +57,12 @@ def team_moves(
         for defender, post in enumerate(posts):
             key, nodes[i, defender] = stream(key, np.int64(post)), post
         if state.outcome[world] != RUNNING:
+            continue
+        row = book_row(board, watches.book, watch, time, runner, posts)
+        if row >= 0:
+            shown[i] = FOR_GOOD
+            for defender in range(watches.book.steps.shape[1]):
+                nodes[i, defender] += watches.book.steps[row, defender]
             continue
         slot = key % np.uint64(len(recent.keys))
         if recent.keys[slot] != key:

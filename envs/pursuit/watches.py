@@ -12,10 +12,13 @@ from scipy import optimize
 
 from covey.core.jit import Array, inline, kernel
 from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.book import Book, join_books, write_book
 from covey.envs.pursuit.canonical import colours
 from covey.envs.pursuit.lookahead import (
     BUDGET,
     FOR_GOOD,
+    LOST,
+    PROVED,
     look_ahead,
     new_workspace,
     take_position,
@@ -25,6 +28,8 @@ from covey.envs.pursuit.state import SIGNAL_RANGE
 _MOST_ROUNDS, _ORDERS_A_ROUND = 24, 6
 # Less than a move in play has, which must find the proof again from each later position.
 _PROOF_BUDGET = 2 * BUDGET // 3
+# For the first few sets that it leaves in doubt, starting with all exits. Their proofs are kept.
+_LONG_BUDGETS = (100 * BUDGET, *[20 * BUDGET] * 6)
 _TOLERANCE = 1e-6
 # Near the range over the golden ratio, so that consecutive signals spread evenly over the watches.
 _SPREAD = 445_429
@@ -39,6 +44,7 @@ class Watches(NamedTuple):
     watched: Array  # (P, E)
     totals: Array  # (P,) the chance of this watch or an earlier one of its map
     shares: Array  # (M, E) the chance that each exit is watched
+    book: Book
 
 
 @inline
@@ -62,7 +68,8 @@ def find_watches(board: Board) -> Watches:
     watched = np.zeros((len(sets), len(exits)), np.bool_)
     watched[:, start.threats] = sets
     first, shares = np.array([0, len(sets)]), chances @ watched
-    return Watches(colour, exits[None], first, watched, chances.cumsum(), shares[None])
+    book = join_books([write_book(board, start.proof_of(own)) for own in sets])
+    return Watches(colour, exits[None], first, watched, chances.cumsum(), shares[None], book)
 
 
 def join_watches(parts: Sequence[Watches]) -> Watches:
@@ -82,6 +89,7 @@ def join_watches(parts: Sequence[Watches]) -> Watches:
         widened("watched", 0),
         np.concatenate([part.totals for part in parts]),
         widened("shares", 0),
+        join_books([part.book for part in parts]),
     )
 
 
@@ -90,8 +98,10 @@ class _Start:
 
     def __init__(self, board: Board, colour: Array, exits: Array) -> None:
         self._game = board, colour, exits
-        self.threats = _from_the_start(*self._game, 0, BUDGET)[1]
-        self._held, self._lost = [0], list[int]()
+        _, self.threats, proof = _from_the_start(*self._game, 0, BUDGET)
+        #: With its proof, if that took a long search.
+        self._held, self._lost = {0: proof[:0]}, list[int]()
+        self._long_budgets = iter(_LONG_BUDGETS)
 
     def holds(self, wanted: int) -> bool:
         if any(wanted & held == wanted for held in self._held):
@@ -99,9 +109,18 @@ class _Start:
         if any(wanted & lost == lost for lost in self._lost):
             return False
         # A watch that only seems to hold would lose every episode to the walk that breaks it.
-        holds = _from_the_start(*self._game, wanted, _PROOF_BUDGET)[0] == FOR_GOOD
-        (self._held if holds else self._lost).append(wanted)
-        return holds
+        shown, proof = _from_the_start(*self._game, wanted, _PROOF_BUDGET)[0], self._held[0]
+        if shown not in (LOST, FOR_GOOD) and (budget := next(self._long_budgets, 0)):
+            shown, _, proof = _from_the_start(*self._game, wanted, budget)
+        if shown == FOR_GOOD:
+            self._held[wanted] = proof
+        else:
+            self._lost.append(wanted)
+        return shown == FOR_GOOD
+
+    def proof_of(self, watch: Array) -> Array:
+        wanted = sum(1 << bit for bit in np.flatnonzero(watch).tolist())
+        return min((own for held, own in self._held.items() if wanted & held == wanted), key=len)
 
     def most_of(self, order: Sequence[int]) -> tuple[bool, ...]:
         """Takes each exit in turn, if it can be held with those before it."""
@@ -114,10 +133,11 @@ class _Start:
 @kernel
 def _from_the_start(
     board: Board, colour: Array, exits: Array, wanted: int, budget: int
-) -> tuple[int, Array]:
+) -> tuple[int, Array, Array]:
     work, starts = new_workspace(board, budget), board.starts[0]
     count = take_position(board, exits, work, 0, starts[-1], starts[:-1])
-    return look_ahead(board, colour, work, 0, wanted, budget), work.threats[:count]
+    shown = look_ahead(board, colour, work, 0, wanted, budget)
+    return shown, work.threats[:count], work.proof[: work.counters[PROVED]].copy()
 
 
 def _best_mix(start: _Start) -> tuple[Array, Array]:

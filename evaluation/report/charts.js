@@ -37,7 +37,7 @@ function ticks(low, high, least = 0) {
 
 // Each line has a `name`, a `colour`, `x` and `y`, and may have a band from `low` to `high`.
 function plot({ title, x, lines }, width) {
-  const [left, right, top, bottom] = [52, width - 14, 10, 200];
+  const [left, right, top, bottom] = [52, width - 22, 10, 200];
   const span = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
   const values = lines.flatMap((line) => [...line.y, ...(line.low ?? []), ...(line.high ?? [])]);
   const ys = ticks(...span(values), values.every(Number.isInteger) ? 1 : 0);

@@ -11,7 +11,7 @@ from playing import random_legal
 from covey.core.bots import Lineup
 from covey.core.game import ABSENT
 from covey.envs import Worlds, check_game, make_game, parallel_env
-from covey.envs.pursuit import canonical
+from covey.envs.pursuit import canonical, watches
 from covey.envs.pursuit.solver import solve
 from covey.envs.pursuit.state import SIGNAL_RANGE
 from covey.evaluation import evaluate
@@ -95,6 +95,30 @@ def test_lookahead_wins_what_its_watches_promise():
     )
     worst = {player["name"]: player["worst_case"] for player in results["players"]}
     assert worst == {"lookahead": pytest.approx(0.5, abs=0.03), "idle": 0}
+
+
+def deep_map(seed):
+    """One look ahead cannot tell whether all its exits can be held."""
+    sizes = {"grid_size": 21, "side_probability": 0.8, "num_exits": 12, "horizon": 18}
+    game = make_game("Pursuit-v0", scenario="random_grid", map_seed=seed, **sizes)
+    return game.full.level.scenario
+
+
+def worst_of_lookahead(scenario):
+    options = {"scenario": scenario}
+    results = evaluate("Pursuit-v0", ["lookahead"], options=options, worst_case=True, games=600)
+    return results["players"][0]["worst_case"]
+
+
+def test_a_long_proof_is_followed_on_any_of_many_maps():
+    larger_team = FORK | {"defender_starts": [4] * 5}
+    assert worst_of_lookahead([larger_team, deep_map(9), deep_map(17)]) == 1
+
+
+def test_a_watch_that_is_in_doubt_is_not_relied_on(monkeypatch):
+    monkeypatch.setattr(watches, "_LONG_BUDGETS", ())
+    scenario = deep_map(9).to_json() | {"name": "a level of its own, with no book"}
+    assert 0.7 < worst_of_lookahead(scenario) < 0.9
 
 
 def test_signals_limit_how_finely_the_team_can_mix():
