@@ -14,6 +14,7 @@ import numpy as np
 from covey.core.jit import Array, helper, subroutine
 from covey.core.rng import stream
 from covey.envs.pursuit.board import Board, steps_left
+from covey.envs.pursuit.guards import assign_guards, step_towards
 
 MAX_THREATS = 62
 #: Depths of the successive searches.
@@ -23,7 +24,7 @@ _DEEPEST = _DEPTHS[-1]
 FOR_GOOD, LOST = _DEEPEST + 1, 0
 _UNKNOWN, _FAILS, _HOLDS = -1, 0, 1
 #: The most that one look ahead may spend. A joint move costs 1.
-BUDGET, _COST_OF_A_POSITION = 30_000, 4
+BUDGET, _COST_OF_A_POSITION = 20_000, 4
 _HOPELESS = 15  # steps late
 # Places in `Workspace.counters`.
 _BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED, PROVED = range(6)
@@ -52,6 +53,7 @@ class Workspace(NamedTuple):
     costs: Array  # (K,)
     best: Array  # (D,) the first joint move of the deepest search that held
     proof: Array  # (n, 2 + 2 D) the ply, runner, posts and joint move of each position that held
+    guards: Array  # (3, D) for `assign_guards`
     counters: Array
 
 
@@ -81,6 +83,7 @@ def new_workspace(board: Board, budget: int) -> Workspace:
         np.empty(choices, np.int64),
         np.empty(team, np.int64),
         np.empty((room // 2, 2 + 2 * team), np.int32),
+        np.empty((3, team), np.int64),
         np.zeros(6, np.int64),
     )
 
@@ -125,14 +128,26 @@ def look_ahead(
         work.counters[_CUT_OFF], work.counters[_SALT] = 0, work.counters[_SALT] + 1
         work.counters[PROVED] = 0
         verdict = _search(board, colour, work, time, wanted, depth)
-        if verdict != _HOLDS:
-            return LOST if verdict == _FAILS else shown
+        if verdict == _FAILS:
+            return LOST
+        if verdict == _UNKNOWN:
+            break
         for defender in range(len(work.best)):
             work.best[defender] = work.posts[1, defender]
         if not work.counters[_CUT_OFF]:
             return FOR_GOOD
         shown = depth
-    return shown
+    # The search ends at positions with a guard for each exit, so from those it must not stray.
+    posts, threats = work.posts[0], work.threats[: work.counters[_THREATS]]
+    if not assign_guards(board, work.runner[0], posts, threats, wanted, work.guards):
+        return shown
+    for defender, e in enumerate(work.guards[0]):
+        if e >= 0:
+            work.best[defender] = step_towards(board, colour, posts[defender], e)
+        elif shown == LOST:
+            work.best[defender] = posts[defender]
+    work.counters[PROVED] = 0
+    return FOR_GOOD
 
 
 @helper

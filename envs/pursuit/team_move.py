@@ -98,7 +98,7 @@ def _hold(
     if shown != LOST and shown != FOR_GOOD:
         return shown
     held, more = (0, watched) if shown == LOST else (watched, ~watched)
-    budget = BUDGET // (3 * max(threats, 1))
+    budget = BUDGET // (2 * max(threats, 1))
     for bit in range(threats):
         if more >> bit & 1:
             found = look_ahead(board, colour, work, time, held | 1 << bit, budget)

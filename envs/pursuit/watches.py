@@ -26,10 +26,10 @@ from covey.envs.pursuit.lookahead import (
 from covey.envs.pursuit.state import SIGNAL_RANGE
 
 _MOST_ROUNDS, _ORDERS_A_ROUND = 24, 6
-# Less than a move in play has, which must find the proof again from each later position.
-_PROOF_BUDGET = 2 * BUDGET // 3
-# For the first few sets that it leaves in doubt, starting with all exits. Their proofs are kept.
-_LONG_BUDGETS = (100 * BUDGET, *[20 * BUDGET] * 6)
+# For the first few sets that BUDGET leaves in doubt, starting with all exits.
+_LONG_BUDGETS = (150 * BUDGET, *[30 * BUDGET] * 6)
+# The positions of a proof that a move in play finds again with ease. A longer one is kept.
+_SHORT_PROOF = 32
 _TOLERANCE = 1e-6
 # Near the range over the golden ratio, so that consecutive signals spread evenly over the watches.
 _SPREAD = 445_429
@@ -99,7 +99,7 @@ class _Start:
     def __init__(self, board: Board, colour: Array, exits: Array) -> None:
         self._game = board, colour, exits
         _, self.threats, proof = _from_the_start(*self._game, 0, BUDGET)
-        #: With its proof, if that took a long search.
+        #: With its proof, if that is long.
         self._held, self._lost = {0: proof[:0]}, list[int]()
         self._long_budgets = iter(_LONG_BUDGETS)
 
@@ -109,11 +109,11 @@ class _Start:
         if any(wanted & lost == lost for lost in self._lost):
             return False
         # A watch that only seems to hold would lose every episode to the walk that breaks it.
-        shown, proof = _from_the_start(*self._game, wanted, _PROOF_BUDGET)[0], self._held[0]
+        shown, _, proof = _from_the_start(*self._game, wanted, BUDGET)
         if shown not in (LOST, FOR_GOOD) and (budget := next(self._long_budgets, 0)):
             shown, _, proof = _from_the_start(*self._game, wanted, budget)
         if shown == FOR_GOOD:
-            self._held[wanted] = proof
+            self._held[wanted] = proof if len(proof) > _SHORT_PROOF else proof[:0]
         else:
             self._lost.append(wanted)
         return shown == FOR_GOOD

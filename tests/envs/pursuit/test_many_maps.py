@@ -7,11 +7,13 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from playing import random_legal
+from scipy.optimize import linear_sum_assignment
 
 from covey.core.bots import Lineup
 from covey.core.game import ABSENT
 from covey.envs import Worlds, check_game, make_game, parallel_env
 from covey.envs.pursuit import canonical, watches
+from covey.envs.pursuit.guards import assign_guards
 from covey.envs.pursuit.solver import solve
 from covey.envs.pursuit.state import SIGNAL_RANGE
 from covey.evaluation import evaluate
@@ -119,6 +121,19 @@ def test_a_watch_that_is_in_doubt_is_not_relied_on(monkeypatch):
     monkeypatch.setattr(watches, "_LONG_BUDGETS", ())
     scenario = deep_map(9).to_json() | {"name": "a level of its own, with no book"}
     assert 0.7 < worst_of_lookahead(scenario) < 0.9
+
+
+@given(st.integers(0, 2**32))
+def test_guards_are_found_wherever_a_matching_exists(seed):
+    rng, board = np.random.default_rng(seed), make_game("Pursuit-v0").full.board
+    runner, *posts = rng.choice(np.flatnonzero(board.exit_number < 0), 6).tolist()
+    threats, scratch = rng.permutation(10)[: rng.integers(1, 6)], np.empty((3, 5), np.int64)
+    in_time = board.guard_distance[posts][:, threats] <= board.run_distance[runner, threats]
+    found = assign_guards(board, runner, np.array(posts), threats, -1, scratch)
+    assert found == (in_time[linear_sum_assignment(-1 * in_time)].sum() == len(threats))
+    if found:
+        guards = [scratch[0].tolist().index(e) for e in threats]
+        assert in_time[guards, range(len(threats))].all()
 
 
 def test_signals_limit_how_finely_the_team_can_mix():
