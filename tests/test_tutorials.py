@@ -27,7 +27,7 @@ def follow(name, folder, call, changes=()):
 @pytest.mark.xdist_group("flatland")
 @pytest.mark.parametrize("seeds", [1, pytest.param(5, marks=pytest.mark.slow)])
 def test_two_rewards_are_compared(tmp_path, call, seeds, ray_running):
-    briefly = [("--seeds 5 --steps 100000", "--steps 4000")] if seeds == 1 else []
+    briefly = [("--seeds 5 --steps 200000", "--steps 4000")] if seeds == 1 else []
     follow("compare-a-reward.md", tmp_path, call, briefly)
     found = json.loads((tmp_path / "comparison" / "compare.json").read_text())
     assert {run["name"]: run["seeds"] for run in found["runs"]} == {"plain": seeds, "shaped": seeds}
