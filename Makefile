@@ -29,6 +29,7 @@ build/typing/covey:
 	for folder in $(FOLDERS); do ln -sfn ../../../$$folder $@/$$folder; done
 
 demo: setup
+	$(BIN)/covey evaluate Battle-v0 trained scripted --games 2 --out $(DEMO)-battle
 	$(BIN)/covey train pursuit_ppo --minutes 2 --set scenario=grid7 --out $(DEMO)
 	$(BIN)/covey evaluate Pursuit-v0 $(DEMO)/policy cover chase random \
 		--set scenario=grid7 --games 2000 --out $(DEMO)/evaluation
