@@ -19,6 +19,8 @@ plugins:
           options:
             show_root_heading: true
             show_source: false
+            show_if_no_docstring: true
+            filters: ["!^_"]
             show_bases: false
             merge_init_into_class: true
             separate_signature: true

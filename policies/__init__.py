@@ -1,10 +1,15 @@
 """Whatever chooses actions: networks, search, exports and players."""
 
 import pkgutil
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from covey.policies.players import load_player
 from covey.policies.spec import PlayerSpec
+
+if TYPE_CHECKING:
+    from covey.policies.export import export_policy
+    from covey.policies.flatland import CoveyPolicy, RailEnvPlayer
+    from covey.policies.mcts_module import MCTSModule
 
 #: Imported on first use: these load torch and Ray, or a game, which other players do without.
 _LAZY = {
@@ -14,8 +19,14 @@ _LAZY = {
     "export_policy": "covey.policies.export",
 }
 
-__all__ = ["PlayerSpec", "load_player"]
-__all__ += _LAZY
+__all__ = [
+    "CoveyPolicy",
+    "MCTSModule",
+    "PlayerSpec",
+    "RailEnvPlayer",
+    "export_policy",
+    "load_player",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,8 @@ from covey.evaluation.player_lists import expand
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec, load_player
 from covey.policies.export import read_trained
+from covey.training.comparison.results import compare
+from covey.training.comparison.scores import Games
 from covey.training.runs.folder import Request, open_run
 
 SAMPLES = Path(__file__).parent / "formats" / "1"
@@ -178,6 +180,12 @@ def test_a_stored_level_with_effects_plays_as_it_did():
     for step in range(40):
         env.step(dict.fromkeys(env.agents, 2 if step % 3 else 4))
     assert env.game_state.trains[["malfunctions", "score"]][0].tolist() == [(2, -11.0)]
+
+
+def test_a_stored_run_over_seeds_and_maps_is_compared_as_it_was():
+    (run,) = compare([SAMPLES.with_name("2") / "seeds"], Games(100, 0, {}))["runs"]
+    assert run["trials"] == [{"seed": 0, "score": 0.55}, {"seed": 1, "score": 0.53}]
+    assert run["steps"] == run["curves"]["steps"]["x"][-1] == 1536
 
 
 def test_stored_states_go_on(samples):
