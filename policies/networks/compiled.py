@@ -5,9 +5,9 @@ from typing import Any, Protocol
 import numpy as np
 from torch import nn
 
-from covey.core.jit import Array, helper, hot_helper, summing_helper, unlocked_kernel
+from covey.core.jit import Array, helper, hot_helper, unlocked_kernel
 from covey.policies.networks import dense as layers
-from covey.policies.networks.dense import BLOCK, INPUTS, WIDTH, Dense, dense_of, stages_of
+from covey.policies.networks.dense import BLOCK, INPUTS, WIDTH, Dense, dense_of, dot, stages_of
 from covey.policies.networks.encoders import NODE_WIDTH, ChoiceNetwork, FlatNetwork, GraphNetwork
 
 #: The first layer is multiplied out for each node before every search, which must stay cheap.
@@ -153,16 +153,8 @@ def _score_moves(
         row, own = seen[i], wishes[i]
         for move in range(legal.shape[1]):
             if legal[i, move]:
-                by_place = _dot(places[_node(row[move], len(places))], own, 0, NODE_WIDTH)
-                out[i, move] = by_place + _dot(own[NODE_WIDTH:], row, start + move * traits, traits)
-
-
-@summing_helper
-def _dot(first: Array, second: Array, start: int, count: int) -> np.float32:
-    total = np.float32(0)
-    for at in range(_index(count)):
-        total += first[at] * second[_index(start) + at]
-    return total
+                by_place = dot(places[_node(row[move], len(places))], own, 0, NODE_WIDTH)
+                out[i, move] = by_place + dot(own[NODE_WIDTH:], row, start + move * traits, traits)
 
 
 class _Choices:

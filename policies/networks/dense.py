@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import nn
 
-from covey.core.jit import Array, helper, inline, subroutine, unlocked_kernel
+from covey.core.jit import Array, helper, inline, subroutine, summing_helper, unlocked_kernel
 
 #: Beyond this many weights in an MLP, torch's matrix products are the faster.
 MOST_WEIGHTS = 100_000
@@ -24,7 +24,7 @@ BLOCK = 32  # rows that go through a layer while its weights are in the first ca
 _LINEAR, _RELU, _TANH = range(3)
 _ACTIVATIONS = {nn.Identity: _LINEAR, nn.ReLU: _RELU, nn.Tanh: _TANH}
 # The columns of `Dense.layers`.
-INPUTS, WIDTH, START, _ACTIVATION = range(4)
+INPUTS, WIDTH, START, _ACTIVATION, _SINGLE = range(5)
 _MASKED = 64  # inputs whose being zero or not fits one integer
 _ALIGNMENT = 16  # floats in a cache line
 _index = np.uintp
@@ -32,10 +32,13 @@ _intrinsic: Any = intrinsic  # its callers leave out the first argument
 
 
 class Dense(NamedTuple):
-    """A copy of an MLP's weights. A layer has a row for each input, and then one for its bias."""
+    """A copy of an MLP's weights. A layer has a row for each input, and then one for its bias.
+
+    A layer with a single output, such as a value, has its weights side by side, for a dot product.
+    """
 
     weights: Array
-    layers: Array  # (depth, 4); a width is rounded up to whole LANES
+    layers: Array  # (depth, 5); a width is rounded up to whole LANES
     outputs: int
 
     def __call__(self, rows: Array) -> Array:
@@ -85,15 +88,18 @@ def dense_of(*modules: nn.Module, first: Array | None = None) -> Dense:
         raise ValueError("only a small MLP of linear layers, ReLUs and tanhs can be compiled")
     matrices = [own.weight.detach().numpy().T for own, _ in stages]
     matrices[0] = matrices[0] if first is None else first
-    layers, start = np.empty((len(stages), 4), np.int64), 0
+    layers, start = np.empty((len(stages), 5), np.int64), 0
     for layer, matrix, (_, activation) in zip(layers, matrices, stages, strict=True):
-        layer[:] = len(matrix), -(-matrix.shape[1] // LANES) * LANES, start, activation
+        single = matrix.shape[1] == 1 and matrix is not first
+        layer[:] = len(matrix), -(-matrix.shape[1] // LANES) * LANES, start, activation, single
         start += -(-(len(matrix) + 1) * layer[WIDTH] // _ALIGNMENT) * _ALIGNMENT
     weights = np.zeros(start + _ALIGNMENT, np.float32)
     weights = weights[-weights.ctypes.data // 4 % _ALIGNMENT :]
-    for (inputs, width, start, _), matrix, (own, _) in zip(layers, matrices, stages, strict=True):
+    for layer, matrix, (own, _) in zip(layers, matrices, stages, strict=True):
+        inputs, width, start, _, single = layer
         rows = weights[start : start + (inputs + 1) * width].reshape(-1, width)
-        rows[:-1, : matrix.shape[1]] = matrix
+        target = weights[start : start + inputs, None] if single else rows[:-1, : matrix.shape[1]]
+        target[...] = matrix
         rows[-1, : matrix.shape[1]] = 0 if own.bias is None else own.bias.detach().numpy()
     return Dense(weights, layers, matrices[-1].shape[1])
 
@@ -129,7 +135,9 @@ def _add_rows(
     first `vectors * LANES` units. Written for LLVM, since numba would keep the sums in memory."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector, word, long = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32), ir.IntType(64)
+        # LLVM splits a double vector where the processor has no register for it.
+        lanes = LANES * min(vectors.literal_value, 2)
+        vector, word, long = ir.VectorType(ir.FloatType(), lanes), ir.IntType(32), ir.IntType(64)
         start, table, scales, target = (
             context.make_array(signature.args[at])(context, builder, values[at]).data
             for at in (1, 2, 4, 6)
@@ -137,7 +145,10 @@ def _add_rows(
 
         def parts(row: Any) -> list[Any]:
             first = builder.bitcast(row, vector.as_pointer())
-            return [builder.gep(first, [long(at)]) for at in range(vectors.literal_value)]
+            return [
+                builder.gep(first, [long(at)])
+                for at in range(vectors.literal_value * LANES // lanes)
+            ]
 
         sums = [cgutils.alloca_once_value(builder, builder.load(p, align=4)) for p in parts(start)]
         left = cgutils.alloca_once_value(builder, values[5])
@@ -152,7 +163,7 @@ def _add_rows(
             one = builder.insert_element(
                 vector(None), builder.load(builder.gep(scales, [at])), word(0)
             )
-            factor = builder.shuffle_vector(one, one, ir.VectorType(word, LANES)(None))
+            factor = builder.shuffle_vector(one, one, ir.VectorType(word, lanes)(None))
             row = builder.gep(table, [builder.mul(at, values[3])])
             for total, part in zip(sums, parts(row), strict=True):
                 term = builder.fmul(factor, builder.load(part, align=4), flags=["contract"])
@@ -177,11 +188,25 @@ def new_scratch(dense: Dense) -> Array:
     return np.empty((2, BLOCK * widest), np.float32)
 
 
+@summing_helper
+def dot(first: Array, second: Array, start: int, count: int) -> np.float32:
+    total = np.float32(0)
+    for at in range(_index(count)):
+        total += first[at] * second[_index(start) + at]
+    return total
+
+
 @helper
 def multiply(dense: Dense, number: int, rows: Array, first: int, count: int, out: Array) -> None:
     """Layer `number` before its activation, of `count` columns of `rows` from `first` on."""
     width, weights = dense.layers[number, WIDTH], dense.weights[dense.layers[number, START] :]
     bias = weights[_index(dense.layers[number, INPUTS] * width) :]
+    if dense.layers[number, _SINGLE]:
+        for row in range(_index(len(rows))):
+            for unit in range(LANES):
+                out[row, unit] = bias[unit]
+            out[row, 0] += dot(weights, rows[row], first, count)
+        return
     for row in range(_index(len(rows))):
         for chunk in range(0, count, _MASKED):
             inputs, mask, at = rows[row, _index(first + chunk) :], np.uint64(0), 0

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from covey.core.jit import Array
+from covey.core.jit import Array, unlocked_kernel
 from covey.policies.networks.compiled import can_compile, compiled
-from covey.policies.networks.dense import dense_of, is_untouched, stages_of
+from covey.policies.networks.dense import Dense, dense_of, is_untouched, stages_of
 from covey.policies.search.networks import NORM_MARGIN, Dynamics, Predictor
+from covey.policies.search.tree import index
 
 
 class FusedPredictor:
@@ -31,40 +32,115 @@ class FusedPredictor:
         self._networks = [compiled(network) for network in predictor.networks]
         self._values = [dense_of(head) for head in predictor.values]
         self._context = predictor.context and dense_of(predictor.context)
-        self._places = [_as_index(group.agents) for group in predictor.groups]
+        self._agents = [np.array(group.agents) for group in predictor.groups]
 
     def __call__(
-        self, views: list[Array], legal: Array, present: Array, movers: Array
+        self, views: list[Array], legal: Array, rows: Array, present: Array, movers: Array
     ) -> tuple[Array, Array]:
-        """As `Predictor.forward`, but that only the logits of `legal` (n, A, U, K) count."""
-        source, (count, agents) = self._source, present.shape
+        """As `Predictor.forward` for `rows` of `legal` (W, A, U, K), and 0 for the others.
+
+        Only the logits of legal choices count.
+        """
+        source, count = self._source, len(rows)
         seen = [np.ascontiguousarray(v.reshape(-1, v[0, 0].size), np.float32) for v in views]
-        features = [own.features(rows) for own, rows in zip(self._networks, seen, strict=True)]
-        features = self._with_context(features, count)
+        features = [
+            np.ascontiguousarray(network.features(own))
+            for network, own in zip(self._networks, seen, strict=True)
+        ]
+        if self._context:
+            self._add_context(self._context, features, count)
         logits, values = np.zeros(legal.shape, np.float32), np.empty(present.shape, np.float32)
         for number, group in enumerate(source.groups):
-            at = slice(None), self._places[number], slice(group.units), slice(group.choices)
-            wanted = legal.any(axis=1) if source.by_mover else legal[at]
-            wanted = np.ascontiguousarray(wanted).reshape(len(seen[number]), -1)
-            own = self._networks[number].logits(seen[number], features[number], wanted)
-            logits[at] = own.reshape(count, -1, group.units, group.choices)
-            values[at[:2]] = self._values[number](features[number]).reshape(count, -1)
-        if source.by_mover:
-            values = np.take_along_axis(values, (np.arange(agents) - movers[:, None]) % agents, 1)
-        weights = present.astype(np.float32)
-        return logits, (values * weights) @ self._members / np.maximum(weights @ self._members, 1)
+            network, own, agents = self._networks[number], features[number], self._agents[number]
+            shape = count, len(own) // count, group.units, group.choices
+            wanted = _wanted(legal, rows, agents, np.zeros(shape, np.bool_))
+            found = network.logits(seen[number], own, wanted.reshape(len(own), -1))
+            estimates = self._values[number].padded(own)
+            found = np.ascontiguousarray(found).reshape(shape)
+            _spread(found, estimates, rows, agents, movers, logits, values)
+        return logits, _team_values(values, present, rows, self._members, len(legal))
 
-    def _with_context(self, features: list[Array], count: int) -> list[Array]:
-        if not self._context:
-            return features
-        pairs = [*zip(features, self._source.modelled, strict=True)]
-        known = [own.reshape(count, -1, own.shape[1]) for own, other in pairs if not other]
-        total: Any = sum(np.ones(own.shape[1], np.float32) @ own for own in known)
-        context = self._context(total / np.float32(sum(own.shape[1] for own in known)))[:, None]
-        return [
-            (own.reshape(count, -1, own.shape[1]) + context).reshape(own.shape) if other else own
-            for own, other in pairs
+    def _add_context(self, context: Dense, features: list[Array], count: int) -> None:
+        pairs = [
+            (own.reshape(count, -1, own.shape[1]), modelled)
+            for own, modelled in zip(features, self._source.modelled, strict=True)
         ]
+        known = [own for own, modelled in pairs if not modelled]
+        added = context.padded(_mean(known[0] if len(known) == 1 else np.hstack(known)))
+        for own, modelled in pairs:
+            if modelled:
+                _add_to_each(own, added)
+
+
+# numpy is slow along short axes, and keeps other threads waiting meanwhile.
+
+
+@unlocked_kernel
+def _mean(features: Array) -> Array:
+    """Of (n, agents, width), over the agents."""
+    count, agents, width = features.shape
+    mean, share = np.zeros((count, width), np.float32), np.float32(1 / agents)
+    for row in range(index(count)):
+        for agent in range(index(agents)):
+            for unit in range(index(width)):
+                mean[row, unit] += share * features[row, agent, unit]
+    return mean
+
+
+@unlocked_kernel
+def _add_to_each(features: Array, added: Array) -> None:
+    for row in range(index(len(features))):
+        for agent in range(index(features.shape[1])):
+            for unit in range(index(features.shape[2])):
+                features[row, agent, unit] += added[row, unit]
+
+
+@unlocked_kernel
+def _wanted(legal: Array, rows: Array, agents: Array, out: Array) -> Array:
+    """The open choices for each of a group's views (n, views, U, K). One view may serve all."""
+    for i in range(index(len(rows))):
+        for place in range(len(agents)):
+            row, agent = index(rows[i]), index(agents[place])
+            view = index(min(place, out.shape[1] - 1))
+            for unit in range(index(out.shape[2])):
+                for k in range(index(out.shape[3])):
+                    out[i, view, unit, k] |= legal[row, agent, unit, k]
+    return out
+
+
+@unlocked_kernel
+def _spread(
+    found: Array,
+    estimates: Array,
+    rows: Array,
+    agents: Array,
+    movers: Array,
+    logits: Array,
+    values: Array,
+) -> None:
+    """Give each agent of a group what the network made of its view, or of the mover's."""
+    views = found.shape[1]
+    for i in range(len(rows)):
+        for place in range(len(agents)):
+            row, agent, view = index(rows[i]), index(agents[place]), min(place, views - 1)
+            turn = 0 if views == len(agents) else (agents[place] - movers[i]) % len(agents)
+            values[i, agent] = estimates[index(i * views + view), index(turn)]
+            for unit in range(index(found.shape[2])):
+                for k in range(index(found.shape[3])):
+                    logits[row, agent, unit, k] = found[index(i), index(view), unit, k]
+
+
+@unlocked_kernel
+def _team_values(values: Array, present: Array, rows: Array, members: Array, count: int) -> Array:
+    means = np.zeros((count, members.shape[1]), np.float32)
+    for i in range(index(len(rows))):
+        for team in range(index(members.shape[1])):
+            total = size = np.float32(0)
+            for agent in range(index(len(members))):
+                weight = members[agent, team] * np.float32(present[i, agent])
+                total, size = total + weight * values[i, agent], size + weight
+            means[index(rows[i]), team] = total / max(size, np.float32(1))
+    return means
 
 
 def _as_index(agents: tuple[int, ...]) -> Any:

@@ -136,23 +136,26 @@ class RulesModel:
             legal, status = game.legal(state), np.ascontiguousarray(game.status(state))
             rows, present, movers, ended = _survey(status, legal)
             seen = _inputs(game, state, rows, movers, self.predictor.by_mover) if len(rows) else []
-        value = np.zeros((len(legal), len(game.teams)), np.float32)
+        predict = self.fused if self.fused and len(rows) else self._predict
+        logits, value = predict(seen, legal, rows, present, movers)
         paid = (
-            value.copy()
+            np.zeros_like(value)
             if rewards is None
             else _team_means(status, rewards, game.team_of, game.teams_vary)
         )
-        logits = np.zeros(legal.shape, np.float32)
-        if len(rows):
-            logits[rows], value[rows] = self._predict(seen, legal.take(rows, 0), present, movers)
         return Evaluation(_slots(logits), _slots(legal), value, paid, ended)
 
-    def _predict(self, seen: list[Array], legal: Array, present: Array, movers: Array) -> Any:
-        if self.fused:
-            return self.fused(seen, legal, present, movers)
-        with torch.inference_mode():
-            *views, weights, first = self.tensors([*seen, present, movers])
-            return [own.cpu().numpy() for own in self.predictor(views, weights.float(), first)]
+    def _predict(
+        self, seen: list[Array], legal: Array, rows: Array, present: Array, movers: Array
+    ) -> tuple[Array, Array]:
+        logits = np.zeros(legal.shape, np.float32)
+        value = np.zeros((len(legal), len(self.game.teams)), np.float32)
+        if len(rows):
+            with torch.inference_mode():
+                *views, weights, first = self.tensors([*seen, present, movers])
+                found = self.predictor(views, weights.float(), first)
+                logits[rows], value[rows] = (own.cpu().numpy() for own in found)
+        return logits, value
 
     def step(self, positions: Any, choices: Array) -> tuple[Any, Evaluation]:
         with self._turn:
@@ -165,6 +168,7 @@ class LearnedModel:
 
     true_rules = False
     fused: FusedDynamics | None = None
+    _turn: Any = contextlib.nullcontext()
 
     def __init__(self, game: Game[Any], predictor: Predictor, dynamics: Dynamics) -> None:
         self.rules, self.dynamics = RulesModel(game, predictor), dynamics
@@ -176,22 +180,23 @@ class LearnedModel:
     def for_search(self) -> "LearnedModel":
         model = copy.copy(self)
         model.fused = FusedDynamics.of(self.dynamics, self.rules.predictor)
+        model._turn = threading.Lock()
         return model
 
     @torch.inference_mode()
     def roots(self, state: Any) -> tuple[Any, Evaluation]:
         game, predictor = self.rules.game, self.rules.predictor
         rows = np.arange(count_rows(state))
-        *views, present = self.rules.tensors(
-            [*views_of(game, state, rows), present_agents(game, state)]
-        )
+        with self._turn:
+            seen = [*views_of(game, state, rows), present_agents(game, state)]
+            legal, over = _slots(open_choices(game, state)), game.over(state)
+        *views, present = self.rules.tensors(seen)
         features = predictor.features(views)
         logits, value = (
             t.cpu().numpy() for t in predictor.predict(views, features, present.float())
         )
         latent = tuple(own.cpu().numpy() for own in self.dynamics.represent(views, features))
-        legal = _slots(open_choices(game, state))
-        return latent, Evaluation(_slots(logits), legal, value, value * 0, game.over(state))
+        return latent, Evaluation(_slots(logits), legal, value, value * 0, over)
 
     def _imagine(self, positions: Any, actions: Array) -> Any:
         if self.fused:

@@ -100,23 +100,18 @@ class Planner:
         most = int(np.clip(_BATCH_BYTES // self._tree_bytes(settings), 1, _MOST_TREES))
         batches = -(-count // (most * settings.threads)) * settings.threads
         edges = np.unique(np.arange(batches + 1) * count // batches).tolist()
-        spans, parts = [*map(slice, edges, edges[1:])], list[Decision]()
+        spans = [*map(slice, edges, edges[1:])]
+        for part in spans if kept else ():  # here, since it uses the game out of turn
+            self._carry_over(model, _view(kept, part), _view(state, part), settings)
 
-        def planted(part: slice) -> Forest:
-            if kept is None:
-                return new_forest(model, _view(state, part), settings)
-            self._carry_over(model, forest := _view(kept, part), _view(state, part), settings)
-            return forest
-
-        def grow(forest: Forest, part: slice) -> Decision:
+        def grow(part: slice) -> Decision:
+            forest = _view(kept, part) if kept else new_forest(model, _view(state, part), settings)
             how = self._slot_team, self._outside, self.discount, settings, rng[part], explore
             return search(model, forest, *how, np.broadcast_to(temperature, count)[part])
 
         with ThreadPoolExecutor(settings.threads) as pool:
             spread: Any = pool.map if settings.threads > 1 else map
-            for start in range(0, len(spans), settings.threads):
-                together = spans[start : start + settings.threads]
-                parts += spread(grow, [*map(planted, together)], together)
+            parts = [*spread(grow, spans)]
         choices, policy, value = (np.concatenate([p[i] for p in parts]) for i in range(3))
         shape = (count, len(self.game.agents), self.game.units)
         simulations = min(part.simulations for part in parts)

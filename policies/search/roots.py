@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from covey.core.jit import Array, inline, kernel
+from covey.core.jit import Array, helper, hot_helper, inline, kernel, unlocked_kernel
 from covey.core.rng import below, uniform
 from covey.policies.networks.inputs import sample_actions
 from covey.policies.search.settings import SearchSettings
-from covey.policies.search.tree import LEAST_RANGE, NONE, Tree
+from covey.policies.search.tree import LEAST_RANGE, NONE, Tree, index
 from covey.policies.search.walks import Policy, Round
+
+_NEVER = 2**40  # more tries than any choice has
 
 
 def _log(weights: Array) -> Array:
@@ -53,8 +55,8 @@ class GumbelRoot:
         self._logits = _log(self.prior)
         self._drawn = self._logits - temperature * np.log(-np.log(_uniforms(self.prior, rng)))
         count = min(settings.gumbel_candidates, settings.simulations)
-        self._left = _best(self._drawn, np.minimum((self.prior > 0).sum(axis=2), count))
-        self._rounds = np.ceil(np.log2(self._left.sum(axis=2).clip(min=2)))
+        self._left = self.prior > 0
+        self._rounds = _first_candidates(self._left, self._drawn, count)
         self._halvings = np.zeros_like(self._rounds)
         self._tries = np.zeros(self.prior.shape, np.int64)
         self._next_halving = 1 / self._rounds.max()
@@ -65,23 +67,16 @@ class GumbelRoot:
         """The choices (B, L, S) to try next, when this share of any time allowed is spent."""
         simulations = self.settings.simulations
         if max(self._most_done / simulations, elapsed) >= self._next_halving:
-            progress = np.maximum(round.done[:, None] / simulations, elapsed)
-            due = progress >= (self._halvings + 1) / self._rounds
-            due &= ~(self._left & (self._tries == 0)).any(axis=2)
-            count = self._left.sum(axis=2)
-            self._left = _best(self._scores(), np.where(due, (count + 1) // 2, count))
-            self._halvings += due
-            self._next_halving = ((self._halvings + 1) / self._rounds).min()
+            progress = np.maximum(round.done / simulations, elapsed)
+            schedule = self._tries, self._halvings, self._rounds, progress
+            self._next_halving = _halve(self._left, self._drawn + self._bonus(), *schedule)
         self._most_done += round.stops.shape[1]
         return _least_tried(self._left, self._tries, round.walks, round.stops.shape[1], self.rng)
 
     def decide(self, temperature: Array) -> tuple[Array, Array]:
-        improved = self._logits + self._bonus()
-        weights = np.exp(improved - improved.max(axis=2, keepdims=True))
-        return self._scores().argmax(axis=2), weights / weights.sum(axis=2, keepdims=True)
-
-    def _scores(self) -> Array:
-        return np.where(self._left, self._drawn + self._bonus(), -np.inf)
+        bonus = self._bonus()
+        chosen = np.where(self._left, self._drawn + bonus, -np.inf).argmax(axis=2)
+        return chosen, _softmax(self._logits + bonus)
 
     def _bonus(self) -> Array:
         weights = float(self.settings.c_visit), float(self.settings.c_scale)
@@ -89,7 +84,22 @@ class GumbelRoot:
         return _bonus(self.tree, self.policy, visits, means, value, *weights)
 
 
-@kernel
+@unlocked_kernel
+def _softmax(logits: Array) -> Array:
+    """Over the last axis of (B, S, K), in place."""
+    for b, slot in np.ndindex(logits.shape[:2]):
+        own, top, total = logits[b, slot], -np.inf, 0.0
+        for k in range(len(own)):
+            top = max(top, own[k])
+        for k in range(len(own)):
+            own[k] = math.exp(own[k] - top) if own[k] > -np.inf else 0.0
+            total += own[k]
+        for k in range(len(own)):
+            own[k] /= total
+    return logits
+
+
+@unlocked_kernel
 def _bonus(
     tree: Tree,
     policy: Policy,
@@ -119,37 +129,83 @@ def _bonus(
     return bonus
 
 
-@kernel
-def _best(scores: Array, count: Array) -> Array:
-    """Marks the `count` (B, S) highest of `scores` (B, S, K). Of equals, the first is higher."""
-    marked = np.zeros(scores.shape, np.bool_)
-    for b, slot in np.ndindex(count.shape):
-        for _ in range(count[b, slot]):
-            top = NONE
-            for k in range(scores.shape[2]):
-                if not marked[b, slot, k]:
-                    top = k if top == NONE or scores[b, slot, k] > scores[b, slot, top] else top
-            marked[b, slot, top] = True
-    return marked
+@unlocked_kernel
+def _first_candidates(left: Array, drawn: Array, most: int) -> Array:
+    """Leave `most` choices in each slot. Returns the rounds (B, S) that it takes to halve them."""
+    rounds, spare = np.ones(left.shape[:2]), np.empty(left.shape[2], np.bool_)
+    for b, slot in np.ndindex(rounds.shape):
+        count = _count(left[b, slot])
+        if count > most:
+            _keep_best(left[b, slot], drawn[b, slot], most, spare)
+        rounds[b, slot] = np.ceil(np.log2(max(min(count, most), 2)))
+    return rounds
 
 
-@kernel
+@unlocked_kernel
+def _halve(
+    left: Array, scores: Array, tries: Array, halvings: Array, rounds: Array, progress: Array
+) -> float:
+    """In each slot whose time has come, and whose choices have all been tried.
+
+    Returns the progress at which the next is due.
+    """
+    following, spare = np.inf, np.empty(left.shape[2], np.bool_)
+    for b, slot in np.ndindex(rounds.shape):
+        due = progress[b] >= (halvings[b, slot] + 1) / rounds[b, slot]
+        for k in range(index(left.shape[2] if due else 0)):
+            due &= (not left[b, slot, k]) | (tries[b, slot, k] > 0)
+        if due:
+            _keep_best(left[b, slot], scores[b, slot], (_count(left[b, slot]) + 1) // 2, spare)
+            halvings[b, slot] += 1
+        following = min(following, (halvings[b, slot] + 1) / rounds[b, slot])
+    return following
+
+
+@hot_helper
+def _count(left: Array) -> int:
+    count = 0
+    for k in range(index(len(left))):
+        count += left[k]
+    return count
+
+
+@hot_helper
+def _keep_best(left: Array, scores: Array, count: int, spare: Array) -> None:
+    """Of equals, the first is better."""
+    for k in range(index(len(left))):
+        spare[k], left[k] = left[k], False
+    for _ in range(count):
+        top, best, any_yet = 0, -np.inf, False
+        for k in range(len(left)):
+            better = spare[k] & ((scores[k] > best) | (not any_yet))
+            top, best = (k, scores[k]) if better else (top, best)
+            any_yet |= spare[k]
+        spare[top], left[top] = False, True
+
+
+@unlocked_kernel
 def _least_tried(left: Array, tries: Array, walks: Array, most: int, rng: Array) -> Array:
     """Ties fall at random, or the slots would move in step and never try most combinations."""
     chosen = np.zeros((len(left), most, left.shape[1]), np.int64)
-    for b in range(len(left)):
-        for walk, slot in np.ndindex(walks[b], left.shape[1]):
-            fewest, ties = np.iinfo(np.int64).max, 0
-            for k in range(left.shape[2]):
-                fewest = min(fewest, tries[b, slot, k]) if left[b, slot, k] else fewest
-            for k in range(left.shape[2]):
-                ties += left[b, slot, k] & (tries[b, slot, k] == fewest)
-            skip = below(rng, b, ties)
-            for k in range(left.shape[2]):
-                skip -= left[b, slot, k] & (tries[b, slot, k] == fewest)
-                chosen[b, walk, slot] += skip >= 0
-            tries[b, slot, chosen[b, walk, slot]] += 1
+    _choose_least_tried(left, tries, walks, rng, np.empty(left.shape[2] + 1, np.uintp), chosen)
     return chosen
+
+
+@helper
+def _choose_least_tried(
+    left: Array, tries: Array, walks: Array, rng: Array, tied: Array, chosen: Array
+) -> None:
+    for b in range(index(len(left))):
+        for walk in range(index(walks[b])):
+            for slot in range(index(left.shape[1])):
+                fewest, ties = _NEVER, 0
+                for k in range(index(left.shape[2])):
+                    own = tries[b, slot, k] | _NEVER * (1 - left[b, slot, k])
+                    ties *= own >= fewest
+                    fewest, tied[index(ties)] = min(fewest, own), k
+                    ties += own == fewest
+                chosen[b, walk, slot] = k = tied[index(below(rng, b, ties))]
+                tries[b, slot, k] += 1
 
 
 @inline

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from playing import random_legal
 from torch import nn
@@ -43,6 +43,7 @@ def one_move_in(game):
     return game.full_state(worlds.state)
 
 
+@example([70, 1, 9, 1], 40, 1)  # layers with a single output
 @given(
     st.lists(st.integers(1, 150), min_size=2, max_size=4), st.integers(0, 70), st.integers(0, 99)
 )
