@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from covey.cli.printing import print_table
-from covey.envs.registry import make_game, options_type, registered_ids, summary_of
 
 
 def envs(
     env: Annotated[str | None, typer.Argument(help="Show this one's options.")] = None,
 ) -> None:
     """List the environments and experiments, or one environment's options."""
+    from covey.envs.registry import make_game, options_type, registered_ids, summary_of
+
     if env is None:
         from covey.cli.experiments import shipped
 

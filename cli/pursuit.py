@@ -8,7 +8,6 @@ import typer
 
 from covey.cli.arguments import AsJson, Settings, parse_pairs
 from covey.cli.printing import print_table
-from covey.envs.registry import make_game
 
 
 def solve(
@@ -19,6 +18,7 @@ def solve(
 ) -> None:
     """The defenders' win rate when both sides play as well as they can."""
     from covey.envs.pursuit import solver
+    from covey.envs.registry import make_game
 
     if not 0 < seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, not {seconds:g}")

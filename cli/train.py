@@ -1,5 +1,6 @@
 """`covey train` and `covey export`."""
 
+import gc
 import math
 import sys
 import time
@@ -51,17 +52,26 @@ def train(
     options = parse_pairs(settings)
     with Status() as status, quiet_ray():
         status.phase("loading Ray and torch")
+        import ray
+
         from covey.training.runs.folder import Request, open_run
         from covey.training.runs.run import Run
         from covey.training.runs.trials import TrainingFailed
 
+        # Python's last collection would walk all of torch and Ray, for seconds. The user's own
+        # objects come later, so their open files are still closed.
+        gc.freeze()
         request = Request(path.stem, options, seed, seeds, minutes, steps)
         run = Run(out, open_run(out, request, resume), request, status, address)
+        own_ray = not ray.is_initialized()
         try:
             run.carry_out(load_train(path))
         except TrainingFailed as failure:
             print(f"covey: training failed: {printable(failure)}", file=sys.stderr)
             raise typer.Exit(1) from None
+        if own_ray:  # at exit, it would stop in silence
+            status.phase("stopping Ray")
+            ray.shutdown()
     exports = [out / trial.name / "policy" for trial in run.record.trials]
     for folder in filter(Path.is_dir, exports):
         print(f"Policy: {printable(folder)}")
