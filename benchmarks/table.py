@@ -118,9 +118,10 @@ def table(rows: Figures) -> str:
 
 def hardware() -> str:
     facts = dict(re.findall(r"^(.*?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    speed = f" at {float(facts['cpu MHz']) / 1000:.2f} GHz" if "cpu MHz" in facts else ""
-    cores = len(os.sched_getaffinity(0))
-    return f"Measured on {cores} cores of an {facts.get('model name', 'unnamed CPU')}{speed}."
+    name = facts.get("model name", "unnamed CPU")
+    if "cpu MHz" in facts and "GHz" not in name:
+        name += f" at {float(facts['cpu MHz']) / 1000:.2f} GHz"
+    return f"Measured on {len(os.sched_getaffinity(0))} cores of an {name}."
 
 
 def draw(rows: Figures, path: Path) -> None:
