@@ -34,14 +34,14 @@ def compare(
     if out is not None:
         require_unused(out, "choose another --out")
     options = parse_pairs(settings)
-    with Status() as status, quiet_ray():
-        status.phase("loading Ray and torch")
+    with quiet_ray():
         from covey.training.comparison import report, results
         from covey.training.comparison.scores import Games
 
         rival = None if against is None else entrant(against, None)
         asked = Games(games, check_seed(seed), options, rival, env)
-        found = results.compare(runs, asked, figure, checkpoints, status.phase)
+        with Status() as status:
+            found = results.compare(runs, asked, figure, checkpoints, status.phase)
     if out is not None:
         report.write_comparison(out.resolve(), found)
     if as_json:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from covey.core.options import printable
 
 _SECONDS_BETWEEN_LINES = 7
-_QUIET_AT_FIRST = 2  # so that a mistake which is found at once stays one line
+_QUIET_AT_FIRST = 3  # so that a mistake which is found at once stays one line
 
 
 def clock(seconds: float) -> str:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from playing import covey
 from seed_trials import SHAPES, coverage, false_alarms
 
 from covey.training.comparison import statistics
@@ -103,6 +104,11 @@ def test_runs_of_a_contested_game_meet_one_rival_under_the_usual_rewards(tmp_pat
     found = json.loads(call("compare", "a", "b", "--games=4", "--json")[1])
     assert found["measure"] == "team return against scripted"
     assert found["runs"][0]["score"] == found["runs"][1]["score"] != 0
+
+
+def test_a_mistake_is_one_line_in_a_new_process_too(tmp_path):
+    (line,) = covey("compare", tmp_path).stderr.splitlines()
+    assert f"{tmp_path}: is empty" in line
 
 
 MISTAKES = {
