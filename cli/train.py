@@ -1,9 +1,11 @@
 """`covey train` and `covey export`."""
 
+import contextlib
 import gc
 import math
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +14,7 @@ import typer
 from covey.cli.arguments import Settings, parse_pairs
 from covey.cli.quiet import quiet_ray
 from covey.core.options import printable
+from covey.core.status import Status
 
 _MOST_SEEDS = 1000
 _LAST_SEED = 2**31 - 1  # RLlib adds each runner's number, and numpy takes 32 bits
@@ -32,7 +35,6 @@ def train(
 ) -> None:
     """Train through tune.run, and export the policy to OUT/policy."""
     from covey.cli.experiments import find_experiment, load_train
-    from covey.core.status import Status
 
     path = find_experiment(experiment)
     if minutes is not None and not 0 < minutes < math.inf:
@@ -52,8 +54,6 @@ def train(
     options = parse_pairs(settings)
     with Status() as status, quiet_ray():
         status.phase("loading Ray and torch")
-        import ray
-
         from covey.training.runs.folder import Request, open_run
         from covey.training.runs.run import Run
         from covey.training.runs.trials import TrainingFailed
@@ -63,15 +63,12 @@ def train(
         gc.freeze()
         request = Request(path.stem, options, seed, seeds, minutes, steps)
         run = Run(out, open_run(out, request, resume), request, status, address)
-        own_ray = not ray.is_initialized()
         try:
-            run.carry_out(load_train(path))
+            with _stopping_ray(status):
+                run.carry_out(load_train(path))
         except TrainingFailed as failure:
             print(f"covey: training failed: {printable(failure)}", file=sys.stderr)
             raise typer.Exit(1) from None
-        if own_ray:  # at exit, it would stop in silence
-            status.phase("stopping Ray")
-            ray.shutdown()
     exports = [out / trial.name / "policy" for trial in run.record.trials]
     for folder in filter(Path.is_dir, exports):
         print(f"Policy: {printable(folder)}")
@@ -79,6 +76,20 @@ def train(
         print(f"Go on with: covey train {printable(experiment)} --resume --out {printable(out)}")
     elif len(exports) > 1:
         print(f"Compare with: covey compare {printable(out)}")
+
+
+@contextlib.contextmanager
+def _stopping_ray(status: Status) -> Iterator[None]:
+    """Stop a Ray that the run started, however the run ends. At exit, it would stop in silence."""
+    import ray
+
+    was_running = ray.is_initialized()
+    try:
+        yield
+    finally:
+        if ray.is_initialized() and not was_running:
+            status.phase("stopping Ray")
+            ray.shutdown()
 
 
 def export(
