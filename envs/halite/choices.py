@@ -14,12 +14,11 @@ from covey.core.choices import (
     NO_PLACE,
     NOT_OFFERED,
     SLOT,
-    STRIDE,
     ChoiceLayout,
 )
 from covey.core.jit import Array, helper, inline, kernel
+from covey.envs.halite.offers import LAUNCH, find_founder, may_convert, offer_launch, offer_moves
 from covey.envs.halite.state import (
-    CHOICES,
     CONVERT,
     EAST,
     HOLD,
@@ -35,16 +34,16 @@ from covey.envs.halite.state import (
 from covey.envs.halite.units import (
     FAR,
     FREE,
-    HULL_UNIT,
     MOST_UNITS,
     SHIP_UNIT,
     SIGHT,
-    YARD_UNIT,
     Survey,
     list_units,
     look_ahead,
+    nearest_rival,
     new_survey,
     safe_moves,
+    steps_left,
     take_survey,
 )
 
@@ -69,7 +68,6 @@ RATE, RIPE_RATE, QUIET_RATE, LOST_RATE = range(19, 23)
 TO_HALITE, TO_FRIENDS, TO_HUNTERS, TO_EQUALS, TO_PREY, TO_BLOCK = range(23, 29)
 FEATURES = 29
 
-LAUNCH = 1
 LAYOUT = ChoiceLayout(CONTEXT, SPAWN, FEATURES, MOST_UNITS)
 _HEADER = CLAIMS + SPAWN
 _ORDERS = np.array([(0, 0), (-1, 0), (0, 1), (1, 0), (0, -1)])  # down and across
@@ -78,7 +76,6 @@ _OFFSETS = np.moveaxis(np.indices((2 * SIGHT + 1,) * 2) - SIGHT, 0, -1)
 _AFTER = np.ascontiguousarray(np.abs(_OFFSETS[:, :, None] - _ORDERS).sum(axis=3))
 _NEAR = 1 / (1 + _AFTER)
 _MINING_STEPS = 2.0
-_LEAST_SPACING, _SHIPS_A_YARD, _LAST_YARD = 4, 4, 40  # short of these, a shipyard is pointless
 _GUARD_RANGE = 4
 
 
@@ -95,7 +92,7 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
         look_ahead(rules, state, world, me, survey.later_threat)
         ships, yards, typical = _describe_player(rules, state, world, me, shared)
         count = list_units(rules, state, world, me, listed)
-        founder = FREE if yards else _founder(rules, state, world, survey, me, listed[:count])
+        founder = FREE if yards else find_founder(rules, state, world, survey, me, listed[:count])
         for unit in range(count):
             kind, number, row = listed[unit, 0], listed[unit, 1], table[unit]
             traits.fill(0.0)
@@ -111,13 +108,16 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
             row[SLOT], row[CLAIMS] = cell, NO_PLACE
             if kind == SHIP_UNIT:
                 _describe_moves(rules, state, world, survey, me, cell, cargo, context, traits)
-                _offer_moves(rules, survey, cell, number, listed[count - 1, 1], state, world, row)
-                if _may_convert(rules, state, world, survey, me, cell, cargo, ships, yards):
+                offer_moves(rules, survey, cell, number, listed[count - 1, 1], state, world, row)
+                if may_convert(rules, state, world, survey, me, cell, cargo, ships, yards):
                     row[CLAIMS + CONVERT] = FIRST_PLACE + cell
                     if number == founder:
                         row[CLAIMS : CLAIMS + CONVERT] = NOT_OFFERED
             else:
-                _describe_yard(rules, state, world, survey, kind, cell, context, traits, row)
+                urgent = context[FLEET] == 0 and context[LATE] == 0
+                offer_launch(rules, state, world, kind, cell, urgent, row)
+                launches = row[CLAIMS + LAUNCH] != NOT_OFFERED
+                _describe_yard(rules, state, world, survey, cell, launches, context, traits)
             _copy(context, row[_HEADER:])
             _copy(traits.reshape(SPAWN * FEATURES), row[_HEADER + CONTEXT :])
 
@@ -126,11 +126,6 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
 def _copy(values: Array, out: Array) -> None:
     for at in range(len(values)):
         out[at] = values[at]
-
-
-@helper
-def steps_left(rules: Rules, state: State, world: int) -> int:
-    return max(rules.episode_steps - 1 - int(state.counts[world]["step"]), 0)
 
 
 @helper
@@ -303,16 +298,8 @@ def _describe_unit(
     context[EMPTY], context[HOME], context[NO_HOME] = cargo == 0, home / 6, context[BASES] == 0
     context[URGENCY] = min(max(1 - (steps_left(rules, state, world) - home) / 12, 0.0), 1.5)
     context[SAFE] = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) / 5
-    context[RIVAL_HOME] = _nearest_rival(survey.home, me, cell) / 6
+    context[RIVAL_HOME] = nearest_rival(survey.home, me, cell) / 6
     context[SERVICE] = min(home, 8) / 8 * context[FRIENDS]
-
-
-@helper
-def _nearest_rival(distances: Array, me: int, cell: int) -> int:
-    least = FAR
-    for player in range(distances.shape[1]):
-        least = least if player == me else min(least, distances[cell, player])
-    return least
 
 
 @helper
@@ -333,7 +320,7 @@ def _describe_moves(
         yard = int(state.yards[world, number]["cell"])
         steps = moves_between(rules.size, cell, yard)
         if survey.yard_at[yard] == me and steps <= survey.nearest[yard, me]:
-            raider = _nearest_rival(survey.nearest, me, yard)
+            raider = nearest_rival(survey.nearest, me, yard)
             call = min(max(1 - (raider - steps - 1) / 3, 0.0), 1.0) / max(raider, 1)
             if raider <= _GUARD_RANGE and call > alarm:
                 post, alarm = yard, call
@@ -354,78 +341,7 @@ def _describe_moves(
                 own[ONWARD] += 0.5
         nearer = moves_between(rules.size, cell, post) - moves_between(rules.size, there, post)
         own[GUARD] = 2 * alarm * (1 if there == post else nearer)
-        own[RAID] = _nearest_rival(survey.home, me, cell) - _nearest_rival(survey.home, me, there)
-
-
-@helper
-def _offer_moves(
-    rules: Rules,
-    survey: Survey,
-    cell: int,
-    number: int,
-    last_listed: int,
-    state: State,
-    world: int,
-    row: Array,
-) -> None:
-    """All but those onto an own ship that the table has no room for, or cargo onto a shipyard."""
-    ship, row[STRIDE] = state.ships[world, number], 1
-    for order in range(CONVERT):
-        there = rules.moves[cell, order]
-        other, yard = survey.ship_at[there], survey.yard_at[there]
-        held = other > last_listed and state.ships[world, other]["owner"] == ship["owner"]
-        wrecks = yard != FREE and yard != ship["owner"] and ship["cargo"] > rules.convert_cost / 4
-        if not held and not wrecks:
-            row[CLAIMS + order] = FIRST_PLACE + there
-
-
-@helper
-def _may_convert(
-    rules: Rules,
-    state: State,
-    world: int,
-    survey: Survey,
-    me: int,
-    cell: int,
-    cargo: float,
-    ships: int,
-    yards: int,
-) -> bool:
-    """For a first shipyard, for one that is far enough out, or to save cargo that would be lost."""
-    left, home = steps_left(rules, state, world), survey.home[cell, me]
-    spare = state.players[world, me]["bank"] + cargo - rules.convert_cost
-    if survey.yard_at[cell] != FREE or spare < (rules.spawn_cost if ships == 1 else 0):
-        return False
-    cornered = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) == 0
-    if yards == 0 or (cargo > rules.convert_cost and (cornered or left < home)):
-        return True
-    needed = home >= _LEAST_SPACING and ships > _SHIPS_A_YARD * yards
-    return needed and _has_time(rules, state, world)
-
-
-@helper
-def _founder(rules: Rules, state: State, world: int, survey: Survey, me: int, ships: Array) -> int:
-    """The ship that must convert for a fleet with no shipyard, or FREE. It has the most cargo.
-
-    The shipyard would serve them all, so each by itself would leave the cost to another.
-    """
-    founder, best, carried = FREE, -np.inf, 0.0
-    for number in ships[:, 1]:
-        cell, cargo = int(state.ships[world, number]["cell"]), state.ships[world, number]["cargo"]
-        exposed = _nearest_rival(survey.nearest, me, cell) <= 2
-        worth, carried = cargo - exposed * rules.convert_cost, carried + cargo
-        if worth > best and _may_convert(
-            rules, state, world, survey, me, cell, cargo, len(ships), 0
-        ):
-            founder, best = number, worth
-    pays = _has_time(rules, state, world) or carried > 2 * rules.convert_cost
-    return founder if pays else FREE
-
-
-@helper
-def _has_time(rules: Rules, state: State, world: int) -> bool:
-    """For a new shipyard to pay."""
-    return steps_left(rules, state, world) > _LAST_YARD
+        own[RAID] = nearest_rival(survey.home, me, cell) - nearest_rival(survey.home, me, there)
 
 
 @helper
@@ -434,25 +350,20 @@ def _describe_yard(
     state: State,
     world: int,
     survey: Survey,
-    kind: int,
     cell: int,
+    launches: bool,
     context: Array,
     traits: Array,
-    row: Array,
 ) -> None:
     """A shipyard or its hull."""
     me = survey.yard_at[cell]
     apart = nearest_other_yard(rules, state, world, me, cell)
     context[HOME], context[SERVICE] = apart / 6, min(apart, 8) / 8 * context[FRIENDS]
-    context[ALARM] = 1 / max(_nearest_rival(survey.nearest, me, cell), 1)
+    context[ALARM] = 1 / max(nearest_rival(survey.nearest, me, cell), 1)
     context[SAFE] = 1 / (1 + survey.nearest[cell, me])
     raiders = traits[HOLD, EQUAL]
     traits.fill(0.0)
-    row[STRIDE] = CHOICES if kind == YARD_UNIT else SPAWN
-    if kind == HULL_UNIT and steps_left(rules, state, world) > 1:
-        row[CLAIMS + LAUNCH] = FIRST_PLACE + cell
-        if context[FLEET] == 0 and context[LATE] == 0:
-            row[CLAIMS] = NOT_OFFERED
+    if launches:
         traits[LAUNCH, BUILDS], traits[LAUNCH, OWN_YARD], traits[LAUNCH, EQUAL] = 1, 1, raiders
         traits[LAUNCH, GUARD] = 2 * (context[ALARM] == 1)
 

@@ -11,10 +11,11 @@ import numpy as np
 from covey.core.choices import GONE
 from covey.core.game import ACTING
 from covey.core.jit import Array, helper, kernel
-from covey.envs.halite.choices import LAUNCH, nearest_other_yard, steps_left
+from covey.envs.halite.choices import nearest_other_yard
+from covey.envs.halite.offers import LAUNCH
 from covey.envs.halite.rewards import NET_WORTH, RANK, appraise
 from covey.envs.halite.state import CONVERT, HOLD, IDS_A_STEP, SPAWN, Rules, State, moves_between
-from covey.envs.halite.units import FREE, HULL_UNIT, SHIP_UNIT, YARD_UNIT, list_units
+from covey.envs.halite.units import FREE, HULL_UNIT, SHIP_UNIT, YARD_UNIT, list_units, steps_left
 
 
 class Pay(NamedTuple):

@@ -127,3 +127,16 @@ def safe_moves(
         yard = yard_at[there]
         count += (yard == owner) | ((yard == FREE) & (threat[there] >= cargo))
     return count
+
+
+@helper
+def steps_left(rules: Rules, state: State, world: int) -> int:
+    return max(rules.episode_steps - 1 - int(state.counts[world]["step"]), 0)
+
+
+@helper
+def nearest_rival(distances: Array, me: int, cell: int) -> int:
+    least = FAR
+    for player in range(distances.shape[1]):
+        least = least if player == me else min(least, distances[cell, player])
+    return least

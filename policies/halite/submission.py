@@ -15,7 +15,7 @@ import numpy as np
 
 from covey.core import choices as core_choices
 from covey.core.files import replacing
-from covey.envs.halite import choices, kaggle, observations, orders, state, units
+from covey.envs.halite import choices, kaggle, observations, offers, orders, state, units
 from covey.policies.compatibility import needed_wrappers
 from covey.policies.halite import agent, board_agent, units_agent
 from covey.policies.networks.board import BoardModule, offsets_within
@@ -35,7 +35,7 @@ _SHARED: list[Any] = [state, orders, kaggle.actions_to, agent]
 #: For each kind of module: the class that plays, the prefix of the actor's weights, and its code.
 _AGENTS: dict[type, tuple[str, str, list[Any]]] = {
     BoardModule: ("BoardAgent", "network.", [observations, board_agent]),
-    UnitsModule: ("UnitsAgent", "actor.", [core_choices, units, choices, units_agent]),
+    UnitsModule: ("UnitsAgent", "actor.", [core_choices, units, offers, choices, units_agent]),
 }
 # Kaggle calls whatever was defined last.
 _END = """AGENT = {kind}(**{settings!r})
