@@ -20,6 +20,8 @@ gc.set_threshold(200_000, 50, 100)
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
+pytest_plugins = ["draws"]
+
 settings.register_profile("covey", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("covey")
 

@@ -5,6 +5,10 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import torch
+from draws import fix_draws
+
 ROOT = Path(__file__).parent.parent
 LAYERS = ["core", "envs", "policies", "evaluation", "callbacks", "training", "experiments", "cli"]
 
@@ -32,6 +36,15 @@ assert not {"ray", "torch"} & set(sys.modules)
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (run.returncode, run.stdout) == (0, "")
     assert all(line.startswith("covey: compiling") for line in run.stderr.splitlines())
+
+
+def test_what_has_no_seed_draws_the_same_in_every_run_of_the_tests():
+    def numbers(draw):
+        fix_draws("a test", draw)
+        fresh = [np.random.default_rng().random() for _ in range(2)]
+        return [*fresh, np.random.random(), torch.rand(1).item()]
+
+    assert numbers(0) == numbers(0) and len({*numbers(0), *numbers(1)}) == 8
 
 
 def test_the_wheel_would_hold_every_file():

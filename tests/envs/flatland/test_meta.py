@@ -113,13 +113,14 @@ def test_an_export_plays_plain_flatland_as_it_plays_its_own_game(build, tmp_path
 
 
 def test_same_start_worlds_share_an_episode_and_are_paid_by_how_they_compare(ray_running):
-    config = small_ppo(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=2 * REPEATS)
+    starts = 8  # on about one level in ten, every order of the trains is paid the same
+    config = small_ppo(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=starts * REPEATS)
     configure(config, ID, arrays=True, preset="Test_02", team_reward=True)
-    ((_, table),) = PairedSeedRunner(config).sample(num_timesteps=2 * REPEATS)[0].tables
-    views = table["obs"]["observation"].reshape(2, REPEATS, -1)
+    ((_, table),) = PairedSeedRunner(config).sample(num_timesteps=starts * REPEATS)[0].tables
+    views = table["obs"]["observation"].reshape(starts, REPEATS, -1)
     assert (views == views[:, :1]).all() and (views[0] != views[1]).any()
-    rewards = table["rewards"].reshape(2, -1)
-    assert rewards.any() and rewards.mean(axis=1) == pytest.approx([0, 0], abs=1e-5)
+    rewards = table["rewards"].reshape(starts, -1)
+    assert rewards.any() and rewards.mean(axis=1) == pytest.approx([0] * starts, abs=1e-5)
 
 
 def test_shared_noise_is_standard_normal_and_alike_for_agents_that_see_alike():
