@@ -37,6 +37,11 @@ class Scoring(GameRules[S]):
     #: Whether players are compared by their scores alone, even if several teams are open.
     scored_alone: bool = False
 
+    @property
+    def notes(self) -> list[str]:
+        """Sentences that belong beside any result, such as which places were drawn at random."""
+        return []
+
     def scores(self, state: S, returns: Array) -> Array:
         """Each agent's result (W, A) in finished episodes, given `returns`: its team's total."""
         totals = returns @ (self.team_of[:, None] == np.arange(len(self.teams)))

@@ -178,6 +178,10 @@ class GameWrapper(Game[S]):
     def status(self, state: S) -> Array:
         return self.game.status(self.inner(state) if self._nested else state)
 
+    @property
+    def notes(self) -> list[str]:
+        return self.game.notes
+
     def scores(self, state: S, returns: Array) -> Array:
         return self.game.scores(self.inner(state), returns)
 
