@@ -10,19 +10,21 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
+import filelock
 import yaml
 
 from covey.core.options import brief
 
 MEGABYTE = 2**20
+_CLAIM = ".covey-lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _LITTER = re.compile(
     r"\._.*|\.DS_Store|__MACOSX|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier"
-    r"|__pycache__|\.ipynb_checkpoints|\.git|\.venv",
+    r"|__pycache__|\.ipynb_checkpoints|\.git|\.venv|\.covey-lock",
     re.IGNORECASE,
 )
 _TAG = "tag:yaml.org,2002:"
@@ -178,6 +180,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _swap_in(draft: Path, path: Path) -> None:
+    if draft.is_dir() and (path / _CLAIM).exists():  # its lock must stay where it is
+        for part in sorted(draft.iterdir()):
+            _swap_in(part, path / part.name)
+        return
     old = draft.with_name(f"{path.name}.old")
     if draft.is_dir() and path.is_dir():
         path.rename(old)  # a folder cannot be renamed over another
@@ -194,6 +200,47 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def require_unused(folder: Path, remedy: str) -> None:
-    """Refuse to write where earlier results lie."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    """Refuse to write where earlier results lie. Only `claim_folder` also keeps others out."""
+    if folder.exists() and not (
+        folder.is_dir() and all(is_litter(part.name) for part in folder.iterdir())
+    ):
         raise ValueError(f"{folder}: already in use; {remedy}")
+
+
+class FolderHeld(ValueError):
+    """Another command is writing there."""
+
+
+@contextmanager
+def claim_folder(folder: Path, remedy: str, *, resume: bool = False) -> Iterator[None]:
+    """Make `folder`, and keep every other claim off it until the block or the process ends.
+
+    Unless `resume`, one with contents is refused, with `remedy`. Folders that were made here and
+    stay empty are removed again. Claims do not nest.
+    """
+    claim = folder.absolute() / _CLAIM
+    if not (folder.is_dir() and (resume or claim.exists())):
+        require_unused(folder, remedy)
+    made = [path for path in claim.parents if not path.exists()]
+    lock = filelock.FileLock(claim, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise FolderHeld(
+            f"{folder}: already in use by a running command; wait for it, or choose another folder"
+        ) from None
+    except OSError as error:
+        raise OSError(f"{folder}: cannot be written ({error.strerror}); choose another") from None
+    try:
+        if not resume:
+            require_unused(folder, remedy)
+        yield
+    finally:
+        # Before the release, or it could be the next holder's. Windows removes it on release.
+        with suppress(OSError):
+            claim.unlink()
+        lock.release()
+        with suppress(OSError):
+            for path in made:
+                path.rmdir()
