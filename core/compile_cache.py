@@ -11,15 +11,16 @@ import glob
 import math
 import pickle
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, cast
 
 import filelock
 from numba.core import serialize
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 
 from covey.core.code_digest import code_digest, target_digest
 
@@ -46,11 +47,46 @@ class _Notice:
 notice = _Notice()
 
 
+class _Impl(CompileResultCacheImpl):
+    """numba's places for a cache, in its order. numba would pass over one that it cannot write."""
+
+    _locator_classes: ClassVar[list[Any]] = [
+        type(kind.__name__, (kind,), {"ensure_cache_path": lambda self: None})
+        for kind in cast(Any, CompileResultCacheImpl)._locator_classes
+    ]
+
+
+def _can_write(folder: Path) -> bool:
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
 class _DigestCache(FunctionCache):
     """A file's name fixes its contents, so workers share the folder with no index."""
 
+    _impl_class = _Impl
     _py_func: Any
     _impl: Any
+
+    @functools.cached_property
+    def _folders(self) -> list[Path]:
+        source = self._py_func.__code__.co_filename
+        places = (kind.from_function(self._py_func, source) for kind in _Impl._locator_classes)
+        found = [self.cache_path, *(place.get_cache_path() for place in places if place)]
+        return [*map(Path, dict.fromkeys(found))]
+
+    @functools.cached_property
+    def _writable(self) -> Path | None:
+        """Where new kernels go."""
+        for folder in self._folders:
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+            if _can_write(folder):
+                return folder
+        return None
 
     @functools.cached_property
     def _prefix(self) -> str:
@@ -62,8 +98,17 @@ class _DigestCache(FunctionCache):
         """Taken at first use, when numba too reads the globals."""
         return self._prefix + code_digest(self._py_func)
 
-    def _file(self, signature: Any, codegen: Any) -> Path:
-        return Path(self.cache_path, f"{self._stem}-{target_digest(signature, codegen)}.nbc")
+    def _file_name(self, signature: Any, codegen: Any) -> str:
+        return f"{self._stem}-{target_digest(signature, codegen)}.nbc"
+
+    def _stored(self, name: str) -> Iterator[Path]:
+        """Other folders count only if read-only, so that a new NUMBA_CACHE_DIR can be filled."""
+        for folder in self._folders:
+            with contextlib.suppress(OSError):  # such as another user's home
+                if (folder / name).exists() and (
+                    folder == self._writable or not _can_write(folder)
+                ):
+                    yield folder / name
 
     @contextlib.contextmanager
     def turn(self, signature: Any, context: Any) -> Iterator[None]:
@@ -71,35 +116,35 @@ class _DigestCache(FunctionCache):
 
         A kernel that another one calls takes no lock, so that no two processes wait for each other.
         """
+        name = self._file_name(signature, context.codegen())
         with contextlib.ExitStack() as held:
-            if (
-                not _compiling.get()
-                and not (path := self._file(signature, context.codegen())).exists()
-            ):
+            if not _compiling.get() and self._writable and not any(self._stored(name)):
                 held.callback(_compiling.reset, _compiling.set(True))
                 with contextlib.suppress(OSError, NotImplementedError):  # then each compiles
-                    self._impl.locator.ensure_cache_path()
-                    held.enter_context(filelock.FileLock(path.with_suffix(".lock"), _LONGEST_WAIT))
+                    lock = (self._writable / name).with_suffix(".lock")
+                    held.enter_context(filelock.FileLock(lock, _LONGEST_WAIT))
             yield
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        try:
-            stored = pickle.loads(self._file(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):  # missing, or cut off by a crash
-            notice.compiling(kept=True)
-            return None
-        return self._impl.rebuild(context, stored)
+        for path in self._stored(self._file_name(signature, context.codegen())):
+            try:
+                stored = pickle.loads(path.read_bytes())
+            except (OSError, EOFError, pickle.UnpicklingError):  # cut off by a crash
+                continue
+            return self._impl.rebuild(context, stored)
+        notice.compiling(kept=bool(self._writable))
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        notice.compiling(kept=True)
-        if not self._impl.check_cachable(compiled):
+        notice.compiling(kept=bool(self._writable))
+        if not (self._writable and self._impl.check_cachable(compiled)):
             return
-        path = self._file(signature, compiled.codegen)
+        path = self._writable / self._file_name(signature, compiled.codegen)
         draft = path.with_name(f".{uuid.uuid4().hex}")
         with contextlib.suppress(OSError):  # a full disk only costs the caching
             try:
-                self._impl.locator.ensure_cache_path()
+                path.parent.mkdir(parents=True, exist_ok=True)
                 draft.write_bytes(serialize.dumps(self._impl.reduce(compiled)))
                 draft.replace(path)
             finally:
@@ -123,13 +168,13 @@ class _NoCache(NullCache):
 
 
 def cached(dispatcher: Any) -> Any:
-    """In place of `cache=True`. numba takes the first folder that it can write: NUMBA_CACHE_DIR,
-    `__pycache__`, or the user's cache."""
+    """In place of `cache=True`. Kernels go to the first writable folder: NUMBA_CACHE_DIR,
+    `__pycache__`, or the user's cache. They are also read from those that are read-only."""
     if hasattr(dispatcher, "py_func"):  # NUMBA_DISABLE_JIT leaves plain functions
         try:
             dispatcher._cache = _DigestCache(dispatcher.py_func)
             dispatcher.compile = functools.partial(_compile_in_turn, dispatcher)
-        except RuntimeError:  # there is none
+        except RuntimeError:  # the function has no file
             dispatcher._cache = _NoCache()
     return dispatcher
 

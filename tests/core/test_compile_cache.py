@@ -3,10 +3,10 @@ import importlib
 import os
 import pathlib
 import sys
+import tempfile
 
 import numba
 import pytest
-from numba.core import caching
 
 from covey.core import compile_cache
 from covey.core.jit import kernel
@@ -107,6 +107,29 @@ def test_each_type_has_its_own_code_and_a_cut_off_file_is_compiled_again(run, tm
     assert [run(), run()] == [(11_112, 0), (11_112, 1)]
 
 
+@pytest.mark.parametrize("filled", ["cache", "__pycache__", "user"])
+def test_a_read_only_cache_is_read_and_new_kernels_go_elsewhere(filled, run, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+    places, can_write = ["cache", "__pycache__", "user"], compile_cache._can_write
+
+    def freeze(*frozen):  # modes would not stop root
+        def is_open(folder):
+            return folder.relative_to(tmp_path).parts[0] not in frozen and can_write(folder)
+
+        monkeypatch.setattr(compile_cache, "_can_write", is_open)
+
+    def kernels():
+        return {place: len([*(tmp_path / place).rglob("rules.*.nbc")]) for place in places}
+
+    freeze(*(others := [place for place in places if place != filled]))
+    assert run() == (11_112, 0)
+    for frozen in (places, [filled]):
+        freeze(*frozen)
+        assert run() == (11_112, 1)
+    assert [run(float), run(float)] == [(11_112, 0), (11_112, 1)]
+    assert kernels() == {filled: 1, others[0]: 1, others[1]: 0}
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(compile_cache, "_PATIENCE_SECONDS", 0)
@@ -114,14 +137,14 @@ def impatient(monkeypatch):
 
 
 def refuse(code):
-    def write(*arguments):
+    def write(*arguments, **options):
         raise OSError(code, os.strerror(code))
 
     return write
 
 
 def test_with_nowhere_to_write_a_kernel_runs_and_says_so_once(impatient, monkeypatch, capsys):
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse(errno.EROFS))
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse(errno.EROFS))
     double = kernel(lambda x: 2 * x)
     assert (double(2), double(0.25)) == (4, 0.5)
     out, errors = capsys.readouterr()
