@@ -14,6 +14,7 @@ from covey.core.options import Options, brief, unknown, validate
 from covey.envs.external import sources
 from covey.envs.external.game import ExternalGame, ExternalOptions
 from covey.envs.structure import build_checked, wrap_checked
+from covey.envs.unused import validate_used
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 NAMESPACE = "covey/"
@@ -257,10 +258,10 @@ def make_game(id: Any, /, *, wrappers: Sequence[Wrapper] = (), **options: Any) -
 def _build(source: Source, options: dict[str, Any]) -> Game[Any]:
     if is_own(source):
         build = pkgutil.resolve_name(GAMES[source.game].build)
-        return build(validate(options_type(source), options, f"{source.game} option"))
+        return build(validate_used(options_type(source), options, f"{source.game} option"))
     if kind := _game_class(source):
         name = source.id or kind.__name__
-        game = build_checked(kind, validate(options_type(source), options, f"{name} option"))
+        game = build_checked(kind, validate_used(options_type(source), options, f"{name} option"))
         game.id = source.id or game.id
         game.source = source.game if source.id is None else Source(source.game, source.id)
         return game

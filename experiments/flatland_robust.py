@@ -10,7 +10,9 @@ from covey.training import Run, configure, run_as_script
 
 
 def train(run: Run) -> None:
-    levels = {} if "level" in run.options else {"preset": "Test_04", "malfunction_interval": 1000}
+    levels: dict[str, object] = {} if "level" in run.options else {"preset": "Test_04"}
+    if levels and run.options.get("malfunctions", "random") == "random":
+        levels["malfunction_interval"] = 1000
     config = configure(ppo(), "FlatlandDispatch-v0", arrays=True, **run.options_over(**levels))
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 

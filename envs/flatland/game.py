@@ -11,14 +11,13 @@ from covey.core.bots import Bot, IdleBot, RandomBot
 from covey.core.checks import within
 from covey.core.game import ABSENT, TERMINATED, Game, Group, is_live
 from covey.core.jit import Array
-from covey.core.options import validate
 from covey.core.shared_levels import addresses
 from covey.envs.flatland import batch, effects, routes
 from covey.envs.flatland.level import Level, empty_level
 from covey.envs.flatland.levels.supply import Generated, Given
 from covey.envs.flatland.observations import paths as observations
 from covey.envs.flatland.observations import traffic, tree
-from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.options import VIEW_SETTINGS, FlatlandOptions
 from covey.envs.flatland.planner.player import PlannerBot
 from covey.envs.flatland.players import ShortestPath, Translated
 from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
@@ -27,6 +26,7 @@ from covey.envs.flatland.robust.game import RobustFlatland, is_guarded
 from covey.envs.flatland.robust.options import BookedOptions, GuardOptions
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State, find_state, with_fields
 from covey.envs.flatland.timetable import MAX_STEPS
+from covey.envs.unused import validate_used
 
 TRAINS = "trains"
 MAX_OBSERVED = 2**29  # numbers in the observations of all trains of one world
@@ -47,10 +47,7 @@ class Flatland(Game[State]):
     score_range = (0.0, 1.0)  # no official reward is positive, and each return is capped
     allows_illegal = True
     training_options = ("reward", "record")
-    view_options: ClassVar[tuple[str, ...]] = (
-        *("observation", "tree_depth", "prediction_depth"),
-        *("observation_radius", "tree_conflicts", "actions", "ask"),
-    )
+    view_options: ClassVar[tuple[str, ...]] = ("observation", *VIEW_SETTINGS, "actions", "ask")
 
     def __init__(self, options: FlatlandOptions) -> None:
         self.supply = Generated(options) if options.level is None else Given(options)
@@ -134,7 +131,7 @@ class Flatland(Game[State]):
             return own, list
         if "guard" not in asked:
             raise ValueError(f"the setting {next(iter(asked))!r} is a guard's; add guard=booked")
-        robust = RobustFlatland(self, validate(GuardOptions, asked, "guard option"))
+        robust = RobustFlatland(self, validate_used(GuardOptions, asked, "guard option"))
 
         def behind_guard(bots: list[Bot]) -> list[Bot]:
             # A wrapper's stand-in for a bot has that bot's attributes.

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_serializer, field_validator
 
-from covey.core.options import Options, unknown
+from covey.core.options import unknown
+from covey.envs.flatland.formats.sources import list_sources, load_level
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.malfunctions import Duration
 from covey.envs.flatland.rail import MAX_SIDE
@@ -20,6 +21,7 @@ from covey.envs.flatland.timetable import (
     Penalties,
     as_speed,
 )
+from covey.envs.unused import DependentOptions
 
 MAX_CITIES = 200
 
@@ -53,11 +55,15 @@ LEVEL_CHANGES = (
     *("acceleration_delta", "braking_delta", "rewards", "penalties", "max_episode_steps"),
 )
 
+#: These shape an observation.
+VIEW_SETTINGS = ("tree_depth", "prediction_depth", "observation_radius", "tree_conflicts")
+_DURATIONS = ("malfunction_duration_min", "malfunction_duration_max")
+
 _Steps = Annotated[int, Field(ge=1, le=MAX_STEPS)]
 _Interval = Annotated[float, Field(ge=0)]
 
 
-class FlatlandOptions(Options):
+class FlatlandOptions(DependentOptions):
     level: Any = Field(
         None,
         description="a .pkl, .mpk or .json file, a RailEnv, or a folder or list from which each "
@@ -133,6 +139,31 @@ class FlatlandOptions(Options):
             return {name: value for name, value in self if name not in left_open} | given
         penalties = Penalties(**dict(REWARDS[self.rewards or "default"]) | self.penalties.given())
         return dict(self) | PRESETS.get(self.preset or "", {}) | given | {"penalties": penalties}
+
+    def conditions(self) -> dict[str, str]:
+        needs, trees = super().conditions(), self.observation in ("tree", "raw_tree")
+        if not trees:
+            needs["tree_depth"] = needs["tree_conflicts"] = "observation='tree' or 'raw_tree'"
+        if self.observation != "tree":
+            needs["observation_radius"] = "observation='tree'"
+        if self.observation not in ("path", "traffic") and not (trees and self.tree_conflicts):
+            needs["prediction_depth"] = "observation='path' or 'traffic', or tree_conflicts=True"
+        if self.level is None and False not in (self.regenerate_rail, self.regenerate_schedule):
+            needs["level_seed"] = "regenerate_rail=False or regenerate_schedule=False"
+        if self.malfunctions == "none":
+            needs |= dict.fromkeys(("malfunction_interval", *_DURATIONS), "malfunctions='random'")
+        elif self.model_fields_set.intersection(_DURATIONS) and not self._breaks_down():
+            needs |= dict.fromkeys(_DURATIONS, "a malfunction_interval above 0")
+        return needs
+
+    def usual(self, name: str) -> Any:
+        return PRESETS.get(self.preset or "", {}).get(name, super().usual(name))
+
+    def _breaks_down(self) -> bool:
+        if self.level is None or "malfunction_interval" in self.model_fields_set:
+            return bool(self.malfunction_interval)
+        sources = list_sources(self.level)
+        return any(load_level(own, max_episode_steps=1).malfunctions.rate for own in sources)
 
     @field_validator("malfunctions", "observation", mode="before")
     @classmethod

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from covey.core.options import check_seed, validate
+from covey.core.options import check_seed
 from covey.envs.flatland.formats.sources import load_level
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
+from covey.envs.unused import validate_used
 
 
 class Schedule(NamedTuple):
@@ -21,7 +22,7 @@ def plan_level(source: Any, seed: int = 0, **settings: Any) -> Schedule:
 
     `seed` fixes the search, and `settings` are those of the `planner` player.
     """
-    budget, level = validate(PlannerSettings, settings, "planner setting"), load_level(source)
+    budget, level = validate_used(PlannerSettings, settings, "planner setting"), load_level(source)
     game = Flatland(FlatlandOptions(level=level, malfunctions="none", observation="none"))
     state, dispatcher = game.allocate(1), Dispatcher(level, budget, check_seed(seed))
     game.reset(state, [0], [0])

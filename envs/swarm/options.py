@@ -1,18 +1,25 @@
 """The options of each scenario, under MAgent2's names."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_serializer, field_validator
 
-from covey.core.options import Options
-from covey.envs.swarm.table import MAX_MAP, Amount, Scenario
+from covey.envs.swarm.table import (
+    MAX_MAP,
+    Amount,
+    Scenario,
+    idle_traits,
+    read_scenario,
+    without_idle_traits,
+)
+from covey.envs.unused import DependentOptions
 
 MAX_CYCLES = 1_000_000
 _SIDE = "cells along a side"
 Cycles = Annotated[int, Field(ge=1, le=MAX_CYCLES, description="steps until truncation")]
 
 
-class SwarmOptions(Options):
+class SwarmOptions(DependentOptions):
     max_cycles: Cycles = 500
     minimap_mode: bool = Field(False, description="add each group's density, and own position")
     extra_features: bool = Field(False, description="add own number, last action and reward")
@@ -74,6 +81,16 @@ class CustomOptions(SwarmOptions):
     scenario: Any = Field(
         None, description="a table as a mapping, or as a JSON or YAML file; None is an example"
     )
+
+    def unused(self) -> dict[str, str]:
+        if self.scenario is None or not (idle := idle_traits(read_scenario(self.scenario))):
+            return {}
+        part, number, trait, cause = idle[0]
+        return {"scenario": f"{part}[{number}].{trait} has no effect, as {cause}; leave it out"}
+
+    def in_use(self) -> Self:
+        table = without_idle_traits(read_scenario(self.scenario))
+        return self.model_copy(update={"scenario": table})
 
     @field_serializer("scenario", when_used="json")
     def _as_data(self, table: Any) -> Any:

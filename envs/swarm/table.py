@@ -159,6 +159,34 @@ def _check_map(scenario: Scenario) -> None:
         )
 
 
+def idle_traits(scenario: Scenario) -> list[tuple[str, int, str, str]]:
+    """Those that are set and can never count: the list, the row in it, the key and the cause."""
+    groups, idle = scenario.groups, []
+    for number, group in enumerate(groups):
+        causes = {}
+        if not len(group.blows):
+            causes = dict.fromkeys(("attack_penalty", "attack_in_group"), "it cannot attack")
+        if not any(own.damage and (own is not group or own.attack_in_group) for own in groups):
+            causes |= dict.fromkeys(("kill_reward", "kill_supply"), "no unit can kill it")
+            if group.step_recover >= 0:
+                causes["dead_penalty"] = "it cannot die"
+        if group.passive:
+            causes |= dict.fromkeys(("step_reward", "dead_penalty"), "a passive unit is not paid")
+        idle += [("groups", number, *pair) for pair in causes.items() if getattr(group, pair[0])]
+    passive = {group.name for group in groups if group.passive}
+    for number, rule in enumerate(scenario.rewards):
+        if rule.target and rule.against in passive:
+            idle.append(("rewards", number, "target", "a passive unit is not paid"))
+    return idle
+
+
+def without_idle_traits(scenario: Scenario) -> Scenario:
+    table = scenario.model_dump(exclude_defaults=True)
+    for part, number, trait, _ in idle_traits(scenario):
+        del table[part][number][trait]
+    return Scenario.model_validate(table)
+
+
 def read_scenario(source: Any) -> Scenario:
     """From a mapping, or a JSON or YAML file."""
     if isinstance(source, Scenario):

@@ -69,9 +69,10 @@ def policy_actions(game, state, policy, rng):
 
 def play_here(level, policy, seed=0, rules=None, views=(), every=1, depth=2):
     """The oracle's job for this episode, and what it should answer."""
-    options = {"level": level, "malfunctions": "file", "tree_depth": depth, **(rules or {})}
+    options = {"level": level, "malfunctions": "file", **(rules or {})}
     game, rng = make_game("Flatland-v0", **options), np.random.default_rng(seed)
-    viewers = {kind: make_game("Flatland-v0", **options, **VIEWS[kind]) for kind in views}
+    shaped = {k: VIEWS[k] | ({} if k == "global" else {"tree_depth": depth}) for k in views}
+    viewers = {kind: make_game("Flatland-v0", **options, **shaped[kind]) for kind in views}
     worlds = Worlds(game, 1, seed=0)
     state, everyone = worlds.state, np.arange(len(game.agents))
     places, unit = state.levels[0].rail.places, state.levels[0].timetable.unit

@@ -20,7 +20,7 @@ from covey.envs.flatland.dispatch.players import Dispatched, FirstComeBot
 from covey.envs.flatland.dispatch.state import LAYOUT, ROUTES, Desk
 from covey.envs.flatland.game import rules_of
 from covey.envs.flatland.level import Level
-from covey.envs.flatland.options import FlatlandOptions
+from covey.envs.flatland.options import VIEW_SETTINGS, FlatlandOptions
 from covey.envs.flatland.planner.plan import are_routes, itineraries
 from covey.envs.flatland.planner.workspace import workspace
 from covey.envs.flatland.robust.game import RobustFlatland
@@ -42,6 +42,12 @@ class DispatchOptions(FlatlandOptions):
     ask: Literal["always"] = Field("always", description=_FIXED)
     reward: Literal["official"] = Field("official", description=_FIXED)
 
+    def unused(self) -> dict[str, str]:
+        return {
+            name: f"{_FIXED}; leave it out" if name in VIEW_SETTINGS else cause
+            for name, cause in super().unused().items()
+        }
+
 
 class FlatlandDispatch(GameWrapper[WrapperState]):
     """A step books one train or puts it off. The last also runs them all behind the guard."""
@@ -49,7 +55,7 @@ class FlatlandDispatch(GameWrapper[WrapperState]):
     internal = True
     options: DispatchOptions
     view_options: ClassVar[tuple[str, ...]] = (
-        *("observation", "actions", "ask", "reward", "arrival_bonus"),
+        *("observation", *VIEW_SETTINGS, "actions", "ask", "reward", "arrival_bonus"),
     )
 
     def __init__(self, options: DispatchOptions) -> None:

@@ -27,6 +27,14 @@ class MetaOptions(RobustOptions):
     actions: Literal["rail", "routes"] = Field("rail", description=_FIXED)
     ask: Literal["always", "choices"] = Field("always", description=_FIXED)
 
+    def conditions(self) -> dict[str, str]:
+        needs = super().conditions()
+        if self.guard != PLANNER:
+            needs["plan_iterations"] = needs["repair_iterations"] = "guard='planner'"
+        elif self.malfunctions == "none":
+            needs["repair_iterations"] = "malfunctions='random' or 'file'"
+        return needs
+
     @field_validator("priorizer", "actions", "ask")
     @classmethod
     def _left_alone(cls, value: Any, info: ValidationInfo) -> Any:

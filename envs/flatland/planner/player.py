@@ -10,7 +10,6 @@ from pydantic import Field
 
 from covey.core.bots import Bot
 from covey.core.jit import Array
-from covey.core.options import Options, validate
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.planner import execute
 from covey.envs.flatland.planner.bookings import link_visits, no_bookings
@@ -19,6 +18,7 @@ from covey.envs.flatland.planner.plan import NOT_DEPARTED, itinerary_of
 from covey.envs.flatland.planner.routing import plan_in_order
 from covey.envs.flatland.planner.search import TOLL, new_scratch
 from covey.envs.flatland.state import DONE, State
+from covey.envs.unused import DependentOptions, validate_used
 
 ITERATIONS_A_TRAIN, MOST_ITERATIONS = 800, 100_000
 REPAIRS_A_TRAIN, MOST_REPAIRS = 120, 8_000
@@ -28,7 +28,7 @@ NONSTOP_SLOWDOWN = 10  # of an iteration, where every halt costs
 ITERATIONS_AT_ONCE = 50  # between looks at the clock, and changes of temperature
 
 
-class PlannerSettings(Options):
+class PlannerSettings(DependentOptions):
     """With seconds and no iterations, a search runs until its time is up."""
 
     iterations: int | None = Field(None, ge=0)
@@ -37,6 +37,10 @@ class PlannerSettings(Options):
     repair_seconds: float | None = Field(None, gt=0)
     #: The steps of lateness that an arrival is worth, beyond what the level's rewards say.
     arrival_bonus: float = Field(10, ge=0, le=1e9)
+
+    def conditions(self) -> dict[str, str]:
+        searches = ("seconds", "iterations"), ("repair_seconds", "repair_iterations")
+        return {time: f"{count} above 0" for time, count in searches if getattr(self, count) == 0}
 
 
 class Budget(NamedTuple):
@@ -124,7 +128,7 @@ class PlannerBot(Bot):
 
     def with_settings(self, settings: Mapping[str, Any]) -> "PlannerBot":
         changed = PlannerBot(self.game, self.agents.tolist())
-        changed.settings = validate(PlannerSettings, settings, "planner setting")
+        changed.settings = validate_used(PlannerSettings, settings, "planner setting")
         return changed
 
     def allocate(self, worlds: int) -> Array:

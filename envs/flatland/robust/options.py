@@ -3,13 +3,14 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_serializer, field_validator
+from pydantic import Field, field_serializer, field_validator
 
-from covey.core.options import Options, unknown
+from covey.core.options import unknown
 from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.robust.priorities import PRIORIZERS, checked_scores
 from covey.envs.flatland.robust.state import GUARDS
 from covey.envs.flatland.timetable import MAX_TRAINS
+from covey.envs.unused import DependentOptions
 
 _GUARD = "'booked' or 'reserved' (no deadlock or livelock), 'timed' or 'timeless'"
 _PRIORIZER = (
@@ -19,7 +20,7 @@ _PRIORIZER = (
 )
 
 
-class GuardOptions(Options):
+class GuardOptions(DependentOptions):
     guards: ClassVar[tuple[str, ...]] = GUARDS
 
     guard: str = Field("booked", description=_GUARD)
@@ -33,6 +34,10 @@ class GuardOptions(Options):
     give_way: bool = Field(
         True, description="'reserved' also keeps a train off the map while it would join a queue"
     )
+
+    def conditions(self) -> dict[str, str]:
+        others = () if self.guard == "reserved" else ("max_detour", "give_way")
+        return super().conditions() | dict.fromkeys(others, "guard='reserved'")
 
     @field_validator("guard")
     @classmethod
@@ -52,16 +57,6 @@ class GuardOptions(Options):
         if not callable(priorizer) and priorizer not in (*PRIORIZERS, None):
             raise unknown("priorizer", priorizer, PRIORIZERS)
         return priorizer
-
-    @field_validator("max_detour", "give_way")
-    @classmethod
-    def _not_for_booked(cls, value: Any, info: ValidationInfo) -> Any:
-        usual = cls.model_fields[str(info.field_name)].default
-        if value != usual and info.data.get("guard") == "booked":
-            raise ValueError(
-                "does not apply to guard='booked'; leave it out, or set guard='reserved'"
-            )
-        return value
 
     @field_serializer("priorizer", when_used="json")
     def _priorizer_as_data(self, priorizer: Any) -> Any:

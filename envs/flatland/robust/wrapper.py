@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from covey.core.options import brief, unknown, validate
+from covey.core.options import brief, unknown
 from covey.envs.adapters.base import Adapter
 from covey.envs.flatland.robust.game import RobustFlatland
 from covey.envs.flatland.robust.options import BookedOptions, GuardOptions, RobustOptions
 from covey.envs.flatland.robust.state import REASONS
 from covey.envs.flatland.state import find_state
 from covey.envs.registry import source_of
+from covey.envs.unused import validate_used
 
 E = TypeVar("E")
 
@@ -30,7 +31,7 @@ def RobustActions(env: E, guard: str = "booked", priorizer: Any = None, **more: 
         more: `max_active`, `max_detour` and `give_way`.
     """
     settings = {"guard": guard, "priorizer": priorizer, **more}
-    options = validate(GuardOptions, settings, "guard option")
+    options = validate_used(GuardOptions, settings, "guard option")
     adapter: Any = getattr(env, "unwrapped", None)
     plain: Any = adapter.game if isinstance(adapter, Adapter) else env
     game: Any = RobustFlatland(plain, options)
@@ -62,7 +63,7 @@ class Guard:
         if not isinstance(self._env, Adapter):
             raise ValueError(f"{type(env).__name__} is not a covey environment; use parallel_env")
         self._game = RobustFlatland(
-            self._env.game, validate(GuardOptions, settings, "guard option")
+            self._env.game, validate_used(GuardOptions, settings, "guard option")
         )
         self._game.require_plain_actions("Guard")
         self._held = find_state(self._game.allocate(1)).guard

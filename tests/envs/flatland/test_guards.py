@@ -107,7 +107,8 @@ def test_the_same_play_jams_the_other_guards():
 @pytest.mark.parametrize("guard", GUARDS)
 @pytest.mark.parametrize("policy", POLICIES[:3])
 def test_a_lone_train_that_can_still_arrive_is_never_overridden(guard, policy):
-    game = make_game(ID, guard=guard, n_agents=1, n_cities=4, max_detour=0, **HEAVY)
+    strict = {"max_detour": 0} if guard == "reserved" else {}
+    game = make_game(ID, guard=guard, n_agents=1, n_cities=4, **strict, **HEAVY)
     state, rng, departed = Worlds(game, 8, seed=0).state, np.random.default_rng(0), False
     for _ in range(100):
         game.step(state, propose(game, state, policy, rng))
@@ -323,7 +324,7 @@ def test_the_traffic_observation_counts_who_needs_each_branch():
         ({"priorizer": lambda state: [np.nan, 0]}, "NaN"),
         ({"priorizer": [1, 2, 3]}, "one a train"),
         ({"priorizer": ["a", "b"]}, "not numbers"),
-        ({"guard": "booked", "max_detour": 3}, "does not apply to guard='booked'"),
+        ({"guard": "booked", "max_detour": 3}, "no effect without guard='reserved'"),
         ({"guard": "booked", "braking_delta": "-1/2"}, "set braking_delta=-1"),
         ({"max_active": 0}, "max_active"),
         ({"braking_delta": "-1/2"}, "set braking_delta=-1"),
