@@ -5,6 +5,7 @@ directions a train with that heading may leave.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,15 +39,24 @@ PLACE = np.dtype(
 class Rail:
     """P places. Where track breaks off, the place that it points to is listed, with no exits."""
 
-    def __init__(self, grid: Array, level_free: Array) -> None:
-        """`grid` is (height, width), and `level_free` lists (row, column) pairs within it."""
+    def __init__(
+        self, grid: Array, level_free: Array, across: Sequence[Sequence[int]] = ()
+    ) -> None:
+        """`grid` is (height, width), and `level_free` lists (row, column) pairs within it.
+
+        `across` are the (row, column, heading) of further places, from which no track leads.
+        """
+        self.across = across
         self.grid = np.array(grid, np.uint16)
         self.level_free = np.array(level_free, np.int64).reshape(-1, 2)
         self.grid.flags.writeable = self.level_free.flags.writeable = False
         decked = np.zeros(self.grid.shape, np.bool_)
         decked[tuple(self.level_free.T)] = True
+        used = np.zeros((*self.grid.shape, 4), np.bool_)
+        for place in across:
+            used[tuple(place)] = True
         #: (height, width, 4): the place of each cell and heading, or NOWHERE.
-        self.index = _number_places(self.grid)
+        self.index = _number_places(self.grid, used)
         self.places = np.zeros(self.index.max() + 1, PLACE)
         #: (P, 4): the place beyond the exit in each direction, or NOWHERE.
         self.neighbours = np.full((len(self.places), 4), NOWHERE, np.int32)
@@ -58,8 +68,8 @@ class Rail:
         self.neighbours.flags.writeable = self.moves.flags.writeable = False
         self.cells = int(self.places["cell"].max(initial=-1)) + 1
 
-    def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
-        return Rail, (self.grid, self.level_free)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Rail, (self.grid, self.level_free, self.across)
 
     def place(self, row: int, column: int, heading: int) -> int:
         """NOWHERE unless a train can stand in that cell with that heading."""
@@ -86,15 +96,20 @@ class Rail:
         return distances
 
 
+def faces_across(grid: Any, row: int, column: int, heading: int) -> bool:
+    """Whether that cell of `grid` has track, but none for a train with that heading."""
+    track = grid[row][column] if 0 <= row < len(grid) and 0 <= column < len(grid[row]) else 0
+    return track != 0 and not any(leads(int(track), heading, way) for way in range(4))
+
+
 @helper
 def leads(track: int, heading: int, direction: int) -> bool:
     return (track >> (15 - 4 * heading - direction)) & 1 == 1
 
 
 @kernel
-def _number_places(grid: Array) -> Array:
+def _number_places(grid: Array, used: Array) -> Array:
     height, width = grid.shape
-    used = np.zeros((height, width, 4), np.bool_)
     for row in range(height):
         for column in range(width):
             for way in range(16 if grid[row, column] else 0):

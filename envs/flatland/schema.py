@@ -11,7 +11,7 @@ from pydantic import Field
 
 from covey.core.options import Options, brief
 from covey.envs.flatland.malfunctions import Malfunctions
-from covey.envs.flatland.rail import MAX_SIDE, NOWHERE, Rail
+from covey.envs.flatland.rail import MAX_SIDE, NOWHERE, Rail, faces_across
 from covey.envs.flatland.timetable import (
     MAX_STEPS,
     MAX_STOPS,
@@ -25,8 +25,9 @@ from covey.envs.flatland.timetable import (
     Timetable,
 )
 
-#: Version 2 adds effects and `stops_collide`. A level without them is written as version 1.
-FORMAT, VERSION = "covey-flatland-level", 2
+#: Version 2 adds effects and `stops_collide`, and 3 `faces_across`.
+#: A level is written in the lowest that holds it.
+FORMAT, VERSION = "covey-flatland-level", 3
 MAX_TARGETS = 64
 
 _Coordinate = Annotated[int, Field(ge=0, lt=MAX_SIDE)]
@@ -49,6 +50,8 @@ class _Train(Options):
     earliest_departure: _Time = 0
     latest_arrival: _Time = NEVER
     stops: list[_Stop] = Field([], max_length=MAX_STOPS)
+    #: No track leads on from its start, so it can never depart. Unsaid, that is a mistake.
+    faces_across: bool = False
 
 
 class _Level(Options):
@@ -91,7 +94,11 @@ def _rail(level: _Level) -> Rail:
                 f"cell {cell} lets a train turn round at a switch, which no action can choose; "
                 "correct the track"
             )
-    return Rail(grid, np.array(sorted(set(level.level_free))))
+    across = [train.start for train in level.trains if train.faces_across]
+    for start in across:
+        if not faces_across(grid, *start):
+            raise ValueError(f"{list(start)} does not face across track; leave out faces_across")
+    return Rail(grid, np.array(sorted(set(level.level_free))), across)
 
 
 def _timetable(level: _Level, rail: Rail) -> Timetable:
@@ -102,7 +109,9 @@ def _timetable(level: _Level, rail: Rail) -> Timetable:
     stops: list[tuple[int, ...]] = []
     for number, (train, (speed, max_speed)) in enumerate(zip(level.trains, speeds, strict=True)):
         start, targets = rail.place(*train.start), _on_track(rail, train.targets)
-        if start == NOWHERE:
+        if train.faces_across:
+            start = int(rail.index[train.start])
+        elif start == NOWHERE:
             raise ValueError(
                 f"train {number} starts off the rails at {list(train.start)} (row, column, "
                 "heading); put it on track that runs that way"
@@ -152,9 +161,12 @@ def to_data(timetable: Timetable, malfunctions: Malfunctions) -> dict[str, Any]:
                 ],
             }
         )
+        if not rail.places["exits"][start]:
+            trains[-1]["faces_across"] = True
+    version = 2 if malfunctions.effects or timetable.rules.stops_collide else 1
     return {
         "format": FORMAT,
-        "version": VERSION if malfunctions.effects or timetable.rules.stops_collide else 1,
+        "version": 3 if rail.across else version,
         "grid": rail.grid.tolist(),
         "level_free": rail.level_free.tolist(),
         "trains": trains,

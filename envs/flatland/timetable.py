@@ -167,6 +167,7 @@ class Timetable:
         self.horizon, self.unit, self.rules = horizon, unit, rules
         self.distances = rail.distances(goals)
         stranded = self.distances[services["goal"], services["start"]] == UNREACHABLE
+        stranded &= rail.places["exits"][services["start"]] > 0  # unless it faces across its track
         if stranded.any():
             train = int(stranded.argmax())
             start, target = services["start"][train], goals[services["goal"][train]][0]

@@ -5,6 +5,7 @@ what went wrong.
 """
 
 import json
+import pickle
 import sys
 import time
 import traceback
@@ -180,6 +181,17 @@ def record(folder, **settings):
     Path(folder).mkdir()
     options = {"ep_id": "theirs", "snapshot_interval": 50, "tqdm_kwargs": {"disable": True}}
     PolicyRunner.create_from_policy(Wandering(), Path(folder), env=make(settings), **options)
+    return {}
+
+
+def save_in_play(path, steps):
+    """As releases did that stored no count of steps."""
+    env = make({"seed": 1})
+    for _ in range(steps):
+        env.step(dict.fromkeys(env.get_agent_handles(), 2))
+    saved = RailEnvPersister.get_full_state(env)
+    del saved["elapsed_steps"]
+    Path(path).write_bytes(pickle.dumps(saved))
     return {}
 
 

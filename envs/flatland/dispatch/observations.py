@@ -17,6 +17,7 @@ from covey.envs.flatland.dispatch.state import (
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.planner.bookings import Bookings, first_after
 from covey.envs.flatland.planner.plan import FOREVER, Plan
+from covey.envs.flatland.rail import UNREACHABLE
 from covey.envs.flatland.routes import next_place
 from covey.envs.flatland.state import NOBODY
 
@@ -128,7 +129,7 @@ def _describe_queue(
             break
         count, running = count + 1, running + plan.runs[number].soonest - plan.runs[number].ready
         goal, place = level.services[number].goal, level.services[number].start
-        while count <= _LOOK_AHEAD and level.distances[goal, place] > 0:
+        while count <= _LOOK_AHEAD and 0 < level.distances[goal, place] < UNREACHABLE:
             by_place[place] += 1 / _LOOK_AHEAD
             by_resource[level.places[place].resource] += 1 / _LOOK_AHEAD
             place = next_place(level.moves, level.distances, goal, place)

@@ -10,7 +10,7 @@ from covey.core.options import brief
 from covey.envs.flatland.formats import pickles
 from covey.envs.flatland.formats.official_effects import live_effects, read_malfunctions
 from covey.envs.flatland.formats.official_values import Unsupported, cell_of, items_of, number_of
-from covey.envs.flatland.rail import MAX_SIDE
+from covey.envs.flatland.rail import MAX_SIDE, faces_across
 from covey.envs.flatland.schema import FORMAT, MAX_TARGETS, VERSION
 from covey.envs.flatland.timetable import (
     MAX_STOPS,
@@ -27,8 +27,11 @@ RELEASES = {"4.2.6": True, "4.3.0": False}
 _FIELDS_IN_2020 = 12
 
 
-def read_saved(content: bytes) -> dict[str, Any]:
-    """The level in a pickle or in msgpack, whatever the file was named."""
+def read_saved(content: bytes, in_play: bool = False) -> dict[str, Any]:
+    """The level in a pickle or in msgpack, whatever the file was named.
+
+    Only with `in_play` may its episode have begun.
+    """
     if content[:1] == pickle.PROTO or content[:2] == b"(d":
         saved = pickles.loads(content)
     else:
@@ -42,7 +45,7 @@ def read_saved(content: bytes) -> dict[str, Any]:
     if not isinstance(saved, dict) or "grid" not in saved:
         raise ValueError("not a level, as it has no grid; save one with RailEnvPersister.save")
     try:
-        return _level(saved)
+        return _level(saved, in_play)
     except Unsupported as error:
         raise ValueError(str(error)) from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
@@ -69,7 +72,7 @@ def read_live(env: Any, luck: bool = True) -> dict[str, Any]:
         "level_free_positions": env.resource_map.level_free_positions,
         "agents": [agent.to_agent() for agent in env.agents],
         "max_episode_steps": env._max_episode_steps,
-        "elapsed_steps": env._elapsed_steps if luck else 0,
+        "elapsed_steps": env._elapsed_steps,
         "np_random_state": env.np_random.get_state() if luck else None,
         "effects_generator": live_effects(env.effects_generator) if luck else None,
         RULES_KEY: {
@@ -79,7 +82,7 @@ def read_live(env: Any, luck: bool = True) -> dict[str, Any]:
             "stops_collide": RELEASES.get(importlib.metadata.version("flatland-rl"), False),
         },
     }
-    return read_saved(pickle.dumps(saved))
+    return read_saved(pickle.dumps(saved), in_play=not luck)
 
 
 def require_known_release() -> None:
@@ -91,19 +94,25 @@ def require_known_release() -> None:
         )
 
 
-def _level(saved: dict[Any, Any]) -> dict[str, Any]:
-    if number_of(saved.get("elapsed_steps") or 0):
-        raise Unsupported("the level is in mid-episode; reset it, and then save or pass it")
+def _level(saved: dict[Any, Any], in_play: bool) -> dict[str, Any]:
+    begun = bool(number_of(saved.get("elapsed_steps") or 0))
     rows = items_of(saved["grid"], MAX_SIDE, "rows")
     if "agents_static" in saved:
         trains = [_train_of_2019(a) for a in items_of(saved["agents_static"], MAX_TRAINS, "trains")]
     else:
-        trains = [_train(agent) for agent in items_of(saved["agents"], MAX_TRAINS, "trains")]
+        agents = items_of(saved["agents"], MAX_TRAINS, "trains")
+        fields = [items_of(agent, 30, "fields in a train") for agent in agents]
+        trains, begun = [*map(_train, fields)], begun or any(map(_has_stepped, fields))
+    if begun and not in_play:
+        raise Unsupported("the level is in mid-episode; reset it, and then save or pass it")
+    grid = [[number_of(cell) for cell in items_of(row, MAX_SIDE, "columns")] for row in rows]
+    for train in trains:
+        train["faces_across"] = faces_across(grid, *train["start"])
     crossings = items_of(saved.get("level_free_positions") or (), MAX_SIDE**2, "crossings")
     return {
         "format": FORMAT,
         "version": VERSION,
-        "grid": [[number_of(cell) for cell in items_of(row, MAX_SIDE, "columns")] for row in rows],
+        "grid": grid,
         "level_free": [cell_of(cell) for cell in crossings],
         "trains": trains,
         "max_episode_steps": number_of(saved.get("max_episode_steps") or 0) or None,
@@ -126,8 +135,15 @@ def _train_of_2019(agent: Any) -> dict[str, Any]:
     return {"start": start, "targets": _any_heading(agent[2]), "max_speed": number_of(speed)}
 
 
-def _train(agent: Any) -> dict[str, Any]:
-    fields = items_of(agent, 30, "fields in a train")
+def _has_stepped(fields: list[Any]) -> bool:
+    """Whether a train shows that the episode has begun, which older files do not say outright."""
+    if len(fields) <= _FIELDS_IN_2020:
+        return bool(number_of(fields[8]))  # its status
+    machine = fields[14].state or {}
+    return machine.get("next_state") is not None or bool(number_of(machine.get("_state", 0)))
+
+
+def _train(fields: list[Any]) -> dict[str, Any]:
     start = [*cell_of(fields[0]), number_of(fields[1])]
     if len(fields) <= _FIELDS_IN_2020:
         speed = number_of(fields[5]["speed"])

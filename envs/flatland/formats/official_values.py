@@ -9,7 +9,7 @@ from covey.core.jit import Array
 from covey.envs.flatland.formats.pickles import Inert
 from covey.envs.flatland.rail import MAX_SIDE
 
-_ENUMS = ("Grid4TransitionsEnum", "RailEnvTransitionsEnum")
+_ENUMS = ("Grid4TransitionsEnum", "RailEnvTransitionsEnum", "RailAgentStatus", "TrainState")
 
 
 class Unsupported(ValueError):

@@ -4,6 +4,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.envs.flatland.level import open_level
+from covey.envs.flatland.rail import UNREACHABLE
 from covey.envs.flatland.routes import next_place
 
 DISTANCE, SPEED, RUNNING_TIME, DEPARTURE, DEADLINE, SLACK = range(6)
@@ -28,7 +29,7 @@ def observe_schedules(levels: Array, worlds: Array, agents: Array, out: Array) -
         along = np.zeros(2 * level.terms.cells, np.int64)
         against = np.zeros(2 * level.terms.cells, np.int64)
         place = own.start
-        while distances[own.goal, place] > 0:
+        while 0 < distances[own.goal, place] < UNREACHABLE:
             beyond = next_place(moves, distances, own.goal, place)
             along[places[place].resource] |= 1 << places[place].heading
             against[places[place].resource] |= 1 << (places[beyond].heading + 2) % 4
@@ -43,6 +44,8 @@ def observe_schedules(levels: Array, worlds: Array, agents: Array, out: Array) -
         for index in range(len(services)):
             other, opposes, follows = services[index], 0, 0
             place = other.start
+            if distances[other.goal, place] == UNREACHABLE:
+                continue
             lasts = distances[other.goal, place] * level.terms.unit / other.max_speed
             view[LOAD] += share * lasts / horizon
             if index == number:

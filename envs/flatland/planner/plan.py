@@ -86,6 +86,7 @@ class Itinerary(SharedArrays):
         runs["cursor"] = NOT_DEPARTED
         runs["pace"] = np.minimum(-(-timetable.unit // services["max_speed"]), terms["horizon"] + 1)
         cells = timetable.distances[services["goal"], services["start"]].astype(np.int64) + 1
+        cells[cells > UNREACHABLE] = 0
         travel = -(-cells * timetable.unit // services["max_speed"])
         buffered = travel + terms["cancellation_time_buffer"]
         runs["cancellation"] = terms["cancellation_factor"] * buffered

@@ -204,7 +204,7 @@ def test_a_cut_file_is_refused_and_a_damaged_one_is_refused_or_playable(tmp_path
         (line(train([0, 1, E], [0, 6])) | {"grid": [[0xFFFF] * 8]}, "turn round"),
         (line(train([0, 1, E], [0, 6])) | {"grid": [[1025], []]}, "differ in length"),
         (line(train([0, 1, E], [0, 6])) | {"grid": 5, "max_episode_steps": None}, "grid"),
-        (line(train([0, 1, E], [0, 6])) | {"version": 3}, "upgrade covey"),
+        (line(train([0, 1, E], [0, 6])) | {"version": 4}, "upgrade covey"),
         (line(), "trains"),
         ({"edges": []}, "not a level"),
     ],
