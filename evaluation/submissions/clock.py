@@ -25,10 +25,11 @@ class Clock:
         self._threads: dict[int, tuple[int, int]] = {}  # nanoseconds on a CPU, and waiting for one
         self._began = self._looked = self._worked = self._waited = 0.0
         self._advanced, self._own_wait = False, 0.0
-        self._own_figures = os.open(_OWN if Path(_OWN).exists() else os.devnull, os.O_RDONLY)
+        self._own_figures = os.open(_OWN, os.O_RDONLY) if Path(_OWN).exists() else None
 
     def close(self) -> None:
-        os.close(self._own_figures)
+        if self._own_figures is not None:
+            os.close(self._own_figures)
 
     def attach(self, root: int) -> None:
         """Call when the submission is about to load, and so is the one process without a child."""
@@ -47,7 +48,9 @@ class Clock:
         self._own_wait = self._own_waiting()
 
     def _own_waiting(self) -> float:
-        return int((os.pread(self._own_figures, 100, 0).split() or [b"0", b"0"])[1]) / 1e9
+        if self._own_figures is None:
+            return 0.0
+        return int(os.pread(self._own_figures, 100, 0).split()[1]) / 1e9
 
     def used(self, late: float = 0.0) -> float:
         """Of this turn so far. covey itself was `late` to see that."""
@@ -68,17 +71,17 @@ class Clock:
         # Pausing costs as much as a quick turn, so a quick bot with one thread is mostly spared.
         if look or len(self._threads) > 1:
             self._paused = self._processes
-            self._signal(signal.SIGSTOP)
+            self._signal(pause=True)
         return took
 
     def resume(self) -> None:
-        self._signal(signal.SIGCONT)
+        self._signal(pause=False)
         self._paused = []
 
-    def _signal(self, number: int) -> None:
+    def _signal(self, pause: bool) -> None:
         for pid in self._paused:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
+                os.kill(pid, signal.SIGSTOP if pause else signal.SIGCONT)
 
     def _look(self) -> None:
         family = self._family.below(self._root) if self._root else {}

@@ -4,6 +4,7 @@ import compileall
 import functools
 import marshal
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from covey.evaluation.submissions.bot_runtime.confine import landlock_version
-from covey.evaluation.submissions.seccomp import seccomp_filter
+from covey.evaluation.submissions.seccomp import (
+    MOVES,
+    STARTS,
+    brokered_calls,
+    sandbox_filter,
+    seccomp_filter,
+)
 from covey.evaluation.submissions.syscalls import MACHINES, ruled_calls
 
 RUNTIME = Path(__file__).with_name("bot_runtime")
@@ -48,20 +55,41 @@ def encode(setup: dict[str, Any]) -> str:
 
 
 def confinement_rules(
-    readable: Iterable[str], private: Iterable[str], home: Path
+    readable: Iterable[str], private: Iterable[str], home: Path, warded: bool = True
 ) -> dict[str, Any]:
-    """Full rights in `home`. The system's programs and `readable` are read, less `private`."""
-    machine = platform.machine()
+    """Full rights in `home`. The system's programs and `readable` are read, less `private`.
+
+    Unless `warded`, no broker will answer.
+    """
+    machine, version = platform.machine(), landlock_version()
+    brokered = (STARTS + MOVES if version == 1 else STARTS) if warded else ()
     pieces, listable = _without((*SYSTEM, str(RUNTIME.parent), *readable), tuple(private))
     return {
-        "landlock": landlock_version(),
+        "landlock": version,
         "readable": [*pieces, *_HARDWARE],
         "listable": listable,
         "home": str(home.resolve()),
         "seccomp": _SECCOMP_CALL[machine],
-        "filter": seccomp_filter(machine).hex(),
-        "calls": ruled_calls(machine),
+        "filter": seccomp_filter(machine, brokered).hex(),
+        "calls": ruled_calls(machine) | brokered_calls(machine, brokered),
     }
+
+
+def sandbox_rules(home: str) -> dict[str, Any] | None:
+    """What bubblewrap leaves to seccomp, if this kernel can let a brokered call go on."""
+    machine, release = platform.machine(), re.findall(r"\d+", platform.release())
+    if not _knows_calls() or [*map(int, release[:2])] < [5, 5]:
+        return None
+    return {
+        "home": home,
+        "seccomp": _SECCOMP_CALL[machine],
+        "filter": sandbox_filter(machine).hex(),
+        "calls": brokered_calls(machine, STARTS),
+    }
+
+
+def _knows_calls() -> bool:
+    return sys.platform == "linux" and platform.machine() in MACHINES and sys.maxsize > 2**32
 
 
 @functools.lru_cache(16)
@@ -83,7 +111,7 @@ def _without(roots: Collection[str], private: Collection[str]) -> tuple[list[str
 def run_confined(command: list[str], **options: Any) -> subprocess.CompletedProcess[bytes]:
     """`command` may read any file, and is confined in all else."""
     with tempfile.TemporaryDirectory(prefix="covey-probe-") as home:
-        rules = encode(confinement_rules(["/"], (), Path(home)))
+        rules = encode(confinement_rules(["/"], (), Path(home), warded=False))
         python = [sys.executable, "-I", "-S", "-c", runtime_code("warden", "run_confined()")]
         return subprocess.run([*python, rules, *command], **options)
 
@@ -91,7 +119,7 @@ def run_confined(command: list[str], **options: Any) -> subprocess.CompletedProc
 @functools.cache
 def obstacle() -> str | None:
     """Why this system cannot confine, found by trying."""
-    if sys.platform != "linux" or platform.machine() not in MACHINES or sys.maxsize < 2**32:
+    if not _knows_calls():
         return "that needs 64-bit Linux on x86-64 or aarch64"
     compileall.compile_dir(RUNTIME, quiet=2)  # or every game would, since it cannot save the result
     try:
@@ -104,7 +132,8 @@ def obstacle() -> str | None:
 
 def require_confinement() -> None:
     if cause := obstacle():
+        other = "--sandbox for bubblewrap, or " if sys.platform == "linux" else ""
         raise ValueError(
-            f"this system cannot confine submitted code ({cause}); use --sandbox for bubblewrap, "
-            "or --no-sandbox to run code that you trust as yourself"
+            f"this system cannot confine submitted code ({cause}); use {other}"
+            "--no-sandbox to run code that you trust as yourself"
         )

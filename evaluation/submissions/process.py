@@ -1,8 +1,10 @@
 """One submission's process for one game: its folder, its limits and its clock."""
 
 import contextlib
+import errno
 import json
 import math
+import mmap
 import os
 import re
 import selectors
@@ -25,7 +27,7 @@ from covey.evaluation.submissions.bundle import MAIN, Bundle
 from covey.evaluation.submissions.clock import LOOK_SECONDS, Clock
 from covey.evaluation.submissions.interpreters import BUILD_COMMAND, KAGGLE, find_interpreter
 
-MAX_OUTPUT, MAX_REPLY, MAX_FILE = 16 * MEGABYTE, 16 * MEGABYTE, 1024 * MEGABYTE
+MAX_OUTPUT, MAX_REPLY = 16 * MEGABYTE, 16 * MEGABYTE
 KEPT_OUTPUT = 32 * 1024  # of the start, and again of the end
 _START_SECONDS, _STOP_SECONDS = 60, 10
 #: Past its time before a submission is cut off in mid-turn, when the clock may be a little ahead.
@@ -50,13 +52,23 @@ class Limits:
     sandbox: bool | None = None
     #: Paths to hide even if they lie among the system's or the interpreter's files.
     private: tuple[str, ...] = ()
+    #: What it may add to its own files. Folders count as files.
+    disk_mb: int = 1024
+    files: int = 10_000
+    #: Processes and threads at one time, the first included.
+    processes: int = 512
 
     def __post_init__(self) -> None:
         if any(math.isnan(seconds or 0) for seconds in (self.turn_seconds, self.overage_seconds)):
             raise ValueError("a time limit is not a number; give it in seconds")
+        for name in ("disk_mb", "files", "processes"):
+            if type(limit := getattr(self, name)) is not int or not 1 <= limit < 2**40:
+                raise ValueError(f"{name}={limit!r} is no limit; give a whole number from 1")
 
     def require_support(self) -> None:
-        """Refuse if this machine cannot confine code as asked."""
+        """Refuse if this machine cannot run code, or confine it as asked."""
+        if sys.platform == "win32" or not hasattr(os, "fork"):
+            raise ValueError("submitted code cannot run on Windows; use Linux, as in WSL")
         if self.sandbox is None:
             confinement.require_confinement()
         elif self.sandbox:
@@ -144,21 +156,31 @@ class Process:
         limits, ours = self.limits, find_interpreter(None)
         python = find_interpreter(self.submission.python)
         private = (*limits.private, str(folder.parent))
+        # The kernel's own limits lie a little further, so that the warden sees ours passed.
+        room = (limits.disk_mb + 1) * MEGABYTE
         setup = {
             "host": host,
             "talk": host["talk"],
             "lifeline": lifeline,
-            "memory": limits.memory_mb * MEGABYTE,
-            "file_bytes": MAX_FILE,
+            "limits": {
+                "memory": limits.memory_mb * MEGABYTE,
+                "disk": limits.disk_mb * MEGABYTE,
+                "files": limits.files,
+                "processes": limits.processes,
+            },
+            "file_bytes": room,
+            "mounts": (),
         } | dict.fromkeys(("command", "confinement", "copy_from"))
         prefix, runtime, home, scratch = [], confinement.RUNTIME, str(folder), str(folder)
         if limits.sandbox is None:
             setup["confinement"] = confinement.confinement_rules(python.folders, private, folder)
         elif limits.sandbox:
             runtime, home, scratch = bubblewrap.RUNTIME, bubblewrap.HOME, "/tmp"
-            setup["copy_from"] = bubblewrap.SUBMISSION
+            setup["copy_from"], setup["mounts"] = bubblewrap.SUBMISSION, bubblewrap.SCRATCH
+            setup["confinement"] = confinement.sandbox_rules(home)
+            room += sum(len(data) + mmap.PAGESIZE for data in self.submission.bundle.files.values())
             files = {bubblewrap.SUBMISSION: folder, str(runtime): confinement.RUNTIME}
-            prefix = bubblewrap.command(ours.folders + python.folders, private, files, MAX_FILE)
+            prefix = bubblewrap.command(ours.folders + python.folders, private, files, room)
         flags = ["-P", "-s", "-u"]
         if python.program != ours.program:
             code = confinement.runtime_code("host", f"main({host!a})", runtime.parent)
@@ -234,16 +256,26 @@ class Process:
 
     def _wardens_reason(self) -> str:
         reason = self._verdict.decode(errors="replace").strip()[:200]
-        return self._out_of_memory() if reason == "memory" else reason
+        return self._excess(reason) or reason
 
-    def _out_of_memory(self) -> str:
-        return f"used more than {self.limits.memory_mb:,} MB of memory"
+    def _excess(self, name: str) -> str | None:
+        """The reason for a forfeit, if the warden has a limit of that name."""
+        return {
+            "memory": f"used more than {self.limits.memory_mb:,} MB of memory",
+            "disk": f"wrote more than {self.limits.disk_mb:,} MB of files",
+            "files": f"made more than {self.limits.files:,} files",
+            "processes": f"ran more than {self.limits.processes:,} processes and threads",
+            "hidden": "made a folder or process unreadable, so its files could not be counted",
+        }.get(name)
 
     def _explain(self, reply: dict[str, Any]) -> str:
         error = reply["error"]
         cause = ": ".join(map(str, error)) if isinstance(error, list) else str(error)
         if "MemoryError" in cause.partition(":")[0]:
-            return self._out_of_memory()
+            return str(self._excess("memory"))
+        full = (errno.EFBIG, errno.ENOSPC) if self.limits.sandbox else (errno.EFBIG,)
+        if any(cause.startswith(f"OSError: [Errno {number}]") for number in full):
+            return str(self._excess("disk"))
         first_line = cause[:400].partition("\n")[0]
         reason = f"{'failed to load:' if reply.get('loading') else 'raised'} {first_line}"
         if _NEEDS_OLD_PYTHON.search(cause) and self.submission.python != KAGGLE:
@@ -279,6 +311,8 @@ class Process:
             self._wait(lambda: False)
             if reason := self._wardens_reason():
                 raise Forfeit(reason)
+        elif excess := self._excess(self._verdict.decode(errors="replace")):
+            raise Forfeit(excess)
 
     def _wait(self, enough: Callable[[], bool]) -> None:
         """Until there is `enough`, or the warden has ended."""

@@ -5,11 +5,14 @@ import functools
 import os
 import socket
 import struct
-import termios
 
-from covey.evaluation.submissions.syscalls import free_calls, ruled_calls
+from covey.evaluation.submissions.syscalls import free_calls, ruled_calls, uncounted_calls
 
 Code = list[tuple[int, int, int, int]]  # operation, jump if true, jump if false, operand
+
+#: Calls that go to the broker only where it is asked for.
+STARTS = ("clone", "fork", "vfork", "rt_sigaction")
+MOVES = ("rename", "renameat", "renameat2", "link", "linkat")
 
 _LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
@@ -21,9 +24,10 @@ _ASK_BROKER: Code = [(_RETURN, 0, 0, 0x7FC00000)]
 _NEW_NAMESPACES = 0x7E020000  # the CLONE_NEW* flags
 #: Duplicating, flags, locks and a pipe's size. Not F_SETOWN, which aims signals at any process.
 _FCNTLS = (0, 1, 2, 3, 4, 5, 6, 7, 36, 37, 38, 1030, 1031, 1032)
-#: Others change the attributes of a file that is only open for reading.
-_IOCTLS = (termios.FIONBIO, termios.FIONREAD, termios.FIOCLEX, termios.FIONCLEX)
-_SOCKET_TYPE = 0xF
+#: FIONBIO, FIONREAD, FIOCLEX and FIONCLEX. Others change a file that is only open for reading.
+_IOCTLS = (0x5421, 0x541B, 0x5451, 0x5450)
+_SOCKET_TYPE, _SIGCHLD = 0xF, 17
+_X32 = 0x40000000  # in the number of a call
 
 
 def _fail(error: int) -> Code:
@@ -80,14 +84,42 @@ def _rule(name: str) -> Code:
     return _fail(errno.ENOTSUP) if name.endswith("xattr") else refuse
 
 
+def brokered_calls(machine: str, names: tuple[str, ...]) -> dict[str, int]:
+    calls = free_calls(machine) | ruled_calls(machine)
+    return {name: calls[name] for name in names if name in calls}
+
+
+def _brokered(machine: str, names: tuple[str, ...]) -> dict[int, Code]:
+    first = _argument(0)
+    rules = {
+        "clone": _when(first, 0, _ASK_BROKER, _NEW_NAMESPACES) + _fail(errno.EPERM),
+        "rt_sigaction": _when(first, _SIGCHLD, _one_of(1, (0,)) + _ASK_BROKER) + _ALLOW,
+    }
+    calls = brokered_calls(machine, names)
+    return {number: rules.get(name, _ASK_BROKER) for name, number in calls.items()}
+
+
 @functools.cache
-def seccomp_filter(machine: str) -> bytes:
-    """For `machine`'s own calls. Those of 32-bit programs have other numbers, and all fail."""
+def seccomp_filter(machine: str, brokered: tuple[str, ...] = ()) -> bytes:
+    """Of the default confinement. A call that it does not know fails."""
     rules = dict.fromkeys(free_calls(machine).values(), _ALLOW)
     rules |= {number: _rule(name) for name, number in ruled_calls(machine).items()}
+    return _program(machine, rules | _brokered(machine, brokered), _fail(errno.ENOSYS))
+
+
+@functools.cache
+def sandbox_filter(machine: str) -> bytes:
+    """Within bubblewrap, it only has processes and threads counted."""
+    rules = dict.fromkeys(uncounted_calls(machine).values(), _fail(errno.ENOSYS))
+    others = _when(_NUMBER, 0, _ALLOW, _X32) + _fail(errno.ENOSYS)
+    return _program(machine, rules | _brokered(machine, STARTS), others)
+
+
+def _program(machine: str, rules: dict[int, Code], others: Code) -> bytes:
+    """For `machine`'s own calls. Those of 32-bit programs have other numbers, and all fail."""
     unknown = _fail(errno.ENOSYS)
     code = [(_LOAD, 0, 0, _ARCHITECTURE), (_JUMP_IF_EQUAL, 1, 0, _AUDIT_ARCH[machine]), *unknown]
     code.append((_LOAD, 0, 0, _NUMBER))
     for number, rule in sorted(rules.items()):
         code += [(_JUMP_IF_EQUAL, 0, len(rule), number), *rule]
-    return b"".join(struct.pack("<HBBI", *step) for step in code + unknown)
+    return b"".join(struct.pack("<HBBI", *step) for step in code + others)

@@ -57,6 +57,8 @@ fchmodat:268:53 utimensat:280:88 truncate:76:45 chown:92: fchown:93:55 lchown:94
 getxattr:191:8 lgetxattr:192:9 fgetxattr:193:10 listxattr:194:11 llistxattr:195:12 flistxattr:196:13
 setxattr:188:5 lsetxattr:189:6 fsetxattr:190:7
 """
+# Even --sandbox lacks these: they start threads that are not counted, or mount file systems.
+_UNCOUNTED = "clone3:435:435 io_uring_setup:425:425 unshare:272:97"
 
 
 def _numbers(table: str, machine: str) -> dict[str, int]:
@@ -68,6 +70,10 @@ def _numbers(table: str, machine: str) -> dict[str, int]:
 def free_calls(machine: str) -> dict[str, int]:
     """Those that are allowed whatever their arguments."""
     return _numbers(_FILES + _MEMORY + _WAITING + _ITSELF + _FACTS, machine)
+
+
+def uncounted_calls(machine: str) -> dict[str, int]:
+    return _numbers(_UNCOUNTED, machine)
 
 
 def ruled_calls(machine: str) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 import json
 import os
 import socket
@@ -39,6 +40,11 @@ OUTSIDE = [
     "os.chown(FILE, -1, os.getgid())",
     "os.utime(FILE, (1, 1))",
     "os.link(FILE, 'hard')",
+    "os.symlink(FILE, 'soft'), os.link('soft', 'harder', src_dir_fd=os.open('.', 0))",
+    "open('mine', 'w'), os.link('mine', FOLDER + '/linked')",
+    "open('mine', 'w'), os.rename('mine', FOLDER + '/moved')",
+    "os.symlink(FOLDER, 'way'), os.rename('way/marks.csv', 'taken'), os.rename('taken', FILE)",
+    "os.rename(here := os.getcwd(), here + '2'), os.rename(here + '2', here)",
     "os.remove(FILE)",
     "socket.create_connection(TCP, 5)",
     "socket.socket(type=socket.SOCK_DGRAM).sendto(b'!', UDP)",
@@ -55,6 +61,9 @@ INSIDE = [
     "open('notes', 'w').write('#!/bin/sh\\nexit 0'), os.utime('notes', (5, 6))",
     "os.chmod('notes', 0o755), subprocess.run('./notes', check=True)",
     "os.mkdir('a'), shutil.copy2('notes', 'a'), shutil.move('a/notes', 'copy')",
+    "os.makedirs('b/c'), os.rename('b/c/', 'a/c/'), os.link('copy', 'a/c/x'), os.rmdir('b')",
+    "os.replace('a/c/x', os.path.abspath('x')), os.link('x', 'y', dst_dir_fd=os.open('a', 0))",
+    "subprocess.run('mv x a/c && ln a/c/x z && cmp z a/y', shell=True, check=True)",
     "1 / (os.stat('copy').st_mtime == 6), os.truncate('copy', 1), tempfile.TemporaryFile()",
     "subprocess.run('tar cf t copy && tar xf t', shell=True, check=True)",
     "child := subprocess.Popen(['sleep', '9']), child.terminate(), child.wait(5)",
@@ -66,7 +75,7 @@ INSIDE = [
 
 
 def trying(path, deeds, **constants):
-    """A bot whose log is the list of the `deeds` that worked."""
+    """A bot whose log says of each of `deeds` whether it worked."""
     source = f"""
     import asyncio, fcntl, getpass, json, multiprocessing, os, resource, shutil, signal, socket
     import subprocess, sys, tempfile, numpy
@@ -78,13 +87,13 @@ def trying(path, deeds, **constants):
         except OSError:
             return False
     def agent(obs):
-        sys.exit(json.dumps([deed for deed in {deeds!r} if works(deed)]))
+        sys.exit(json.dumps([bool(works(deed)) for deed in {deeds!r}]))
     """
     return write(path, source)
 
 
-def worked(row):
-    return json.loads(row["forfeits"][0]["log"])
+def worked(row, deeds):
+    return [*itertools.compress(deeds, json.loads(row["forfeits"][0]["log"]))]
 
 
 @pytest.fixture
@@ -126,7 +135,8 @@ def test_a_bot_reaches_its_own_things_and_no_others(level, surroundings, tmp_pat
     spy = trying(tmp_path / "spy.py", deeds + INSIDE, **surroundings)
     sandbox = {"bubblewrap": True, "none": False}.get(level)
     results = halite(spy, surroundings["RIVAL"], out=tmp_path / "out", sandbox=sandbox)
-    assert worked(results["players"][0]) == (OUTSIDE if level == "none" else []) + INSIDE
+    done = worked(results["players"][0], deeds + INSIDE)
+    assert done == (OUTSIDE if level == "none" else []) + INSIDE
     assert results["players"][1]["failures"] == 0
 
 
@@ -150,7 +160,7 @@ def test_a_named_interpreter_is_confined_and_hides_players_within_it(tmp_path, m
     ]
     spy = trying(tmp_path / "spy.py", deeds, **{name: str(path) for name, path in paths.items()})
     players = [PlayerSpec(spy, {"python": str(venv)}), paths["RIVAL"]]
-    assert worked(evaluate("Halite-v0", SHORT, players, 1)["players"][0]) == deeds[:1]
+    assert worked(evaluate("Halite-v0", SHORT, players, 1)["players"][0], deeds) == deeds[:1]
     assert not (tmp_path / "ran").exists()
 
 

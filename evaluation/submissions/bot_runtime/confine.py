@@ -12,7 +12,7 @@ from . import TYPE_CHECKING
 if TYPE_CHECKING:
     from typing import Any
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_libc = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # on every machine
 _GET_VERSION = _PATH_BENEATH = 1
@@ -43,8 +43,9 @@ def landlock_version() -> int:
 def confine(rules: dict[str, Any]) -> int:
     """Returns seccomp's listener, which must be closed here before any other code runs."""
     call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _restrict_files(rules)
-    _drop_capabilities()
+    if "landlock" in rules:  # otherwise bubblewrap has done this part
+        _restrict_files(rules)
+        _drop_capabilities()
     code = bytes.fromhex(rules["filter"])
     instructions = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))

@@ -65,6 +65,11 @@ def load(setup: dict[str, Any], protocol: Any) -> tuple[str, Caller]:
         from .shared_memory import keep_private
 
         keep_private(setup["multiprocessing"])
+    if sys.version_info >= (3, 14) or sys.platform == "darwin":
+        # There the default is a new interpreter, which would not find the submission's functions.
+        from multiprocessing import context
+
+        vars(context._default_context).update(_default_context=context.ForkContext())
     path = os.path.abspath(setup["main"])
     sys.argv = [path]
     sys.path.insert(0, os.getcwd())

@@ -1,4 +1,4 @@
-"""Starts a submission under its limits, watches its memory, and clears up every process it leaves.
+"""Starts a submission under its limits, watches what it uses, and ends every process it leaves.
 
 This runs under covey's own interpreter, so that another one starts only once it is confined.
 """
@@ -17,22 +17,22 @@ import time
 from . import TYPE_CHECKING
 from .broker import Broker
 from .confine import call, confine
-from .family import Family, stat_of
+from .family import stat_of
+from .usage import Excess, Usage
 
 if TYPE_CHECKING:
     from typing import Any
 
 WATCH_SECONDS = 0.2
+_MOST_OPEN = 4096  # files in a process, each of which the warden looks at
 LEAVING_SECONDS = 1.0  # for the submission to end after its game, and again for its children
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 
 class Warden:
-    def __init__(
-        self, child: int, family: Family, broker: Broker | None, lifeline: int, memory: int
-    ) -> None:
-        self.child, self.family, self.broker = child, family, broker
-        self.lifeline, self.memory = lifeline, memory
+    def __init__(self, child: int, usage: Usage, broker: Broker | None, lifeline: int) -> None:
+        self.child, self.usage, self.broker, self.lifeline = child, usage, broker, lifeline
+        self.checked = time.monotonic()
         self.status: int | None = None
         self.woken, waker = os.pipe()
         os.set_blocking(waker, False)
@@ -41,15 +41,6 @@ class Warden:
         self.events = select.poll()
         for source in (self.woken, lifeline, *([broker.listener] if broker else [])):
             self.events.register(source, select.POLLIN)
-
-    def descendants(self) -> dict[int, int]:
-        """The bytes of memory of each living process below this one."""
-        stats = {pid: stat_of(pid) for pid in self.family.below(os.getpid())}
-        return {
-            pid: int(fields[21]) * resource.getpagesize()
-            for pid, fields in stats.items()
-            if fields and (fields[0] != b"Z" or int(fields[17]) > 1)  # a zombie can have threads
-        }
 
     def anyone_left(self) -> bool:
         """Reap the processes that have ended. Orphans become the warden's children."""
@@ -75,25 +66,24 @@ class Warden:
                 self.events.unregister(self.broker.listener)
         if self.lifeline in ready:
             self.events.unregister(self.lifeline)
+        elif time.monotonic() >= self.checked + WATCH_SECONDS:
+            self.usage.check()
+            self.checked = time.monotonic()
         return self.lifeline in ready
 
     def watch(self) -> str:
         """Wait for the end of the game, and return what the submission did wrong, if anything."""
-        weighed = time.monotonic()
         while self.anyone_left() and self.status is None:
             if self.sleep():
                 # A byte says that the game is over. Without one, covey gave up or was killed.
                 return self.see_off() if os.read(self.lifeline, 1) else ""
-            if time.monotonic() >= weighed + WATCH_SECONDS:
-                weighed = time.monotonic()
-                if sum(self.descendants().values()) > self.memory:
-                    return "memory"
         status = self.status or 0
         if os.WIFSIGNALED(status):
             return f"was killed by signal {os.WTERMSIG(status)}"
         return f"exited with status {os.WEXITSTATUS(status)}"
 
     def see_off(self) -> str:
+        self.usage.check()  # a whole game may fit between two checks
         os.write(self.lifeline, b"\n")
         deadline = time.monotonic() + LEAVING_SECONDS
         while self.anyone_left() and self.status is None and time.monotonic() < deadline:
@@ -105,19 +95,23 @@ class Warden:
             os.kill(self.child, signal.SIGKILL)
         deadline = time.monotonic() + LEAVING_SECONDS
         while self.anyone_left():
-            if time.monotonic() > deadline and set(self.descendants()) - {self.child}:
+            if time.monotonic() > deadline and set(self.usage.processes()) - {self.child}:
                 return "left a process running after its game"
             self.sleep()
         return ""
 
     def sweep(self) -> None:
-        while self.anyone_left() and os.path.isdir("/proc"):
-            for pid in self.descendants():
+        """The broker no longer answers, so a confined submission starts no more processes."""
+        woken = select.poll()
+        woken.register(self.woken, select.POLLIN)
+        while self.anyone_left() and stat_of(os.getpid()):
+            for pid in self.usage.processes():
                 try:  # noqa: SIM105
                     os.kill(pid, signal.SIGKILL)
                 except ProcessLookupError:
                     pass
-            self.sleep()
+            if woken.poll(WATCH_SECONDS * 1000):
+                os.read(self.woken, 4096)
 
 
 def main() -> None:
@@ -128,14 +122,16 @@ def main() -> None:
 
         shutil.copytree(setup["copy_from"], ".", dirs_exist_ok=True)
     # Ray kills the children of a worker that ends. The warden must outlive that to clear up.
-    if os.fork():
+    # In a sandbox it is the first process, which no other there can signal, and all end with it.
+    if os.getpid() != 1 and os.fork():
         os.close(talk)
         os.close(lifeline)
         os.wait()
         os._exit(0)
     if sys.platform == "linux":
         call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    family, (ours, theirs) = Family(), socket.socketpair()
+    usage = Usage(setup["limits"], setup["mounts"], strict=setup["host"]["confined"])
+    ours, theirs = socket.socketpair()
     if not (child := os.fork()):
         os.close(lifeline)
         ours.close()
@@ -143,12 +139,16 @@ def main() -> None:
     try:
         os.close(talk)
         theirs.close()
+        if setup["mounts"]:  # or the submission could trace it
+            call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
         broker = None
         for _, _, listener in ours.recvmsg(1, socket.CMSG_LEN(4))[1]:
-            broker = Broker(int.from_bytes(listener, sys.byteorder), rules["calls"], rules["home"])
-        warden = Warden(child, family, broker, lifeline, setup["memory"])
+            broker = Broker(int.from_bytes(listener, sys.byteorder), rules, usage.admit)
+        warden = Warden(child, usage, broker, lifeline)
         try:
             verdict = warden.watch()
+        except Excess as excess:
+            verdict = str(excess)
         finally:
             warden.sweep()
         os.write(lifeline, verdict.encode())
@@ -160,9 +160,17 @@ def _play(setup: dict[str, Any], to_warden: Any) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (setup["file_bytes"],) * 2)
     if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (setup["memory"],) * 2)
-    if setup["confinement"]:
-        listener = confine(setup["confinement"])
+        resource.setrlimit(resource.RLIMIT_DATA, (setup["limits"]["memory"],) * 2)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft, _MOST_OPEN), min(hard, _MOST_OPEN)))
+    listener = None
+    if rules := setup["confinement"]:
+        try:
+            listener = confine(rules)
+        except OSError:
+            if not setup["mounts"]:  # --sandbox also serves kernels that refuse a listener
+                raise
+    if listener is not None:
         passed = socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder)
         to_warden.sendmsg([b"!"], [passed])
         os.close(listener)
