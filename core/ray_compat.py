@@ -11,12 +11,15 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
 from ray.train._internal.session import _TrainingResult
 from ray.tune import Checkpoint
+from ray.tune import utils as tune_utils
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.registry import ENV_CREATOR, _global_registry
 from ray.util import log_once
 
@@ -38,16 +41,45 @@ def keep_to_loopback() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
 
 
-def resume_trial(trial: Any, checkpoint: Path) -> None:
+def resume_trial(trial: Any, checkpoint: Path, result: dict[str, Any] | None) -> None:
     """Have a Trial that is being made start from `checkpoint`. Tune gives all trials the same."""
     trial.restore_path = str(checkpoint)
     stored = Checkpoint.from_directory(trial.restore_path)
-    trial._restore_checkpoint_result = _TrainingResult(checkpoint=stored, metrics={})
+    trial._restore_checkpoint_result = _TrainingResult(checkpoint=stored, metrics=result or {})
 
 
 def skip_trial(trial: Any) -> None:
-    """Have Tune take a Trial that is being made as finished."""
+    """Have Tune take a Trial that is being made as finished. `report_skipped` must follow."""
     trial.status = trial.TERMINATED
+
+
+def report_skipped(controller: Any, trial: Any, result: dict[str, Any] | None) -> None:
+    """Tell the scheduler and the search algorithm, which would wait for the trial for ever."""
+    if result is None:
+        controller.scheduler_alg.on_trial_remove(controller, trial)
+    else:
+        trial.update_last_result(dict(result))
+        controller.scheduler_alg.on_trial_complete(controller, trial, result)
+    controller.search_alg.on_trial_complete(trial.trial_id, result=result)
+
+
+@contextlib.contextmanager
+def watching_new_trials(added: Callable[[Any, Any], None]) -> Iterator[None]:
+    """Call `added(controller, trial)` for each trial that Tune adds. A Callback is not told."""
+    stock = TuneController.add_trial
+
+    def add_trial(controller: Any, trial: Any) -> None:
+        stock(controller, trial)
+        added(controller, trial)
+
+    with mock.patch.object(TuneController, "add_trial", add_trial):
+        yield
+
+
+def private_staging() -> contextlib.AbstractContextManager[Any]:
+    """Tune stages a run's logs under its name and second, which two runs on one Ray may share."""
+    stamp = f"{tune_utils.date_str()}-{uuid.uuid4().hex[:8]}"
+    return mock.patch.object(tune_utils, "date_str", lambda: stamp)
 
 
 def logs_folder() -> Path:
@@ -151,6 +183,12 @@ def weights_version(runner: Any) -> int:
 
 def device_of(runner_or_learner: Any) -> Any:
     return runner_or_learner._device
+
+
+def lr_schedules(learner: Any) -> dict[Any, Any]:
+    """Each of a Learner's optimizers, with RLlib's Scheduler of its rate or with None."""
+    schedules = learner._optimizer_lr_schedules
+    return {own: schedules.get(own) for own in learner._named_optimizers.values()}
 
 
 def plain_optimizers(learner: Any) -> Iterable[Any] | None:

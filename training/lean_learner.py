@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
 from covey.core import ray_compat
-from covey.training.quick_adam import QuickAdam
+from covey.training.restoring import RestoringLearner
 
 _GRADIENT_HOOKS = (
     *("compute_gradients", "postprocess_gradients", "postprocess_gradients_for_module"),
@@ -19,12 +18,12 @@ _GRADIENT_HOOKS = (
 _NORM_MARGIN = 1e-6  # what RLlib adds to a norm before it divides by it
 
 
-class LeanLearner(TorchLearner):
+class LeanLearner(RestoringLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = self.get_parameters(self.module[module_id])
         self.register_optimizer(
             module_id=module_id,
-            optimizer=QuickAdam(parameters),
+            optimizer=torch.optim.Adam(parameters, fused=True),
             params=parameters,
             lr_or_lr_schedule=config.lr,
         )
@@ -39,7 +38,7 @@ class LeanLearner(TorchLearner):
         for name, gradient in gradients.items():
             parameters[name].grad = gradient
         for optimizer in optimizers:
-            _step(optimizer)
+            optimizer.step()
 
     def overrides(self, base: type, hooks: Iterable[str]) -> bool:
         """Whether one of these methods is the user's, and not that of `base`."""
@@ -86,14 +85,7 @@ class LeanLearner(TorchLearner):
                 key = policy, f"gradients_{name}_global_norm"
                 self.metrics.log_value(key, norm if by_norm else _norm(own), window=1)
             if own:
-                _step(optimizer)
-
-
-def _step(optimizer: Any) -> None:
-    if type(optimizer) is QuickAdam:
-        optimizer.quick_step()
-    else:
-        optimizer.step()
+                optimizer.step()
 
 
 def _norm(gradients: list[Tensor]) -> float:

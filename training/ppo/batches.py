@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 import tree
-from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
@@ -17,6 +16,7 @@ from covey.policies.networks.central_critic import GLOBAL_STATE, INDEX, STATES
 from covey.policies.networks.inputs import to_tensors
 from covey.policies.networks.memory import memory_settings
 from covey.training.ppo.sequences import padded_rows, place_in_sequences
+from covey.training.restoring import RestoringPPOLearner
 from covey.training.rollouts.buffer import OPEN, Rollout, advantages
 
 # The most that one forward pass takes, which bounds memory and stays in the cache.
@@ -27,7 +27,7 @@ _CRITIC_INPUTS = (Columns.OBS, Columns.STATE_IN, GLOBAL_STATE)
 Batch = dict[str, Any]
 
 
-class RolloutLearner(PPOTorchLearner):
+class RolloutLearner(RestoringPPOLearner):
     """The part of a Learner that estimates advantages."""
 
     def make_batches(self, rollouts: list[Rollout]) -> dict[str, Batch]:

@@ -4,11 +4,13 @@ from typing import Any
 
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.utils import force_list
 
 from covey.core import ray_compat
 from covey.training.ppo.learners import RolloutLearnerGroup, takes_rollouts
 from covey.training.ppo.sample_ahead import SampleAhead
+from covey.training.restoring import RestoringPPOLearner
 
 AHEAD_NEEDS_ARRAYS = "sample_while_learning is for PPO with arrays=True; leave it out"
 
@@ -36,13 +38,16 @@ class LearnersConfig(AlgorithmConfig):
         self, *, rl_module_spec: Any = None, placement_group: Any = None, **source: Any
     ) -> Any:
         spec = rl_module_spec or self.get_multi_rl_module_spec(**source)
+        config = self.copy(copy_frozen=False)
+        if config.learner_class is PPOTorchLearner:  # the same updates, and a right restore
+            ray_compat.give(config, "learner_class", RestoringPPOLearner)
         with ray_compat.learners_on_loopback():
             if not self._learns_from_rollouts():
-                return super().build_learner_group(
+                return super(LearnersConfig, config).build_learner_group(
                     rl_module_spec=spec, placement_group=placement_group
                 )
             return RolloutLearnerGroup(
-                config=self.copy(), module_spec=spec, placement_group=placement_group
+                config=config, module_spec=spec, placement_group=placement_group
             )
 
     def _learns_from_rollouts(self) -> bool:
