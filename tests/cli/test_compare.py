@@ -73,8 +73,18 @@ def test_names_stay_text_in_the_page_the_figures_and_the_csv(tmp_path, call):
         assert (tmp_path / f"page/{figure}.pdf").read_bytes().startswith(b"%PDF")
     for table in (tmp_path / "page").glob("*.csv"):
         with table.open(encoding="utf-8-sig", newline="") as file:
-            assert {f"'{names[0]}", names[1]} <= {cell for row in csv.reader(file) for cell in row}
+            cells = {cell for row in csv.reader(file) for cell in row}
+        assert {"'=1+$x^2$ \\x1b[2J", names[1]} <= cells
+    assert not [own for own in (tmp_path / "page").glob("*.[chjs]*") if b"\x1b" in own.read_bytes()]
     assert "already in use" in call("compare", *folders, "--out", "page")[2]
+
+
+def test_seeds_whose_times_do_not_overlap_have_a_curve_by_seconds(tmp_path, call):
+    """The first seed logs from second 2 to 4, and the fifth from 10 to 20."""
+    tune_run(tmp_path / "uneven", [4] * 5)
+    curve = json.loads(call("compare", "uneven", "--json")[1])["runs"][0]["curves"]["seconds"]
+    assert (curve["x"][0], curve["x"][-1], curve["iqm"][-1]) == (10, 20, 4)
+    assert curve["iqm"][0] == pytest.approx((2.5 + 10 / 3 + 4) / 3)
 
 
 def test_a_sweep_is_a_run_for_each_setting(tmp_path, call):
@@ -92,6 +102,7 @@ def covey_run(folder, export, finished=True, **options):
     shutil.copytree(export, folder / "policy")
     manifest = json.loads((folder / "policy/manifest.json").read_text())
     manifest["options"] |= options
+    manifest.pop("sha256", None)
     (folder / "policy/manifest.json").write_text(json.dumps(manifest))
     save_record(
         folder, RunRecord(experiment="x", options={}, trials=[TrialRecord(finished=finished)])

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tree
+
 from covey.core.files import replacing, write_json
 from covey.core.options import printable
 from covey.evaluation.report.colours import colour_of
@@ -76,7 +78,9 @@ def tables(results: Results) -> list[ReportTable]:
     ]
 
 
-def write_comparison(out: Path, results: Results) -> None:
+def write_comparison(out: Path, exact: Results) -> None:
+    """Only the JSON file has names as they are. All else is to be shown, and has them escaped."""
+    results = tree.map_structure(lambda own: printable(own) if isinstance(own, str) else own, exact)
     runs, (scores, pairs) = results["runs"], tables(results)
     seeds = [{"run": run["name"]} | trial for run in runs for trial in run["trials"]]
     points = [
@@ -98,7 +102,7 @@ def write_comparison(out: Path, results: Results) -> None:
             page.charts.append({"title": title, "x": _AXIS_NAMES[axis], "lines": lines})
     with replacing(out) as draft:
         page.write(draft / PAGE)
-        write_json(draft / "compare.json", results)
+        write_json(draft / "compare.json", exact)
         for name, rows in {
             "scores": scores.rows,
             "pairs": pairs.rows,
@@ -125,7 +129,7 @@ def _draw(out: Path, results: Results, colours: Mapping[str, str]) -> None:
                         "color": colours[run["name"]],
                         "marker": "o" if len(own["x"]) == 1 else None,
                     }
-                    (lines[f"{printable(run['name'])} (n={run['seeds']})"],) = plot.plot(
+                    (lines[f"{run['name']} (n={run['seeds']})"],) = plot.plot(
                         own["x"], own["iqm"], **style
                     )
                     plot.fill_between(
@@ -133,7 +137,7 @@ def _draw(out: Path, results: Results, colours: Mapping[str, str]) -> None:
                     )
             plot.set_xlabel(_AXIS_NAMES[axis])
             plot.xaxis.set_major_formatter(matplotlib.ticker.EngFormatter(sep=""))
-        plots[0].set_ylabel(printable(f"{results['figure']} in training"))
+        plots[0].set_ylabel(f"{results['figure']} in training")
         curves.legend(lines.values(), lines, loc="outside upper center", ncols=3, frameon=False)
 
         scores = Figure(figsize=(6, 0.9 + 0.45 * len(runs)), layout="constrained")
@@ -151,9 +155,9 @@ def _draw(out: Path, results: Results, colours: Mapping[str, str]) -> None:
             own = [trial["score"] for trial in run["trials"]]
             plot.plot(own, [place] * len(own), ".", color="#444444")
             plot.plot(run["score"], place, "|", color="black", markersize=18, markeredgewidth=2)
-        plot.set_yticks(range(len(runs)), [printable(run["name"]) for run in runs])
+        plot.set_yticks(range(len(runs)), [run["name"] for run in runs])
         plot.set_ylim(len(runs) - 0.5, -0.5)
-        plot.set_xlabel(printable(f"{results['measure']}: seeds, IQM and 95% interval"))
+        plot.set_xlabel(f"{results['measure']}: seeds, IQM and 95% interval")
         for name, figure in {"curves": curves, "scores": scores}.items():
             for own in figure.axes:
                 own.spines[["top", "right"]].set_visible(False)

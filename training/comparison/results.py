@@ -124,13 +124,14 @@ def _run(variant: Variant, scores: Array, within: Interval) -> dict[str, Any]:
 
 
 def _curve(trials: Sequence[Trial], figure: str, axis: str) -> dict[str, Any] | None:
-    """Over the stretch that all seeds have. The band stays within the values ever seen."""
+    """From where all seeds have a value. The band stays within the values ever seen."""
     series = [_series(trial, figure, axis) for trial in trials]
     if not all(own.size for own in series):
         return None
     first, last = max(own[0, 0] for own in series), min(own[0, -1] for own in series)
-    if first > last:
-        return None
+    if axis == "seconds" or first > last:
+        # Seeds differ in speed. One that has ended keeps its last value, as its policy does.
+        last = max(own[0, -1] for own in series)
     at = np.unique(np.linspace(first, last, _POINTS))
     values = np.array([np.interp(at, *own) for own in series])
     middle, margin = statistics.iqm(values), statistics.iqm_margin(values) if len(values) > 1 else 0
