@@ -1,7 +1,9 @@
 """An episode to look at, from each evaluation."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from pydantic import Field
 
 from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core import ray_compat
+from covey.core.files import FolderInUse, claim_file
 from covey.core.game import Game
 from covey.envs.external.check import require_replays
 from covey.envs.external.game import ExternalGame
@@ -51,18 +54,25 @@ class Recording(StatefulCallback):
         side = Side(self.bots(self.weights(), game), np.arange(1))
         seeds = episode_seeds(self.settings.seed, 1)
         record = play_sides(game, [side], seeds, [0], self.bounds()).records[0]
-        teams, stem = list(game.teams), self._unused_stem()
+        teams = list(game.teams)
         colours = [colour_of(number) for number in range(len(teams))]
         episode, gif = episode_type(game)(game, int(seeds[0]), record, teams, teams, colours), Gif()
         gif.add(episode.picture, episode.states)
-        gif.write(stem.with_suffix(".gif"))
-        episode.save(stem)
+        with self._new_stem() as stem:
+            gif.write(stem.with_suffix(".gif"))
+            episode.save(stem)
         evaluation_metrics[self.name] = str(stem.with_suffix(".gif"))
 
-    def _unused_stem(self) -> Path:
+    @contextlib.contextmanager
+    def _new_stem(self) -> Iterator[Path]:
+        """Trials that run side by side may share the folder."""
         storage = ray_compat.trial_storage(self.algorithm)
         trial = Path(storage.trial_fs_path if storage else self.algorithm.logdir)
         name = f"iteration_{self.algorithm.iteration + 1:06}"
         names = itertools.chain([name], (f"{name}_{again}" for again in itertools.count(2)))
         stems = ((self._folder or trial / "recordings") / name for name in names)
-        return next(stem for stem in stems if not any(stem.parent.glob(f"{stem.name}.*")))
+        for stem in stems:
+            with contextlib.suppress(FolderInUse), claim_file(stem):
+                if not any(stem.parent.glob(f"{stem.name}.*")):
+                    yield stem
+                    return

@@ -1,5 +1,6 @@
 """`covey compare`."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 from covey.cli.arguments import AsJson, Settings, entrant, parse_pairs
 from covey.cli.printing import print_rows
 from covey.cli.quiet import quiet_ray
-from covey.core.files import require_unused
+from covey.core.files import claim_folder
 from covey.core.options import check_seed, printable
 
 
@@ -31,10 +32,9 @@ def compare(
     """Learning curves, final scores and intervals of runs with several seeds."""
     from covey.core.status import Status
 
-    if out is not None:
-        require_unused(out, "choose another --out")
     options = parse_pairs(settings)
-    with quiet_ray():
+    claim = contextlib.nullcontext() if out is None else claim_folder(out, "choose another --out")
+    with claim, quiet_ray():
         from covey.training.comparison import report, results
         from covey.training.comparison.scores import Games
 
@@ -42,8 +42,8 @@ def compare(
         asked = Games(games, check_seed(seed), options, rival, env)
         with Status() as status:
             found = results.compare(runs, asked, figure, checkpoints, status.phase)
-    if out is not None:
-        report.write_comparison(out.resolve(), found)
+        if out is not None:
+            report.write_comparison(out.resolve(), found)
     if as_json:
         print(json.dumps(found))
     else:

@@ -13,6 +13,7 @@ import typer
 
 from covey.cli.arguments import Settings, parse_pairs
 from covey.cli.quiet import quiet_ray
+from covey.core.files import claim_file, claim_folder, claim_new_folder
 from covey.core.options import printable
 from covey.core.status import Status
 
@@ -50,9 +51,8 @@ def train(
             raise ValueError(f"--{flag} must be from {least} to {most}, not {value}")
     if resume and out is None:
         raise ValueError("--resume needs --out, the folder of the run")
-    out = out or Path("runs") / f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
     options = parse_pairs(settings)
-    with Status() as status, quiet_ray():
+    with _claimed(out, path.stem, resume) as out, Status() as status, quiet_ray():
         status.phase("loading Ray and torch")
         from covey.training.runs.folder import Request, open_run
         from covey.training.runs.run import Run
@@ -79,6 +79,18 @@ def train(
 
 
 @contextlib.contextmanager
+def _claimed(out: Path | None, experiment: str, resume: bool) -> Iterator[Path]:
+    if out is None:
+        with claim_new_folder(
+            Path("runs", f"{experiment}-{time.strftime('%Y%m%d-%H%M%S')}")
+        ) as new:
+            yield new
+        return
+    with claim_folder(out, "add --resume to go on with it, or choose another --out", resume=resume):
+        yield out
+
+
+@contextlib.contextmanager
 def _stopping_ray(status: Status) -> Iterator[None]:
     """Stop a Ray that the run started, however the run ends. At exit, it would stop in silence."""
     import ray
@@ -100,12 +112,9 @@ def export(
     ] = False,
 ) -> None:
     """Turn a checkpoint into an export, which holds no pickle."""
-    from covey.core.files import require_unused
-
-    if kaggle and out.exists():
-        raise ValueError(f"{out}: already exists; give --out the name of a new file")
-    require_unused(out, "choose another --out")
-    with quiet_ray():
+    with claim_file(out) if kaggle else claim_folder(out, "choose another --out"), quiet_ray():
+        if kaggle and out.exists():
+            raise ValueError(f"{out}: already exists; give --out the name of a new file")
         from covey.envs.registry import make_game
         from covey.policies.export import read_trained, write_export
         from covey.policies.halite.submission import write_submission

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import io
+import itertools
 import json
 import re
 import tempfile
@@ -10,7 +11,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -199,16 +200,16 @@ def write_json(path: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
 
 
+class FolderInUse(ValueError):
+    """It holds earlier results, or a running command has claimed it."""
+
+
 def require_unused(folder: Path, remedy: str) -> None:
     """Refuse to write where earlier results lie. Only `claim_folder` also keeps others out."""
     if folder.exists() and not (
         folder.is_dir() and all(is_litter(part.name) for part in folder.iterdir())
     ):
-        raise ValueError(f"{folder}: already in use; {remedy}")
-
-
-class FolderHeld(ValueError):
-    """Another command is writing there."""
+        raise FolderInUse(f"{folder}: already in use; {remedy}")
 
 
 @contextmanager
@@ -227,8 +228,8 @@ def claim_folder(folder: Path, remedy: str, *, resume: bool = False) -> Iterator
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise FolderHeld(
-            f"{folder}: already in use by a running command; wait for it, or choose another folder"
+        raise FolderInUse(
+            f"{folder}: already in use by a running command; wait for it, or choose another"
         ) from None
     except OSError as error:
         raise OSError(f"{folder}: cannot be written ({error.strerror}); choose another") from None
@@ -244,3 +245,28 @@ def claim_folder(folder: Path, remedy: str, *, resume: bool = False) -> Iterator
         with suppress(OSError):
             for path in made:
                 path.rmdir()
+
+
+@contextmanager
+def claim_file(path: Path) -> Iterator[None]:
+    """Keep every other claim off `path` until the block or the process ends. It may exist."""
+    beside = path.parent / f".{path.name}.claim"
+    with ExitStack() as held:
+        try:
+            held.enter_context(claim_folder(beside, "", resume=True))
+        except (FolderInUse, OSError) as error:
+            raise type(error)(str(error).replace(beside.name, path.name)) from None
+        yield
+
+
+@contextmanager
+def claim_new_folder(wanted: Path) -> Iterator[Path]:
+    """Claim the first of `wanted`, `wanted-2` and so on that nothing uses."""
+    with ExitStack() as held:
+        folder = wanted
+        for number in itertools.count(2):
+            with suppress(FolderInUse):
+                held.enter_context(claim_folder(folder, ""))
+                break
+            folder = wanted.with_name(f"{wanted.name}-{number}")
+        yield folder

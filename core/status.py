@@ -30,6 +30,7 @@ class Status:
         self._text, self._share, self._said_at, self._in_a_phase = "", 0.0, -math.inf, True
         self._urgent, self._lock, self._ending = False, threading.Lock(), threading.Event()
         self._ticker = threading.Thread(target=self._tick, daemon=True)
+        self._noted: set[str] = set()
 
     def __enter__(self) -> Self:
         self._ticker.start()
@@ -44,6 +45,12 @@ class Status:
     def phase(self, text: str) -> None:
         with self._lock:
             self._text, self._urgent, self._in_a_phase = text, True, True
+
+    def note(self, text: str) -> None:
+        """A line that stays, and is printed only once."""
+        if text not in self._noted:
+            self._noted.add(text)
+            self._console.print(printable(text), soft_wrap=True, emoji=False)
 
     def progress(self, text: str, share: float, last: bool = False) -> None:
         """`share` of the work is done. A `last` line is never passed over."""

@@ -4,10 +4,12 @@ A game's `replays` module has its id as `ENV`, and three functions: `find(path)`
 there, `read(record, request, page)` gives episodes, and `describe(episode)` a line and tables.
 """
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from covey.core.files import claim_file
 from covey.evaluation import store
 from covey.evaluation.game_parts import all_parts
 from covey.evaluation.report.page import Page
@@ -16,6 +18,7 @@ from covey.evaluation.submissions.process import Limits
 from covey.policies.spec import PlayerSpec
 
 VERSION = 1
+_TITLE = "Replays"
 
 
 class ReplayRequest(NamedTuple):
@@ -32,13 +35,9 @@ def replay(
     paths: Sequence[Path], request: ReplayRequest | None = None, html: Path | None = None
 ) -> dict[str, Any]:
     """One entry for each episode. `verified` says whether covey agrees with all of them."""
-    if html is not None and html.exists() and not _is_a_page(html):
-        raise ValueError(f"{html}: is not a page that covey wrote; choose another --html")
     records, request = [r for path in paths for r in _records(path)], request or ReplayRequest()
-    page = Page("Replays") if html else None
-    episodes = [episode for reader, path in records for episode in reader.read(path, request, page)]
-    if page and html:
-        page.write(html)
+    with _new_page(html) if html else contextlib.nullcontext() as page:
+        episodes = [own for reader, path in records for own in reader.read(path, request, page)]
     verified = not any(episode["differences"] for episode in episodes)
     return {"version": VERSION, "verified": verified, "episodes": episodes}
 
@@ -48,11 +47,26 @@ def describe(episode: dict[str, Any]) -> tuple[str, list[ReportTable]]:
     return next(own for own in all_parts("replays") if episode["env"] == own.ENV).describe(episode)
 
 
+@contextlib.contextmanager
+def _new_page(path: Path) -> Iterator[Page]:
+    """It may replace an earlier page of replays, but no report of an evaluation or comparison."""
+    with claim_file(path):
+        if path.exists() and not _is_a_page(path):
+            raise ValueError(
+                f"{path}: is not a page that covey wrote of replays; choose another --html"
+            )
+        yield (page := Page(_TITLE))
+        page.write(path)
+
+
 def _is_a_page(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return b'<meta name="generator" content="covey">' in file.read(1000)
+        head = file.read(4000)
+    return (
+        b'<meta name="generator" content="covey">' in head and f"<title>{_TITLE}<".encode() in head
+    )
 
 
 def _records(path: Path) -> list[tuple[Any, Path]]:

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from playing import covey
@@ -11,6 +12,8 @@ from trials import experiment, results
 
 from covey.cli.arguments import parse_pairs, parse_value, split_player
 from covey.cli.experiments import shipped
+from covey.core.files import claim_folder
+from covey.envs import make_game
 from covey.policies import export_policy
 
 
@@ -136,6 +139,48 @@ def test_a_mistake_is_one_line_and_leaves_nothing_behind(call, tmp_path, message
     (line,) = (own for own in errors.splitlines() if not re.match(r"\d+:\d\d  ", own))
     assert message in line
     assert [path.name for path in tmp_path.iterdir()] == ["used"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train pursuit_ppo --out held",
+        "train pursuit_ppo --out held --resume",
+        "compare a b --out held",
+        "export a --out held",
+    ],
+)
+def test_a_folder_that_another_command_holds_is_refused_before_ray_loads(tmp_path, command):
+    watched = "import atexit, sys; atexit.register(lambda: print('ray' in sys.modules))\n"
+    watched += "from covey.cli.main import main; main()"
+    with claim_folder(tmp_path / "held", ""):
+        run = subprocess.run(
+            [sys.executable, "-c", watched, *command.split()],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "False\n", 1)
+    assert "held: already in use by a running command" in run.stderr
+
+
+def test_runs_of_one_second_get_a_folder_each_and_say_the_games_notes_once(
+    tmp_path, call, ray_running, monkeypatch
+):
+    def stop(*_, storage_path, **settings):
+        raise ValueError(f"would train in {storage_path}")
+
+    monkeypatch.setattr("ray.tune.run", stop)
+    monkeypatch.setattr("covey.cli.train.time", SimpleNamespace(strftime=lambda _: "now"))
+    kind = type(make_game("Pursuit-v0").unwrapped)
+    monkeypatch.setattr(kind, "notes", ["Exits are drawn.", "So are \x1b."], raising=False)
+    experiment(tmp_path / "mine.py", "config.training(lr=tune.grid_search([0.1, 0.2]))")
+    (tmp_path / "runs/mine-now/policy").mkdir(parents=True)
+    with claim_folder(tmp_path / "runs/mine-now-2", ""):
+        errors = call("train", "mine.py")[2]
+    assert errors.rstrip().endswith("mine-now-3")
+    assert errors.count("Exits are drawn.\n") == errors.count("So are \\x1b.\n") == 1
+    assert [own.name for own in tmp_path.glob("runs/*")] == ["mine-now"], "it made no trial"
 
 
 def iterations(out):

@@ -4,6 +4,7 @@ import pytest
 from flatland_levels import oddities, run, started
 
 from covey.envs.flatland.trajectories import replay_trajectories, write_trajectory
+from covey.evaluation.report.page import Page
 
 pytestmark = pytest.mark.xdist_group("flatland")
 
@@ -62,6 +63,13 @@ def test_a_damaged_table_is_named(folder, edit, message):
     change(folder, "action", edit)
     with pytest.raises(ValueError, match=f"discrete_action.tsv: .*{message}"):
         replay_trajectories(folder)
+
+
+def test_a_page_replaces_only_an_earlier_page_of_replays(folder, tmp_path, call):
+    assert [call("replay", folder, "--html=page.html")[0] for _ in range(2)] == [0, 0]
+    Page("A tournament").write(report := tmp_path / "report.html")
+    assert "choose another --html" in call("replay", folder, "--html", report)[2]
+    assert "A tournament" in report.read_text()
 
 
 def test_only_a_whole_recorded_episode_is_written_and_only_to_a_new_folder(folder):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from covey.core.files import claim_folder, replacing
+from covey.core.files import claim_file, claim_folder, replacing
 
 HOLDER = """
 import sys
@@ -59,3 +59,11 @@ def test_a_folder_that_is_written_whole_stays_held(tmp_path):
         with pytest.raises(ValueError, match="running"), claim_folder(out, "", resume=True):
             pass
     assert list(tmp_path.rglob("*")) == [out, out / "part"]
+
+
+def test_a_file_is_held_under_its_own_name_and_leaves_nothing_beside_it(tmp_path):
+    with claim_file(page := tmp_path / "page.html"):
+        with pytest.raises(ValueError, match=r"/page\.html: already in use"), claim_file(page):
+            pass
+        page.touch()
+    assert list(tmp_path.iterdir()) == [page]

@@ -1,14 +1,17 @@
 """The folder of a training run, and the record in it that lets the run be resumed."""
 
+import contextlib
+import shutil
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from covey.core.files import MEGABYTE, read_mapping, require_unused, write_json
+from covey.core.files import MEGABYTE, read_mapping, write_json
 from covey.core.options import Options, brief, validate
 
 RECORD, CURVE, POLICY = "run.json", "progress.jsonl", "policy"
+TUNE, WARM_START = "tune", "warm_start"
 
 
 class TrialRecord(Options):
@@ -87,9 +90,8 @@ def read_record(out: Path) -> RunRecord:
 
 
 def open_run(out: Path, request: Request, resume: bool) -> RunRecord:
-    """Check that the run may start or go on. Nothing is written."""
+    """Check that the run may start or go on, in a folder that is claimed. Nothing is written."""
     if not resume:
-        require_unused(out, "add --resume to go on with it, or choose another --out")
         given = {"experiment": request.experiment, "options": request.options}
         return RunRecord(**given, seed=request.seed, seeds=request.seeds or 1)
     if not (out / RECORD).is_file():
@@ -111,6 +113,14 @@ def open_run(out: Path, request: Request, resume: bool) -> RunRecord:
         if trial.checkpoint and not (out / trial.checkpoint).is_dir():
             raise FileNotFoundError(f"{out / trial.checkpoint}: the checkpoint is gone; start anew")
     return record
+
+
+def discard_run(out: Path) -> None:
+    """Remove a run that made no trial, so that its folder serves the next try."""
+    (out / RECORD).unlink(missing_ok=True)
+    shutil.rmtree(out / TUNE, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        out.rmdir()  # a claimed one is not empty, and its claim sees to it
 
 
 def save_record(out: Path, record: RunRecord) -> None:

@@ -22,7 +22,8 @@ from ray import tune
 from ray.tune.search.sample import Function
 from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
-from covey.callbacks.sync import check_callbacks
+from covey.callbacks.sync import check_callbacks, names_a_game
+from covey.core import ray_compat
 from covey.core.status import Status
 from covey.core.worlds import Worlds
 from covey.envs.adapters.rllib import GameMultiAgentEnv
@@ -37,8 +38,11 @@ from covey.training.runs.budget import with_budget, without_a_clock
 from covey.training.runs.folder import (
     POLICY,
     RECORD,
+    TUNE,
+    WARM_START,
     Request,
     RunRecord,
+    discard_run,
     open_run,
     read_record,
     save_record,
@@ -47,7 +51,6 @@ from covey.training.runs.placement import keep_beside
 from covey.training.runs.trials import Ending, TrainingFailed, Trials
 
 _VARIANTS_CHECKED = 50  # of a search space
-_WARM_START = "warm_start"
 
 
 class Run:
@@ -115,7 +118,7 @@ class Run:
         `minutes` is as in `tune_settings`. Each seed has a warm start of its own, and a resumed run
         does not repeat one that finished.
         """
-        out, seeds, asked = self.out / _WARM_START, self._seeds(), self._request
+        out, seeds, asked = self.out / WARM_START, self._seeds(), self._request
         if not (out / POLICY).is_dir() or (not self.record.trials and len(seeds) > 1):
             steps = asked.steps or self.record.steps
             budget = (
@@ -123,7 +126,7 @@ class Run:
                 if steps
                 else (share * (asked.minutes or minutes), None)
             )
-            request = Request(_WARM_START, self.options, seeds[0], len(seeds), *budget)
+            request = Request(WARM_START, self.options, seeds[0], len(seeds), *budget)
             record = open_run(out, request, resume=(out / RECORD).is_file())
             if not record.finished:
                 first = Run(out, record, request, self._status, self._address)
@@ -161,10 +164,14 @@ class Run:
             raise ValueError(f"{self.out}: has had its {record.steps:,} steps; give --steps more")
         if record.steps is not None:
             without_a_clock(config)
+        notes = []
         for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
-            self._check(config.copy(copy_frozen=False).update_from_dict(variant))
+            self._check(own := config.copy(copy_frozen=False).update_from_dict(variant))
+            notes += game_of_config(own).notes if names_a_game(own) else []
         self._start_ray()
         keep_beside(self.out, config)
+        for note in notes:
+            self._status.note(note)
         self._status.phase("compiling the game")
         _compile(config)
         self._trials.record = record.model_copy(update={"versions": record.versions or _versions()})
@@ -172,6 +179,8 @@ class Run:
         for run in filter(None, (self._outer, self)):
             save_record(run.out, run.record)
         self._exit.enter_context(self._finishing_on_interrupt())
+        self._exit.enter_context(ray_compat.watching_new_trials(self._trials.on_trial_added))
+        self._exit.enter_context(ray_compat.private_staging())
         os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a banner even at verbose=0
         # Tune draws a search space's values from these, and a resumed run must draw the same.
         random.seed(record.seed or 0)
@@ -180,7 +189,7 @@ class Run:
         trials = self._trials
         return {
             "storage_path": str(self.out),
-            "name": "tune",
+            "name": TUNE,
             # Not the method itself, of whose object Tune would make a copy.
             "trial_dirname_creator": lambda trial: trials.folder_name(trial),
             "stop": Ending(self._trials),
@@ -236,6 +245,7 @@ class Run:
     def carry_out(self, train: Any) -> Path:
         """Call an experiment's `train`, and return the run's export."""
         with self._exit:
+            self._exit.callback(self._discard_if_unstarted)
             try:
                 train(self)
             except tune.TuneError as error:
@@ -253,6 +263,11 @@ class Run:
             )
         self._trials.conclude()
         return self.out / POLICY
+
+    def _discard_if_unstarted(self) -> None:
+        worked = (self.out / WARM_START).exists() or any(self.out.glob(f"{TUNE}/*/"))
+        if not (self.record.trials or worked):
+            discard_run(self.out)
 
 
 def _compile(config: Any) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.tune.utils import flatten_dict
+from ray.tune.utils import flatten_dict, merge_dicts
 
 from covey.callbacks.progress import headline
 from covey.core import ray_compat
@@ -21,6 +21,7 @@ from covey.policies.export import read_checkpoint, write_export
 from covey.policies.manifest import MadeBy
 from covey.training.runs.curves import STEPS, point_of
 from covey.training.runs.folder import CURVE, POLICY, RunRecord, TrialRecord, save_record
+from covey.training.runs.trial_state import TrialState, read_state, save_state
 
 CHECKPOINT_SECONDS = 60
 _ITERATIONS_BETWEEN_TIES = 10  # for the best figure
@@ -36,8 +37,11 @@ class _Trial:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        #: None until the trial is in the record, and 0 until it starts.
-        self.began: float | None = None
+        #: 0 until it starts.
+        self.began = 0.0
+        #: Its config as Tune made it, before any scheduler changed it.
+        self.first_config: dict[str, Any] = {}
+        self.stored = TrialState()
         self.earlier_minutes, self.steps = 0.0, 0
         self.stalled_since: float | None = None
         self.saved_at: float | None = None
@@ -47,7 +51,7 @@ class _Trial:
 
     @property
     def minutes(self) -> float:
-        return self.earlier_minutes + (time.monotonic() - (self.began or 0)) / 60
+        return self.earlier_minutes + (time.monotonic() - self.began) / 60
 
 
 class Trials(tune.Callback):
@@ -78,10 +82,12 @@ class Trials(tune.Callback):
         if own.number < len(self.record.trials):
             before = self.record.trials[own.number]
             own.earlier_minutes, own.steps = before.minutes, before.steps
+            if before.checkpoint:
+                own.stored = read_state(self.out / before.checkpoint)
             if before.finished:
                 ray_compat.skip_trial(trial)
             elif before.checkpoint:
-                ray_compat.resume_trial(trial, self.out / before.checkpoint)
+                ray_compat.resume_trial(trial, self.out / before.checkpoint, own.stored.result)
         return f"{time.strftime('%Y%m%d-%H%M%S')}-{trial.trial_id}"
 
     def setup(
@@ -89,28 +95,29 @@ class Trials(tune.Callback):
     ) -> None:
         self._count = int(min(total_num_samples or 1, sys.maxsize))
 
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        for trial in trials:
-            self._enter(trial)
-
-    def _enter(self, trial: Any) -> _Trial:
-        own = self._live[trial.trial_id]
-        if own.began is None:
-            # A single trial's time includes the command's start-up. Several have a clock each.
-            own.began = self._started if self._count == 1 else 0.0
-            seed = trial.config.get("seed")
-            variant = {k: v for k, v in as_data(trial.evaluated_params).items() if k != "seed"}
-            name = (
-                f"trial-{own.number}"
-                if variant or self._count > self.record.seeds
-                else f"seed-{seed}"
+    def on_trial_added(self, controller: Any, trial: Any) -> None:
+        """Enter a new trial in the record, or take it up where the record left it."""
+        if (own := self._live.get(trial.trial_id)) is None:
+            return  # of another `tune.run` in the experiment
+        # A single trial's time includes the command's start-up. Several have a clock each.
+        own.began, own.first_config = self._started if self._count == 1 else 0.0, trial.config
+        seed = trial.config.get("seed")
+        variant = {k: v for k, v in as_data(trial.evaluated_params).items() if k != "seed"}
+        swept = variant or self._count > self.record.seeds
+        name = "" if self._count == 1 else f"trial-{own.number}" if swept else f"seed-{seed}"
+        if own.number >= len(self.record.trials):
+            new = TrialRecord(name=name, seed=seed, variant=variant)
+            return self._save(trials=[*self.record.trials, new], planned=self._count)
+        before = self.record.trials[own.number]
+        if (before.variant, before.name) != (variant, name):
+            raise ValueError(
+                f"{self.out}: the experiment's trials have changed; resume with the same file and "
+                "a seeded search algorithm, or start anew"
             )
-            new = TrialRecord(name="" if self._count == 1 else name, seed=seed, variant=variant)
-            if own.number >= len(self.record.trials):
-                self._save(trials=[*self.record.trials, new], planned=self._count)
-            elif (old := self.record.trials[own.number]).variant != variant or old.name != new.name:
-                raise ValueError(f"{self.out}: the experiment's trials have changed; start anew")
-        return own
+        if own.stored.mutations:
+            trial.set_config(merge_dicts(trial.config, own.stored.mutations))
+        if before.finished:
+            ray_compat.report_skipped(controller, trial, own.stored.result)
 
     def _save(self, **changes: Any) -> None:
         self.record = self.record.model_copy(update=changes)
@@ -133,7 +140,6 @@ class Trials(tune.Callback):
         return max(saved, key=lambda own: means[repr(own.variant)])
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self.on_step_end(iteration, trials)
         own = self._live[trial.trial_id]
         own.began = own.began or time.monotonic()
         self.running.add(trial.trial_id)
@@ -206,6 +212,7 @@ class Trials(tune.Callback):
             "mean_return": float(value) if math.isfinite(value) else None,
         }
         record, done = self.record.trials[own.number].model_copy(update=changes), own.done
+        save_state(trial, result, own.first_config)
         # The export comes before the record, so that a kill leaves no finished trial without one.
         if own.candidate and own.candidate[0] == result["training_iteration"]:
             changes["best"] = own.candidate[1]
