@@ -3,16 +3,18 @@
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 
-from covey.core.files import MEGABYTE, read_bytes, read_mapping, replacing, write_json
+from covey.core.files import claim_folder, parse_data, replacing
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import brief, unknown, validate
@@ -20,7 +22,15 @@ from covey.core.renames import lookup
 from covey.envs.adapters.rllib import flat_space, masked_space
 from covey.envs.game_spec import GameSpec
 from covey.policies.checkpoints import is_checkpoint, read_checkpoint
-from covey.policies.manifest import VERSION, Manifest, StoredPolicy, describe, game_of
+from covey.policies.export_folders import (
+    MANIFEST,
+    POLICY,
+    WEIGHTS,
+    export_files,
+    several_policies,
+    trials_in,
+)
+from covey.policies.manifest import VERSION, Manifest, StoredPolicy, describe, digests_of, game_of
 from covey.policies.mcts_module import MCTSModule
 from covey.policies.networks.board import BoardModule
 from covey.policies.networks.layers import check_widths
@@ -29,13 +39,11 @@ from covey.policies.networks.modules import GameModule
 from covey.policies.networks.units import UnitsModule
 from covey.policies.onnx_module import OnnxModule
 from covey.policies.policy_set import PolicySet
+from covey.policies.shipped import TRAINED
 from covey.policies.tracing import traced
 
 __all__ = ["export_policy", "read_checkpoint", "read_export", "read_trained", "write_export"]
 __getattr__ = lookup(__name__)  # for the classes that stored checkpoints name here
-
-MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
-MAX_MANIFEST_BYTES, MAX_WEIGHT_BYTES = 256 * MEGABYTE, 4096 * MEGABYTE
 
 #: The only classes that an export can name. Any other is traced.
 _KINDS: dict[str, type[Any]] = {
@@ -52,29 +60,40 @@ def export_policy(source: Algorithm | str | os.PathLike[str], path: str | os.Pat
     """Write an export, which plays without the code that trained it, and return its path.
 
     Args:
-        source: an Algorithm, or the path of a checkpoint that you trust.
+        source: an Algorithm, or the path of a checkpoint that you trust, or of a run of one seed.
         path: a folder that does not exist yet, or is empty.
     """
-    if (path := Path(path).expanduser()).exists() and (path.is_file() or any(path.iterdir())):
-        raise ValueError(f"{path}: exists already; choose a new folder")
-    if isinstance(source, Algorithm):
-        with tempfile.TemporaryDirectory() as folder:
-            policies = read_checkpoint(Path(source.save_to_path(folder)))
-    elif isinstance(source, str | os.PathLike):
-        policies = read_trained(Path(source).expanduser())
-    else:
-        raise ValueError(f"{brief(source)} cannot be exported; give an Algorithm or a checkpoint")
-    write_export(policies, path)
+    with claim_folder(path := Path(path).expanduser(), "choose a new folder"):
+        for name, data in _files_of(_policies_of(source)).items():
+            with replacing(path / name) as draft:
+                draft.write_bytes(data)
     return path
 
 
+def _policies_of(source: Any) -> PolicySet:
+    if isinstance(source, Algorithm):
+        with tempfile.TemporaryDirectory() as folder:
+            return read_checkpoint(Path(source.save_to_path(folder)))
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"{brief(source)} cannot be exported; give an Algorithm or a checkpoint")
+    if source == TRAINED:
+        raise ValueError(
+            f"{TRAINED!r} names a shipped player, which is an export already; for a folder of that "
+            f"name write ./{TRAINED}"
+        )
+    return read_trained(Path(source).expanduser())
+
+
 def read_trained(path: Path, *, checkpoints: bool = True) -> PolicySet:
-    """An export, the folder of a run, or if `checkpoints` allows it a checkpoint."""
+    """An export, the folder of a run of one seed, or if `checkpoints` allows it a checkpoint."""
     if path.name == MANIFEST:
         path = path.parent
-    for folder in (path, path / "policy"):
-        if (folder / MANIFEST).is_file():
-            return read_export(folder)
+    if (path / MANIFEST).is_file():
+        return read_export(path)
+    if trials := trials_in(path):
+        raise several_policies(path, trials)
+    if (path / POLICY / MANIFEST).is_file():
+        return read_export(path / POLICY)
     if not checkpoints and is_checkpoint(path):
         raise ValueError(
             f"{path}: is an RLlib checkpoint, and opening one runs code from it; if you trust it, "
@@ -84,7 +103,16 @@ def read_trained(path: Path, *, checkpoints: bool = True) -> PolicySet:
 
 
 def write_export(policies: PolicySet, path: Path) -> None:
-    """Write the folder `path` whole, in place of any that is there."""
+    """Write the folder `path` whole, in place of any that is there, as a run renews its own."""
+    files = _files_of(policies)
+    with replacing(path) as draft:
+        draft.mkdir()
+        for name, data in files.items():
+            (draft / name).write_bytes(data)
+
+
+def _files_of(policies: PolicySet) -> dict[str, bytes]:
+    """The manifest is last, since it is what makes a folder an export."""
     kinds, game = {kind: name for name, kind in _KINDS.items()}, policies.game
     arrays: dict[str, Array] = {}
     manifest = {"format": "covey-policy", "version": VERSION, **describe(game, arrays)}
@@ -95,12 +123,20 @@ def write_export(policies: PolicySet, path: Path) -> None:
         agents = policies.agents[policy]
         if not _can_be_rebuilt(module):
             module = traced(module, policy, game, game.agents.index(agents[0]))
+        _require_finite(module.get_state(), policy)
         model = _plain(module.model_config)
         stored[policy] = {"kind": kinds[type(module)], "agents": agents, "model": model}
         arrays |= {f"{number}/{name}": value for name, value in module.get_state().items()}
-    with replacing(path) as draft:
-        write_json(draft / MANIFEST, manifest)
-        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+    weights, manifest = safetensors.numpy.save(arrays), json.loads(json.dumps(manifest))
+    manifest["sha256"] = dict(digests_of(manifest, weights))
+    return {WEIGHTS: weights, MANIFEST: (json.dumps(manifest, indent=1) + "\n").encode()}
+
+
+def _require_finite(weights: Mapping[str, Array], policy: str) -> None:
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise ValueError(
+            f"policy {policy!r} has weights that are not finite; export an earlier checkpoint"
+        )
 
 
 def _can_be_rebuilt(module: Any) -> bool:
@@ -124,23 +160,46 @@ def _plain(model_config: Any) -> Any:
 
 def read_export(folder: Path) -> PolicySet:
     """It unpickles nothing, imports nothing that the files name, and keeps no path."""
+    return open_export(export_files(folder), folder)
+
+
+def open_export(files: Mapping[str, bytes], folder: Path) -> PolicySet:
+    """From its `files` by name. Errors name `folder`."""
     try:
-        return _read_export(folder)
+        return _open_export(files)
     except ValueError as error:
-        named = str(error).startswith(str(folder))
-        raise ValueError(error if named else f"{folder}: {error}") from None
+        raise ValueError(f"{folder}: {error}") from None
 
 
-def _read_export(folder: Path) -> PolicySet:
-    content = read_mapping(folder / MANIFEST, MAX_MANIFEST_BYTES)
+def _open_export(files: Mapping[str, bytes]) -> PolicySet:
+    try:
+        content = parse_data(files[MANIFEST], ".json")
+    except ValueError as error:
+        raise ValueError(f"{MANIFEST} is {error}") from None
+    if not isinstance(content, dict) or WEIGHTS not in files:
+        raise ValueError(f"is not a whole export, with {MANIFEST} and {WEIGHTS}; copy it again")
     if content.get("version") not in range(1, VERSION + 1):
         found = brief(content.get("version"))
         raise ValueError(f"export version {found} is not one that this covey reads; upgrade covey")
     manifest = validate(Manifest, content, "manifest key")
+    written, now = manifest.sha256, digests_of(content, files[WEIGHTS])
+    if written and written.weights != now.weights:
+        raise ValueError(f"{WEIGHTS} is damaged (its SHA-256 has changed); copy or export it again")
     try:
-        arrays = safetensors.numpy.load(read_bytes(folder / WEIGHTS, MAX_WEIGHT_BYTES))
-    except safetensors.SafetensorError as error:
+        arrays = safetensors.numpy.load(files[WEIGHTS])
+    except (safetensors.SafetensorError, KeyError) as error:  # the second for a type numpy lacks
         raise ValueError(f"{WEIGHTS} is damaged ({error}); export it again") from None
+    policies = _policies_in(manifest, arrays)
+    # Last, since the checks above can say what is wrong.
+    if written and written.manifest not in (None, now.manifest):
+        raise ValueError(
+            f"{MANIFEST} is damaged (its SHA-256 has changed); copy or export it again, or if you "
+            "edited it, delete the key 'manifest' under its 'sha256'"
+        )
+    return policies
+
+
+def _policies_in(manifest: Manifest, arrays: Mapping[str, Array]) -> PolicySet:
     game, modules = game_of(manifest, arrays), {}
     for number, (name, policy) in enumerate(manifest.policies.items()):
         try:
@@ -153,6 +212,7 @@ def _read_export(folder: Path) -> PolicySet:
         expected = {key: value.shape for key, value in module.get_state().items()}
         if {key: value.shape for key, value in own.items()} != expected:
             raise ValueError(f"the weights do not fit the manifest's {name!r}; export it again")
+        _require_finite(own, name)
         module.set_state(own)
     agents = {name: policy.agents for name, policy in manifest.policies.items()}
     return PolicySet(game, modules, agents, manifest.made_by)

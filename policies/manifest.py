@@ -1,5 +1,6 @@
 """An export's `manifest.json`: what it says of the game, and that game again."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from importlib import resources
@@ -17,7 +18,7 @@ from covey.envs.registry import canonical_id, is_own, make_game, options_type
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 from covey.policies.compatibility import needed_state, needed_wrappers
 
-VERSION = 2
+VERSION = 3
 _ARRAY = "__array__"
 
 
@@ -35,9 +36,15 @@ class MadeBy(Options):
     minutes: float
 
 
+class Digests(Options):
+    weights: str
+    #: Whoever edits a manifest on purpose takes this one out.
+    manifest: str | None = None
+
+
 class Manifest(Options):
     format: Literal["covey-policy"]
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     game: str
     #: Version 1 has only those that were given, and none for a user's game.
     options: dict[str, Any] = Field(default_factory=dict)
@@ -50,6 +57,19 @@ class Manifest(Options):
     wrapper_states: dict[str, dict[str, Any]] = Field(default_factory=dict)
     policies: dict[str, StoredPolicy]
     made_by: MadeBy | None = None
+    #: Written since version 3.
+    sha256: Digests | None = None
+
+
+def digests_of(content: Mapping[str, Any], weights: bytes) -> Digests:
+    """A manifest's is of its other keys as data, so that it outlasts a change of line ends."""
+    others = {key: value for key, value in content.items() if key != "sha256"}
+    # The order of the policies says whose weights are whose.
+    rest = json.dumps([others, list(content["policies"])], sort_keys=True)
+    return Digests(
+        weights=hashlib.sha256(weights).hexdigest(),
+        manifest=hashlib.sha256(rest.encode()).hexdigest(),
+    )
 
 
 def describe(game: Game[Any], arrays: dict[str, Array]) -> dict[str, Any]:

@@ -10,8 +10,8 @@ TRAINED = "trained"
 
 
 def shipped_export(game: Game[Any]) -> Path | None:
-    """The export that `trained` names in `game`. A user's own file of that name comes first."""
-    if not is_own(game.full.source) or Path(TRAINED).exists():
+    """The export that `trained` names in `game`, whatever the working folder holds."""
+    if not is_own(game.full.source):
         return None
     folder = Path(__file__).parent / TRAINED / game.id
     return folder if folder.is_dir() else None

@@ -52,7 +52,8 @@ class PlayerSpec:
 
     Args:
         source: a built-in player's name, the path of an export or a checkpoint, a function
-            `act(observations, infos)`, a subclass of `Bot`, or a `PlayerSource`.
+            `act(observations, infos)`, a subclass of `Bot`, or a `PlayerSource`. A folder with a
+            built-in player's name is `"./name"`.
         settings: how it plays, such as `{"temperature": 0}`.
         name: what results call it. By default it is taken from `source`.
     """

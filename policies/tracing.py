@@ -76,6 +76,8 @@ def _traced(module: Any, game: Game[Any], agent: int) -> OnnxModule:
     module = copy.deepcopy(module).cpu().eval()
     views, legal = _examples(game, agent)
     expected = _played(module, views, legal, slice(None))
+    if np.isnan(expected).any():
+        raise ValueError("its logits are not finite; export an earlier checkpoint")
     inputs = inputs_by_name(to_tensors(module_input(module, views, legal)))
     settings: dict[str, Any] = {"masks": len(inputs) > 1}
     if stepper := stepper_of(module):

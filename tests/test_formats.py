@@ -147,6 +147,10 @@ def test_a_stored_policy_plays_as_it_did(samples, name):
     assert first_moves(name, id, options) == moves
 
 
+def test_a_stored_export_with_digests_plays_as_it_did(samples):
+    assert first_moves(SAMPLES.with_name("3") / "ppo", "Pursuit-v0", PURSUIT) == [2, 2]
+
+
 @pytest.mark.parametrize("name", ["ppo", "muzero", "checkpoints/ppo"])
 def test_a_stored_policy_for_one_map_says_so_on_another(samples, name):
     alike = json.loads(Path("scenario.json").read_text()) | {"defender_starts": [3]}

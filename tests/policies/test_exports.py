@@ -19,12 +19,15 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from toy_game import Toy
 from untrained import exported, policy_set, searching
 
+from covey.core.files import claim_folder
 from covey.envs import GameWrapper, make_game, parallel_env, register, registry
 from covey.envs.adapters.rllib import flat_space
 from covey.envs.pursuit.options import PursuitOptions
 from covey.policies import export_policy, load_player
 from covey.policies.export import read_export
 from covey.policies.onnx_module import OnnxModule
+from covey.policies.policy_set import PolicySet
+from covey.policies.shipped import shipped_export
 
 FORMATS = Path(__file__).parent.parent / "formats"
 
@@ -100,7 +103,7 @@ def test_another_game_of_equal_shapes_is_refused_unless_asked_for(tmp_path):
 )
 def test_version_1_goes_by_the_name_that_it_has(tmp_path, id, plays):
     manifest = manifest_of(path := exported(policy_set(make_game(Corridor)), tmp_path))
-    del manifest["outline"]["origin"], manifest["built_in"]
+    del manifest["outline"]["origin"], manifest["built_in"], manifest["sha256"]
     (path / "manifest.json").write_text(json.dumps(manifest | {"version": 1, "game": id}))
     if not plays:
         with pytest.raises(ValueError, match=f"was trained on {id}, but this is Corridor"):
@@ -170,7 +173,7 @@ def test_a_policy_plays_behind_its_wrapper_or_names_it(tmp_path, make, wrapper, 
         for wrappers in ([], [functools.partial(Scaled, factor=2)]):
             with pytest.raises(ValueError, match=f"behind the wrapper {name}, which this game"):
                 load_player(source, parallel_env("Pursuit-v0", wrappers=wrappers))
-    with pytest.raises(ValueError, match="exists already"):
+    with pytest.raises(ValueError, match="already in use"):
         export_policy(path, tmp_path / "policy")
 
 
@@ -297,6 +300,7 @@ GRAPHS = {
 def test_a_graph_that_is_more_than_arithmetic_is_refused(tmp_path, message):
     data = GRAPHS[message].SerializeToString() if GRAPHS[message] else b"\xff\xff"
     manifest = manifest_of(path := exported(policy_set(make_game(Corridor)), tmp_path))
+    del manifest["sha256"]
     manifest["policies"]["p"] |= {
         "kind": "onnx",
         "model": {"graph_bytes": len(data), "masks": False},
@@ -309,3 +313,70 @@ def test_a_graph_that_is_more_than_arithmetic_is_refused(tmp_path, message):
         player = load_player(path, Corridor())
         player.reset()
         player.act(0)
+
+
+def zero_half(path):
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+
+
+@pytest.mark.parametrize("id", ["new", "Battle-v0", "Halite-v0", "Pursuit-v0"])
+def test_an_export_with_half_its_weights_zeroed_is_refused(tmp_path, id):
+    if id == "new":
+        folder = exported(policy_set(make_game(Corridor), fcnet_hiddens=[64]), tmp_path)
+    else:
+        folder = shutil.copytree(shipped_export(make_game(id)), tmp_path / "copy")
+    assert read_export(folder).modules
+    zero_half(folder / "weights.safetensors")
+    with pytest.raises(ValueError, match=r"weights\.safetensors is damaged \(its SHA-256"):
+        read_export(folder)
+
+
+def test_a_manifest_is_checked_as_data_and_not_as_text(tmp_path):
+    folder = exported(policy_set(make_game("Pursuit-v0"), temperature=0.5), tmp_path)
+    path, manifest = folder / "manifest.json", manifest_of(folder)
+    path.write_text(json.dumps(manifest, indent=4, sort_keys=True), "utf-16", newline="\r\n")
+    assert read_export(folder).modules["p"].model_config["temperature"] == 0.5
+    manifest["policies"]["p"]["model"]["temperature"] = 8.5
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(ValueError, match=r"manifest\.json is damaged.*delete the key 'manifest'"):
+        read_export(folder)
+    del manifest["sha256"]["manifest"]
+    path.write_text(json.dumps(manifest))
+    assert read_export(folder).modules["p"].model_config["temperature"] == 8.5
+
+
+def test_policies_that_change_places_in_a_manifest_do_not_swap_weights(tmp_path):
+    game = make_game("Pursuit-v0")
+    modules = {name: policy_set(game).modules["p"] for name in "ba"}
+    agents = {"b": list(game.agents[:1]), "a": list(game.agents[1:])}
+    manifest = manifest_of(folder := exported(PolicySet(game, modules, agents), tmp_path))
+    (folder / "manifest.json").write_text(json.dumps(manifest, sort_keys=True))
+    with pytest.raises(ValueError, match=r"manifest\.json is damaged"):
+        read_export(folder)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_weights_that_are_not_finite_are_neither_read_nor_written(tmp_path, value):
+    old = shutil.copytree(FORMATS / "1" / "ppo", tmp_path / "old")
+    arrays = safetensors.numpy.load_file(old / "weights.safetensors")
+    arrays[max(arrays)].flat[-1] = value
+    safetensors.numpy.save_file(arrays, old / "weights.safetensors")
+    with pytest.raises(ValueError, match="has weights that are not finite"):
+        read_export(old)
+    policies = policy_set(make_game(Corridor))
+    torch.nn.init.constant_(next(policies.modules["p"].parameters()), value)
+    with pytest.raises(ValueError, match="has weights that are not finite"):
+        exported(policies, tmp_path)
+    assert not (tmp_path / "policy").exists()
+
+
+def test_an_export_claims_its_folder(tmp_path):
+    source, out = FORMATS / "1" / "ppo", tmp_path / "out"
+    with claim_folder(out, ""), pytest.raises(ValueError, match="in use by a running command"):
+        export_policy(source, out)
+    with pytest.raises(FileNotFoundError):
+        export_policy(tmp_path / "gone", out)
+    assert not out.exists()
+    assert read_export(export_policy(source, out)).identity() == read_export(source).identity()
+    assert sorted(path.name for path in out.iterdir()) == ["manifest.json", "weights.safetensors"]
