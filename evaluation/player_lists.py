@@ -1,19 +1,31 @@
-"""Folders and YAML lists that stand for several players."""
+"""Folders, runs and YAML lists that stand for several players."""
 
+import functools
 import os
-from collections.abc import Collection, Iterator
-from pathlib import Path
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict
 
-from covey.core.files import MEGABYTE, is_litter, read_data, refuse_twins
+from covey.core.files import MEGABYTE, is_litter, parse_data, read_data, refuse_twins
 from covey.core.options import Options, validate
 from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.interpreters import portable_name
+from covey.policies.export_folders import (
+    MANIFEST,
+    POLICY,
+    RECORD,
+    WEIGHTS,
+    export_files,
+    trials_in,
+    trials_of,
+)
 from covey.policies.spec import PlayerSpec
 
-_CHECKPOINT, _RUN = "class_and_ctor_args.pkl", "run.json"
+_CHECKPOINT = "class_and_ctor_args.pkl"
+_TRIAL = re.compile(r"(seed|trial)-\w+")
 NO_PLAYER = f"it holds no single {bundle.MAIN}, agent.py or export"
 _NAMES = ("", "players", "player", "name", "python")
 
@@ -23,6 +35,13 @@ class Candidate(NamedTuple):
 
     spec: PlayerSpec
     origin: Literal["user", "list", "folder"]
+
+
+class Export(NamedTuple):
+    folder: Path
+    #: Gives its files. A seed that has no export yet has none.
+    read: Callable[[], dict[str, bytes]] | None
+    trial: str = ""  # its name in a run of several
 
 
 class _Listed(Options):
@@ -61,13 +80,21 @@ def is_one_player(folder: Path) -> bool:
     """A file that a rival adds must not make a folder of players pass for a checkpoint."""
     if (folder / bundle.MAIN).is_file():
         return True
-    if (folder / _RUN).is_file() and (folder / "policy" / bundle.MANIFEST).is_file():
+    if (folder / RECORD).is_file() and (folder / POLICY / MANIFEST).is_file():
         return True
     players = [path.name for path in folder.iterdir() if not why_skipped(path)]
-    if players in ([], ["policy"]):
-        return bool(players) or any((folder / n).is_file() for n in (bundle.MANIFEST, _CHECKPOINT))
+    if _is_unfinished_run(folder) and all(_TRIAL.match(n) or n == "warm_start" for n in players):
+        return True
+    if players in ([], [POLICY]):
+        return bool(players) or any((folder / n).is_file() for n in (MANIFEST, _CHECKPOINT))
     rivals = [n for n in players if not bundle.is_code(n) or bundle.seems_to_play(folder / n)]
     return any(name in players and set(rivals) <= {name} for name in bundle.MAINS)
+
+
+def _is_unfinished_run(folder: Path) -> bool:
+    """Whether some of its seeds have an export, though the run itself may have none."""
+    exported = (path.parts[-3] for path in folder.glob(f"*/{POLICY}/{MANIFEST}"))
+    return (folder / RECORD).is_file() and any(map(_TRIAL.match, exported))
 
 
 def why_skipped(path: Path) -> str | None:
@@ -78,15 +105,54 @@ def why_skipped(path: Path) -> str | None:
         return None
     if not path.is_dir():
         return "it is no .py file, archive or folder"
-    if bundle.main_in(path):
+    if bundle.main_in(path) or _is_unfinished_run(path):
         return None
     if (
         (path / _CHECKPOINT).exists()
         or any(path.glob(f"*/{_CHECKPOINT}"))
-        or (path / _RUN).exists()
+        or (path / RECORD).exists()
     ):
         return "opening a checkpoint runs code from it; if you trust it, use `covey export` on it"
     return NO_PLAYER
+
+
+def exports_in_folder(path: Path) -> list[Export]:
+    """The export that plays for a folder, if any, or that of each trial in a run of several."""
+    if path.name == MANIFEST and path.is_file():
+        return [_export_at(path.parent)]
+    main = bundle.main_in(path) if path.is_dir() else None
+    if main and main.name != MANIFEST:
+        return []
+    folder = main.parent if main else path / POLICY
+    for run in () if folder == path else (path, folder.parent):
+        if trials := trials_in(run):
+            return [_export_at(run / trial / POLICY, trial) for trial in trials]
+    return [_export_at(folder)] if (folder / MANIFEST).is_file() else []
+
+
+def _export_at(folder: Path, trial: str = "") -> Export:
+    is_there = (folder / MANIFEST).is_file()
+    return Export(folder, functools.partial(export_files, folder) if is_there else None, trial)
+
+
+def exports_in_archive(path: Path, main: bundle.Bundle) -> list[Export]:
+    """As `exports_in_folder`, for an archive whose `main` player is an export."""
+
+    def picked(files: dict[str, bytes], folder: PurePosixPath) -> Any:
+        own = {n: files[key] for n in (MANIFEST, WEIGHTS) if (key := str(folder / n)) in files}
+        return own.copy if MANIFEST in own else None
+
+    bundle._read_archive(path, whole := bundle._Collector(path))
+    records = (name for name in map(PurePosixPath, whole.files) if name.name == RECORD)
+    if record := min(records, key=lambda name: len(name.parts), default=None):
+        try:
+            content = parse_data(whole.files[str(record)], ".json")
+        except ValueError as error:
+            raise ValueError(f"{path / record}: {error}") from None
+        if trials := trials_of(content, path / record):
+            folders = {trial: record.parent / trial / POLICY for trial in trials}
+            return [Export(path / own, picked(whole.files, own), t) for t, own in folders.items()]
+    return [Export(path, picked(main.files, PurePosixPath()))]
 
 
 def _read_list(path: Path, outer: PlayerSpec, built_in: Collection[str]) -> Iterator[PlayerSpec]:

@@ -11,14 +11,17 @@ from halite_games import REFERENCE, ask_kaggle
 from hypothesis import given
 from hypothesis import strategies as st
 from submissions import SHORT, WANDERER, entrants, halite, pack, wanderers, write
+from untrained import exported, policy_set
 
-from covey.envs import make_game
+from covey.envs import make_game, parallel_env
 from covey.evaluation.participants import load_players
 from covey.evaluation.scoring import evaluate
 from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.bundle import read_bundle
 from covey.evaluation.submissions.process import Limits
-from covey.policies import PlayerSpec
+from covey.policies import PlayerSpec, export_policy, load_player
+from covey.policies.export import read_trained
+from covey.policies.shipped import shipped_export
 
 pytestmark = pytest.mark.xdist_group("halite")
 IDLE = "def agent(obs): return {}"
@@ -287,3 +290,89 @@ def test_a_submissions_illegal_move_loses_the_game(tmp_path):
     rows = evaluate("classic/connect_four_v3", {}, bots, 2)["players"]
     assert [(row["failures"], row["wins"]) for row in rows] == [(2, 0), (0, 2)]
     assert "illegal action 0" in rows[0]["forfeits"][0]["reason"]
+
+
+SEEDS = SAMPLES.with_name("2") / "seeds"
+
+
+def test_a_bare_name_is_the_shipped_player_whatever_the_folder_holds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    game = make_game("Pursuit-v0")
+    shipped = read_trained(shipped_export(game)).identity()
+    Path("trained").mkdir()
+    assert load("trained", "cover", id=game.id).players[0].source.identity() == shipped
+    with pytest.raises(ValueError, match=r"\./trained: holds no players"):
+        load("./trained", "cover", id=game.id)
+
+    own = exported(policy_set(game), Path("trained"))
+    mine = read_trained(own).identity()
+    listed = write(Path("list.yaml"), "- trained\n- ./trained")
+    for players in (["trained", "./trained"], ["trained", Path("trained")], [listed]):
+        found = [(p.name, p.source.identity()) for p in load(*players, id=game.id).players]
+        assert found == [("trained", shipped), ("./trained", mine)]
+    assert PlayerSpec("trained").loaded(game).source.identity() == shipped  # as pools read it
+    with pytest.raises(ValueError, match=r"write \./trained"):
+        export_policy("trained", "copy")
+    assert read_trained(export_policy("./trained", "copy")).identity() == mine
+
+
+def test_a_folder_or_list_with_no_player_is_refused_beside_others(tmp_path):
+    write(tmp_path / "notes" / "todo.txt", "")
+    with pytest.raises(ValueError, match=r"notes: holds no players .*todo\.txt: skipped"):
+        load("idle", tmp_path / "notes")
+    with pytest.raises(ValueError, match=r"list\.yaml: holds no players"):
+        load("idle", write(tmp_path / "list.yaml", "[]"))
+
+
+def seeds_in(*players, **more):
+    game = read_trained(SEEDS / "seed-0").game
+    found, skipped, _ = load_players(players, game, Limits(), **more)
+    return {player.name: player.source.identity() for player in found}, skipped
+
+
+def test_a_run_enters_each_of_its_seeds(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (read_trained(SEEDS / f"seed-{seed}").identity() for seed in range(2))
+    assert first != second
+    shutil.copytree(SEEDS, "runs/a")
+    shutil.copytree(SEEDS, "nested/b/run")
+    shutil.make_archive("c", "zip", "runs")
+    write(Path("list.yaml"), "- {player: runs/a, name: mine}")
+    routes = {
+        "runs/a/": "runs/a",
+        "runs": "a",
+        "nested": "b",
+        "c.zip": "c.zip",
+        "list.yaml": "mine",
+    }
+    for path, name in routes.items():
+        assert seeds_in(path) == ({f"{name}/seed-0": first, f"{name}/seed-1": second}, [])
+    cold = PlayerSpec("runs/a", {"temperature": 0}, "runs/a@temperature=0")
+    assert [*seeds_in(cold)[0]] == [f"runs/a/seed-{seed}@temperature=0" for seed in range(2)]
+    assert seeds_in("runs/a/policy", "runs/a/seed-1")[0] == {
+        "runs/a/policy": first,
+        "runs/a/seed-1": second,
+    }
+
+    shutil.rmtree("runs/a/policy")  # as if it was killed
+    assert [*seeds_in("runs")[0]] == ["a/seed-0", "a/seed-1"]
+    shutil.rmtree("runs/a/seed-0")
+    unfinished = ["runs/a/seed-0: skipped, as it has no export yet"]
+    assert seeds_in("runs/a") == ({"runs/a/seed-1": second}, unfinished)
+
+
+def test_a_run_of_several_seeds_is_refused_where_one_player_is_wanted(tmp_path):
+    for take in (
+        lambda: load_player(SEEDS, parallel_env("Pursuit-v0")),
+        lambda: export_policy(SEEDS, tmp_path / "out"),
+        lambda: seeds_in(SEEDS, "cover", challenger=True),
+    ):
+        with pytest.raises(ValueError, match=r"name one of .*seeds/seed-0, .*seeds/seed-1$"):
+            take()
+
+
+def test_a_rivals_run_json_hides_no_player(tmp_path):
+    write(tmp_path / "run.json", '{"trials": [{"name": "seed-0"}]}')
+    shutil.copytree(SEEDS / "seed-0", tmp_path / "seed-0")
+    shutil.copytree(SEEDS / "seed-1", tmp_path / "honest")
+    assert [*seeds_in(tmp_path)[0]] == ["honest", "seed-0"]
