@@ -176,6 +176,12 @@ def env_to_module_of(runner: Any) -> Any:
     return runner._env_to_module
 
 
+def latest_observations(runner: Any) -> list[Any]:
+    """Of each agent in the episodes that RLlib's own runner has under way."""
+    episodes = filter(lambda own: own is not None, runner._ongoing_episodes)
+    return [own.observations[-1:] for each in episodes for own in each.agent_episodes.values()]
+
+
 def weights_version(runner: Any) -> int:
     """How many updates a runner's weights have had. A checkpoint keeps the count."""
     return runner._weights_seq_no
@@ -282,6 +288,18 @@ class EpisodeHooks:
     def _log_episode_metrics(self, *figures: Any) -> None:
         stock: Any = super()
         self.episode_measured(functools.partial(stock._log_episode_metrics, *figures))
+
+
+class BatchHook:
+    """Before Learner among a class's bases: it sees each batch that RLlib's `update` has made."""
+
+    def check_batch(self, batch: Any) -> None:
+        raise NotImplementedError
+
+    def _make_batch_if_necessary(self, training_data: Any) -> Any:
+        stock: Any = super()
+        self.check_batch(batch := stock._make_batch_if_necessary(training_data))
+        return batch
 
 
 class ReplicaHook:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from covey.core.finite import refuse_bad_inputs
 from covey.policies.networks.encoders import mask_logits
 from covey.training.lean_learner import LeanLearner
 
@@ -50,6 +51,7 @@ class MCTSLearner(LeanLearner):
             losses["mask_loss"] = (weight[:, 1:] * moved * wrong.mean((2, 3, 4))).sum(1).mean()
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
+            refuse_bad_inputs(batch["views"], batch["reward"])
             raise ValueError(
                 "the loss is not finite; lower the learning rate, or scale the rewards"
             )

@@ -15,8 +15,8 @@ from covey.core.jit import Array
 from covey.policies.networks.central_critic import GLOBAL_STATE, INDEX, STATES
 from covey.policies.networks.inputs import to_tensors
 from covey.policies.networks.memory import memory_settings
+from covey.training.ppo.checked_learner import CheckedPPOLearner, check_advantages
 from covey.training.ppo.sequences import padded_rows, place_in_sequences
-from covey.training.restoring import RestoringPPOLearner
 from covey.training.rollouts.buffer import OPEN, Rollout, advantages
 
 # The most that one forward pass takes, which bounds memory and stays in the cache.
@@ -27,7 +27,7 @@ _CRITIC_INPUTS = (Columns.OBS, Columns.STATE_IN, GLOBAL_STATE)
 Batch = dict[str, Any]
 
 
-class RolloutLearner(RestoringPPOLearner):
+class RolloutLearner(CheckedPPOLearner):
     """The part of a Learner that estimates advantages."""
 
     def make_batches(self, rollouts: list[Rollout]) -> dict[str, Batch]:
@@ -67,6 +67,7 @@ class RolloutLearner(RestoringPPOLearner):
         config = self.config.get_config_for_module(policy)
         gamma, lambda_ = float(config.gamma), float(config.lambda_)
         estimates = advantages(values, table[Columns.REWARDS], successors, gamma, lambda_)
+        check_advantages(estimates, table)
         targets = {Columns.ADVANTAGES: estimates, Columns.VALUE_TARGETS: estimates + values}
         return columns | to_tensors(targets, device)
 

@@ -8,9 +8,9 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.utils import force_list
 
 from covey.core import ray_compat
+from covey.training.ppo.checked_learner import CheckedPPOLearner
 from covey.training.ppo.learners import RolloutLearnerGroup, takes_rollouts
 from covey.training.ppo.sample_ahead import SampleAhead
-from covey.training.restoring import RestoringPPOLearner
 
 AHEAD_NEEDS_ARRAYS = "sample_while_learning is for PPO with arrays=True; leave it out"
 
@@ -39,8 +39,8 @@ class LearnersConfig(AlgorithmConfig):
     ) -> Any:
         spec = rl_module_spec or self.get_multi_rl_module_spec(**source)
         config = self.copy(copy_frozen=False)
-        if config.learner_class is PPOTorchLearner:  # the same updates, and a right restore
-            ray_compat.give(config, "learner_class", RestoringPPOLearner)
+        if config.learner_class is PPOTorchLearner:  # the same updates, but a right restore
+            ray_compat.give(config, "learner_class", CheckedPPOLearner)
         with ray_compat.learners_on_loopback():
             if not self._learns_from_rollouts():
                 return super(LearnersConfig, config).build_learner_group(

@@ -10,6 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils import metrics as keys
 
 from covey.core import ray_compat
+from covey.core.finite import refuse_bad_inputs
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, Game
 from covey.core.jit import Array
 from covey.core.worlds import Worlds
@@ -194,13 +195,15 @@ class ArrayEnvRunner(WorldsRunner):
                 output = forward({Columns.OBS: to_tensors(seen, self.device)})
         with stats.timed(*CHOOSING):
             if Columns.ACTIONS not in output:
-                output |= _drawn(module, output[Columns.ACTION_DIST_INPUTS], explore)
+                output |= _drawn(module, seen, output[Columns.ACTION_DIST_INPUTS], explore)
         kept = (Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS)
         return {name: _as_array(output[name]) for name in kept if name in output}
 
 
-def _drawn(module: Any, inputs: Any, explore: bool) -> dict[str, Any]:
-    require_finite(inputs.cpu().numpy())
+def _drawn(module: Any, seen: Any, inputs: Any, explore: bool) -> dict[str, Any]:
+    if not np.isfinite(logits := inputs.cpu().numpy()).all():
+        refuse_bad_inputs(seen)
+        require_finite(logits)
     kind = (
         module.get_exploration_action_dist_cls()
         if explore
