@@ -32,6 +32,14 @@ def row(*cells: object) -> None:
     print("|", " | ".join(f"{c:.1%}" if isinstance(c, float) else str(c) for c in cells), "|")
 
 
+def students(kind: str, games: int) -> float:
+    """How often Student's interval covers the score, which is why covey does not use it."""
+    (draw, mean), rng = SCORES[kind], np.random.default_rng(games)
+    samples = draw(rng, (TRIALS, games))
+    margin = stats.t.ppf(0.975, games - 1) * stats.sem(samples, axis=1)
+    return float(np.mean(abs(samples.mean(axis=1) - mean) <= margin))
+
+
 def ratings(players: int, seats: int, games: int, shared: float) -> float:
     rng, logs = np.random.default_rng(0), np.linspace(-1, 1, players) * (players - 1) / players
     fixtures, covered = list(round_robin(players, seats, games)), []
@@ -48,15 +56,17 @@ def ratings(players: int, seats: int, games: int, shared: float) -> float:
 
 
 def main() -> None:
-    row("Scores", "Games", "Score covered", "Lead covered", "Equal players told apart")
+    covered = "Score covered", "Lead covered", "Equal players told apart"
+    row("Scores", "Games", *covered, "Score covered by Student's interval")
     for games in GAMES:
         row(
             "wins, at the worst chances",
             games,
             *map(float, worst_for_wins(games, every_record(games))),
+            "",
         )
     for kind, games in itertools.product(SCORES, GAMES):
-        row(kind, games, *simulate_scores(kind, games, TRIALS))
+        row(kind, games, *simulate_scores(kind, games, TRIALS), students(kind, games))
     row("Games", "True lead", "Found", "Found by Student's test")
     for games, lead in LEADS:
         samples = np.random.default_rng(0).normal(lead, 1, (TRIALS // 5, games))

@@ -29,7 +29,7 @@ def evaluate(
     ],
     games: Annotated[
         int | None,
-        typer.Option(help="For each player. Default: 200, 20 if one is code, 1 on a level file."),
+        typer.Option(help="For each player. Default: 200, 20 or more with code, 1 a level file."),
     ] = None,
     seed: Annotated[int, typer.Option(help="All players get the same episodes.")] = 0,
     settings: arguments.Settings = None,
@@ -45,6 +45,10 @@ def evaluate(
     opening_moves: Annotated[
         int, typer.Option(min=0, help="Random moves that start each game, alike on each seed.")
     ] = 0,
+    max_moves: Annotated[
+        int | None,
+        typer.Option(help="Cut a game here. Default: 10,000, or beyond the game's own limit."),
+    ] = None,
     score_range: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="The scores that there can be.")
     ] = None,
@@ -92,6 +96,7 @@ def evaluate(
             resume=resume,
             challenger=challenger,
             opening_moves=opening_moves,
+            max_moves=max_moves,
             score_range=within,
             limits=Limits(turn_seconds, overage_seconds, memory_mb, sandbox),
             workers=Workers(None if here else start, workers, bool(address or workers)),
@@ -121,8 +126,8 @@ def _print_results(results: dict[str, Any], out: Path | None) -> None:
     from covey.evaluation.report import tables
 
     print_rows(tables.heading(results), tables.leaderboard(results).rows)
-    for table in (tables.by_test(results), tables.timings(results), tables.forfeits(results)):
-        print_rows(table.title, table.rows)
+    for make in (tables.by_team, tables.by_test, tables.timings, tables.forfeits):
+        print_rows((table := make(results)).title, table.rows)
     for note in tables.notes(results):
         print(printable(note))
     if out is not None:

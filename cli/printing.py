@@ -15,7 +15,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 200
-    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+    columns = (Column(Text(printable(name)), overflow="fold") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console.print(Text(printable(title), style="bold"))
@@ -24,7 +25,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 def print_rows(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
     """One of the report's tables, unless it is empty."""
-    from covey.evaluation.report.tables import shown
+    from covey.evaluation.report.tables import shown, visible
 
-    if rows:
+    if rows := visible(rows):
         print_table(title, list(rows[0]), [list(map(shown, row.values())) for row in rows])

@@ -28,6 +28,7 @@ def evaluate(
     challenger: bool = False,
     worst_case: bool = False,
     opening_moves: int = 0,
+    max_moves: int | None = None,
     score_range: tuple[float, float] | None = None,
     limits: Limits | None = None,
     workers: int = 1,
@@ -38,7 +39,7 @@ def evaluate(
         env: an id, a subclass of Game, or an ordinary environment.
         players: a list of them, or a dict of them by name. Each is a built-in name, a path, a
             function `act(observations, infos)`, a subclass of Bot, or a PlayerSpec.
-        games: for each player. The default is 200, 20 with a submission, and 1 on a level file.
+        games: for each player. The default is 200, 20 or more with code, and 1 on a level file.
         seed: chooses the episodes, which all players share.
         options: the game's.
         wrappers: around the game, innermost first. A shaped reward changes no score.
@@ -48,6 +49,8 @@ def evaluate(
         challenger: the first player is in every game.
         worst_case: also score each player against the opponent that is worst for it.
         opening_moves: random moves that start each game, alike on each seed.
+        max_moves: a game is cut here, and scored as it stands. The default is 10,000, or beyond
+            any limit that the game states.
         score_range: the lowest and highest score there can be, if the game does not say.
         limits: on the time, memory and reach of submissions.
         workers: games at once. More than 1 needs a running Ray, from `start_ray()`.
@@ -70,6 +73,7 @@ def evaluate(
         resume=resume,
         challenger=challenger,
         opening_moves=opening_moves,
+        max_moves=max_moves,
         score_range=score_range,
         limits=limits,
         workers=_workers(workers),
@@ -90,10 +94,15 @@ def _workers(count: int) -> Workers:
 
 def leaderboard(results: Mapping[str, Any]) -> str:
     """The `results` of `evaluate` as a table of text, best first, with any notes below it."""
-    rows = tables.leaderboard(results).rows
-    cells = [list(rows[0]), *([printable(tables.shown(v)) for v in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    return "\n".join(
-        [printable(tables.heading(results)), *lines, *map(printable, tables.notes(results))]
-    )
+    lines = [tables.heading(results), *_aligned(tables.leaderboard(results))]
+    if (teams := tables.by_team(results)).rows:
+        lines += [teams.title, *_aligned(teams)]
+    return "\n".join(map(printable, [*lines, *tables.notes(results)]))
+
+
+def _aligned(table: tables.ReportTable) -> list[str]:
+    rows = tables.visible(table.rows)
+    cells = [list(rows[0]), *(row.values() for row in rows)]
+    texts = [[printable(tables.shown(cell)) for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in texts]

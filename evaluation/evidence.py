@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -48,6 +49,23 @@ class Evidence:
     def seed_of(self, game: GameResult) -> int:
         """Games with the same number here share their luck, so intervals take them as one."""
         return game.round * len(self.tournament.levels) + game.level
+
+    def above_usual(self, game: GameResult, seat: int) -> float:
+        """Where teams differ in size or kind, a score less its seat's mean on that seed.
+
+        A hunter may outscore its prey whoever plays them, which says nothing of the players.
+        """
+        return game.scores[seat] - self.usual.get((self.seed_of(game), seat), 0.0)
+
+    @cached_property
+    def usual(self) -> dict[tuple[int, int], float]:
+        """By seed and seat. It is empty if all teams are alike."""
+        rules, scores = game_at(self.tournament.levels[0]), defaultdict(list)
+        kinds = {tuple(sorted(rules.group_of[rules.team_of == team])) for team in rules.team_of}
+        if len(kinds) > 1 and self.tournament.form != ALONE:
+            for game, seat in seats_in(self.games):
+                scores[self.seed_of(game), seat].append(game.scores[seat])
+        return {place: float(np.mean(own)) for place, own in scores.items()}
 
     def counted(self, groups: Sequence[Sequence[GameResult]]) -> list[bool]:
         """Which `groups` of games are evidence: all if any luck shows, or else all but copies."""

@@ -1,9 +1,11 @@
 """95% intervals for a mean score, and for one player's mean lead over another.
 
-Each end is Gaffke's bound: add one extreme value to the sample, weight all values at random, and
-take a quantile of their mean. For wins and losses that is Clopper and Pearson's interval, and its
-lead excludes 0 just when the exact sign test says so. The extreme value is the end of the score's
-range. Where no range is known, it lies beyond the values seen, and further the fewer they are.
+Where a score's range is known, each end of its interval is Gaffke's bound as published: add that
+end of the range to the sample, weight all values at random, and take a quantile of their mean. For
+wins and losses that is Clopper and Pearson's interval.
+
+The rest is covey's own, with constants that were chosen by simulation and prove nothing: the value
+that stands in for an unknown end (`_extremes`), and what makes a lead sure (`_sure_lead`).
 """
 
 import math
@@ -17,6 +19,8 @@ from covey.core.jit import Array
 #: Low and high. None in its place means that the games do not bound the figure.
 Interval = tuple[float, float]
 UNBOUNDED = (-math.inf, math.inf)
+
+GAFFKE, EXTRAPOLATED = "Gaffke", "extrapolated"
 
 #: The chance that each end may be wrong.
 TAIL = 0.025
@@ -33,6 +37,11 @@ def score_limits(scores: Iterable[float], declared: Interval = UNBOUNDED) -> Int
     if tuple(declared) == UNBOUNDED and len(seen) > 1 and seen <= {-1, 0, 1}:
         return float(min(seen)), float(max(seen))
     return declared
+
+
+def method(within: Interval) -> str:
+    """The name of what `interval` gives for scores `within` that range."""
+    return GAFFKE if math.isfinite(within[1] - within[0]) else EXTRAPOLATED
 
 
 def interval(scores: Array, within: Interval = UNBOUNDED) -> Interval | None:

@@ -4,19 +4,20 @@ import functools
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from covey.core.files import is_litter
 from covey.core.game import Game
+from covey.envs.external.game import ExternalGame
 from covey.envs.registry import make_game, options_type
 
 MAX_LEVELS = 10_000
 _LEVEL_SUFFIXES = (".pkl", ".mpk", ".json")
 #: Added since evaluations were first stored. They count only if given, so that those still resume.
-_LATER_OPTIONS = ("perfect_information", "rewards", "num_maps", "directed")
+_LATER_OPTIONS = ("perfect_information", "rewards", "num_maps", "directed", "columns", "weight")
 #: The same, but an older option of other games has this name. So it is known by its default.
 _LATER_DEFAULTS = (("observation", "planes"), ("observation", "view"), ("observation", "vector"))
 _TEST = re.compile(r"test[ _-]?\d+", re.IGNORECASE)
@@ -31,6 +32,7 @@ class GameSetup:
     #: Changes when the game does, so that a resumed run cannot mix two of them.
     digest: str
     agents: int
+    notes: tuple[str, ...]
     #: Of a level file: its path in the folder, and the test that it belongs to.
     name: str = ""
     test: str = ""
@@ -49,9 +51,22 @@ def _setup(id: Any, options: Mapping[str, Any], **names: str) -> GameSetup:
     unused = {name for name in _LATER_OPTIONS if name not in game.options.given()}
     settings = game.options.model_dump(mode="json", exclude=unused)
     settings = {name: own for name, own in settings.items() if (name, own) not in _LATER_DEFAULTS}
+    if isinstance(game.unwrapped, ExternalGame):
+        # What counts is who is scored together, however that was said. Once each agent was a team.
+        settings.pop("teams", None)
+        if len(game.teams) < len(game.agents):
+            settings["teams"] = game.team_of.tolist()
     content = [game.id, settings, *map(wrapper_name, game.wrappers)]
     digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-    return GameSetup(game.source, game.options.given(), digest, len(game.agents), **names)
+    notes = tuple(game.notes)
+    return GameSetup(game.source, game.options.given(), digest, len(game.agents), notes, **names)
+
+
+def notes_of(setups: Sequence[GameSetup]) -> list[str]:
+    """The games' own. One that is not true of every level starts with its level's name."""
+    shared = [note for note in setups[0].notes if all(note in own.notes for own in setups)]
+    rest = ((setup.name, note) for setup in setups for note in setup.notes if note not in shared)
+    return [*shared, *(f"{name}: {note}" for name, note in rest)]
 
 
 def wrapper_name(wrapper: Any) -> str:

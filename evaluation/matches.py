@@ -13,6 +13,7 @@ from covey.core.jit import Array
 from covey.core.rng import streams
 from covey.core.state_ops import map_leaves, take_rows
 from covey.core.worlds import Worlds
+from covey.evaluation.move_limit import MAX_MOVES, default_max_moves
 from covey.evaluation.repeats import MoveDigests
 from covey.evaluation.timing import Timing, without_compiling
 
@@ -47,7 +48,7 @@ class Bounds(NamedTuple):
     """On an episode, from outside its rules."""
 
     opening_moves: int = 0  # played at random, alike for equal seeds
-    max_moves: int | None = None
+    max_moves: int | None = None  # None is `default_max_moves`
 
 
 NO_BOUNDS = Bounds()
@@ -87,13 +88,18 @@ class Match:
         self.forfeits: list[list[tuple[int, int, str]]] = [[] for _ in seeds]
 
     def steps(self) -> Iterator[Array]:
-        """Plays to the end. It stops before each step, with the open seats' actions (W, A, U)."""
+        """Plays to the end or the cut, and stops before each step with its actions (W, A, U)."""
         game, full, worlds, state = self.game, self.game.full, self.worlds, self.state
         playing = [_Playing(side, self) for side in self.sides]
         actions, step = full.blank_actions(worlds.count), 0
         opener, luck = RandomBot(full, game.seats.tolist()), streams(self.seeds, _OPENING_STREAM)
+        limit: float | None = self.bounds.max_moves
         with without_compiling() as clock:
-            while not game.over(worlds.state).all() and step != self.bounds.max_moves:
+            while not game.over(worlds.state).all():
+                if limit is None and step == MAX_MOVES:  # only now, as it may build an environment
+                    limit = default_max_moves(game)
+                if step == limit:
+                    break
                 status = full.status(state).copy()
                 if opening := step < self.bounds.opening_moves:
                     opener.act(luck, state, actions)

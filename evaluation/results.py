@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
-from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval
+from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval, method
 from covey.evaluation.levels import game_at
 from covey.evaluation.ratings import Contest, fit_ratings
 from covey.evaluation.store import GameResult, Store
@@ -45,7 +45,11 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
     by = "score" if tournament.form == ALONE or len(players) == 1 else "rating"
     ranking = sorted(
         (number for number, row in enumerate(players) if row["games"]),
-        key=lambda n: (-round(players[n][by], 9), players[n]["failures"] / players[n]["games"]),
+        key=lambda n: (
+            -round(players[n][by], 6 if by == "rating" else 9),
+            players[n]["failures"] / players[n]["games"],
+            -players[n]["score"],
+        ),
     )
     own = [{at: met[n] for at, met in enumerate(meetings) if n in met} for n in range(len(players))]
     pairs: dict[tuple[int, int], dict[str, Any]] = {
@@ -58,8 +62,14 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
     ahead = {
         pair if row["difference"] > 0 else pair[::-1] for pair, row in pairs.items() if row["apart"]
     }
+    episodes = sorted({(game.round, game.level) for game in evidence.games})
     return {
         "sides": len(game_at(tournament.levels[0]).full.teams),
+        "episode_seeds": [tournament.reset_seed(*episode) for episode in episodes],
+        "interval_method": method(evidence.limits),
+        "max_moves": tournament.bounds.max_moves,
+        "games_cut": sum(game.cut_at > 0 for game in evidence.games),
+        "cut_at": max(game.cut_at for game in evidence.games) or None,
         "repeated": len(evidence.copies),
         "players": players,
         "baselines": list(rows.values()),
@@ -76,7 +86,12 @@ def _figures(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:
     if evidence.tournament.form == ALONE:
         row["team"] = seats[0][0].teams[0]
     else:
-        row["wins"] = sum(_won(*seat) for seat in seats)
+        row["record"] = _record(seats)
+        row["wins"] = row["record"]["wins"]
+    held: dict[str, list[Seat]] = defaultdict(list)
+    for game, seat in sorted(seats, key=lambda own: own[1]):
+        held[game.teams[seat]].append((game, seat))
+    row["teams"] = {team: _means(evidence, own) for team, own in held.items()}
     if levels[0].name:
         tests: dict[str, list[Seat]] = defaultdict(list)
         for game, seat in seats:
@@ -85,9 +100,14 @@ def _figures(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:
     return row
 
 
-def _won(game: GameResult, seat: int) -> bool:
-    others = (other for other in range(len(game.seating)) if other != seat)
-    return all(standing(game, seat) > standing(game, other) for other in others)
+def _record(seats: list[Seat]) -> dict[str, int]:
+    """A draw is a shared first place."""
+    record = {"wins": 0, "draws": 0, "losses": 0}
+    for game, seat in seats:
+        others = [standing(game, other) for other in range(len(game.seating))]
+        own, best = others.pop(seat), max(others)
+        record["wins" if own > best else "draws" if own == best else "losses"] += 1
+    return record
 
 
 def _means(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:
@@ -103,6 +123,8 @@ def _means(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:
         # First, so that none of a game's own names can replace one of those below.
         **{name: float(np.mean([metrics[name] for metrics in own])) for name in own[0]},
         "games": len(seats),
+        "games_cut": sum(game.cut_at > 0 for game, _ in seats),
+        "seeds_counted": len(by_seed),
         "failures": sum(game.forfeits[seat] is not None for game, seat in seats),
         "score": (score := float(scores.mean())),
         "interval": bounds and [min(bounds[0], score), max(bounds[1], score)],
@@ -131,7 +153,10 @@ def _contests(evidence: Evidence, meetings: list[dict[int, Seat]]) -> list[Conte
     for met in meetings:
         games = [game for game, _ in met.values()]
         if any(game.number not in evidence.copies for game in games):
-            results = [standing(*seat) for seat in met.values()]
+            results = [
+                evidence.above_usual(game, seat) if game.forfeits[seat] is None else -np.inf
+                for game, seat in met.values()
+            ]
             contests.append(Contest(evidence.seed_of(games[0]), list(met), results))
     return contests
 
@@ -141,9 +166,12 @@ def _head_to_head(evidence: Evidence, met: list[tuple[Seat, Seat]]) -> dict[str,
     counted = evidence.counted([[first[0], second[0]] for first, second in met])
     met = list(itertools.compress(met, counted))
     first, second = np.array([[standing(*a), standing(*b)] for a, b in met]).reshape(-1, 2).T
-    leads = np.array([a.scores[own] - b.scores[other] for (a, own), (b, other) in met])
+    leads = np.array([evidence.above_usual(*a) - evidence.above_usual(*b) for a, b in met])
     seeds = [evidence.seed_of(game) for (game, _), _ in met]
-    bounds = _lead(seeds, leads, evidence.limits[1] - evidence.limits[0]) if met else None
+    # Where a pair swaps seats on every seed, the usual scores cancel.
+    widens = evidence.usual and evidence.tournament.players > evidence.tournament.seats
+    widest = (evidence.limits[1] - evidence.limits[0]) * (2 if widens else 1)
+    bounds = _lead(seeds, leads, widest) if met else None
     return {
         "seeds": len(set(seeds)),
         "wins": int((first > second).sum()),

@@ -1,6 +1,7 @@
 """Who plays where, on which seed. A longer schedule starts with the same games."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,14 @@ class Fixture(NamedTuple):
 
     round: int
     seating: tuple[int, ...]  # the entry in each seat
+
+
+def games_to_meet(seeds: int, entries: int, seats: int, challenger: bool, own_seeds: bool) -> int:
+    """Games for each entry, in whole rounds, in which a pair meets on about so many `seeds`."""
+    # On a shared seed, an entry of a ring meets its neighbours on both sides.
+    met = (seats - 1) * (1 if challenger or own_seeds else 2)
+    needed = seeds * max(1, (entries - 1) / met)
+    return seats * math.ceil(needed / seats if own_seeds else needed)
 
 
 def alone(entries: int, games: int) -> Iterator[Fixture]:

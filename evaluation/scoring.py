@@ -3,29 +3,35 @@
 import copy
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from covey.core.game import Game
 from covey.core.options import brief, check_seed
+from covey.core.worlds import Worlds
+from covey.envs.registry import is_own
+from covey.evaluation import schedule
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.game_parts import part_for
-from covey.evaluation.intervals import UNBOUNDED, Interval
-from covey.evaluation.levels import find_levels, game_at, wrapper_name
-from covey.evaluation.matches import filler_name, one_team
+from covey.evaluation.intervals import FEWEST_DECISIVE, UNBOUNDED, Interval
+from covey.evaluation.levels import find_levels, game_at, notes_of, wrapper_name
+from covey.evaluation.matches import Bounds, filler_name, one_team
 from covey.evaluation.participants import is_code, load_players
 from covey.evaluation.report.folder import write_report
 from covey.evaluation.results import summarise
-from covey.evaluation.store import check_folder, open_store
+from covey.evaluation.store import Store, check_folder, open_store
 from covey.evaluation.submissions.process import Limits
-from covey.evaluation.tournament import ALONE, CHALLENGE, ROUND_ROBIN, Tournament
+from covey.evaluation.tournament import ALONE, CHALLENGE, ROUND_ROBIN, Batch, Tournament
 from covey.evaluation.workers import Workers, play_batches
 from covey.policies.spec import PlayerSpec
 
 VERSION = 1
 MAX_GAMES = 2_000_000  # of all players together
 GAMES, GAMES_WITH_CODE = 200, 20
+#: By default two players meet on so many seeds, where one that is clearly better can lose one.
+_SEEDS_TO_MEET = 10
 _LIMITS_THAT_DECIDE = ("turn_seconds", "overage_seconds", "memory_mb")
 
 
@@ -42,6 +48,7 @@ def evaluate(
     resume: bool = False,
     challenger: bool = False,
     opening_moves: int = 0,
+    max_moves: int | None = None,
     score_range: Sequence[float] | None = None,
     limits: Limits | None = None,
     workers: Workers | None = None,
@@ -55,49 +62,39 @@ def evaluate(
     form, within = _form(game, challenger), _score_range(game, score_range)
     if not isinstance(opening_moves, int) or opening_moves < 0:
         raise ValueError(f"--opening-moves must be 0 or more, not {brief(opening_moves)}")
-    if games is None:
-        games = GAMES_WITH_CODE if any(is_code(entry) for entry in entries) else GAMES
-        games = 1 if levels or options.get("level") else games  # a file fixes all the luck
+    bounds = Bounds(opening_moves, _max_moves(game, max_moves))
     most = MAX_GAMES // len(entries) // len(setups)
-    if not isinstance(games, Integral) or not 1 <= games <= most:
+    if games is not None and not (isinstance(games, Integral) and 1 <= games <= most):
         raise ValueError(f"--games must be from 1 to {most:,}, not {brief(games)}")
     for entry in entries:
         for team in () if is_code(entry) else [None] if form == ALONE else range(len(game.teams)):
             entry.bots(game, team)
-    adversary = _adversary(game, entries, opening_moves) if worst else None
+    adversary = _adversary(game, entries, bounds) if worst else None
 
-    games, seed = int(games), check_seed(seed)
-    everyone = [*entries, *_baselines(entries, game, form)]
-    tournament = Tournament(
-        setups,
-        everyone,
-        len(entries),
-        form,
-        len(game.teams),
-        games,
-        seed,
-        limits,
-        within,
-        opening_moves,
-    )
-    plan = {
-        "options or levels": [setup.digest for setup in setups],
-        "players": [entry.identity() for entry in everyone],
-        "--seed": seed,
-        "--challenger": form,
-        "--opening-moves": opening_moves,
-        "limits": {name: getattr(limits, name) for name in _LIMITS_THAT_DECIDE},
-        "games": games,
-    }
-    with open_store(out, plan) as store:
-        batches, finished = tournament.batches(), store.finished()
-        total = sum(len(batch.games) for batch in batches)
-        missing = [b for b in batches if any(g.number not in finished for g in b.games)]
-        progress(len(finished), total)
-        for played in play_batches(tournament, missing, workers or Workers()):
-            store.add(played)
-            finished.update(result.number for result in played.results)
-            progress(len(finished), total)
+    seed, everyone = check_seed(seed), [*entries, *_baselines(entries, game, form)]
+    with open_store(out, resume) as store:
+        # covey's games treat their many seats alike, so a new board tells more than a new seating.
+        own_seeds = form != ALONE and len(game.teams) > 2 and is_own(game.source)
+        # A level file fixes all the luck.
+        usual = 1 if levels or options.get("level") else _games(entries, game, form, own_seeds)
+        if store.plan:
+            own_seeds, usual = store.plan["own seeds"], store.plan["games"]
+        tournament = Tournament(
+            setups,
+            everyone,
+            len(entries),
+            form,
+            len(game.teams),
+            int(games or usual),
+            seed,
+            limits,
+            within,
+            bounds,
+            own_seeds,
+        )
+        store.settle(_plan(tournament))
+        may_drag = games is None and max_moves is None and not is_own(game.source)
+        tournament = _play(tournament, store, workers or Workers(), progress, may_drag)
         evidence = Evidence(tournament, store)
         own_options = {name: value for name, value in options.items() if name != "wrappers"}
         results = {
@@ -107,19 +104,93 @@ def evaluate(
             "wrappers": [wrapper_name(wrapper) for wrapper in game.wrappers],
             "seed": seed,
             "form": form,
-            "games": total,
+            "games": len(evidence.games),
             "measure": game.score_name,
             "skipped": skipped,
+            "notes": notes_of(setups),
             **summarise(evidence, store),
         }
         for row, entry in zip(results["players"] + results["baselines"], everyone, strict=False):
             if adversary:
-                row |= adversary.worst_case(
-                    game, one_team(game, entry.bots(copy.deepcopy(game))), games, seed
-                )
+                bots = one_team(game, entry.bots(copy.deepcopy(game)))
+                row |= adversary.worst_case(game, bots, tournament.games, seed)
         if out is not None:
             write_report(out, evidence, store, results)
     return results
+
+
+def _games(entries: list[PlayerSpec], game: Game[Any], form: str, own_seeds: bool) -> int:
+    """Games with code are slow, so there are few more of them than a verdict takes."""
+    if not any(map(is_code, entries)):
+        return GAMES
+    if form == ALONE:
+        return GAMES_WITH_CODE
+    table = len(entries), len(game.teams), form == CHALLENGE, own_seeds
+    return min(max(GAMES_WITH_CODE, schedule.games_to_meet(_SEEDS_TO_MEET, *table)), GAMES)
+
+
+def _plan(tournament: Tournament) -> dict[str, Any]:
+    """What a resumed evaluation must share with its start. Its errors name these keys."""
+    return {
+        "options or levels": [setup.digest for setup in tournament.levels],
+        "players": [entry.identity() for entry in tournament.entries],
+        "--seed": tournament.seed,
+        "--challenger": tournament.form,
+        "--opening-moves": tournament.bounds.opening_moves,
+        "--max-moves": tournament.bounds.max_moves,
+        "limits": {name: getattr(tournament.limits, name) for name in _LIMITS_THAT_DECIDE},
+        "own seeds": tournament.own_seeds,
+        "games": tournament.games,
+    }
+
+
+def _play(
+    tournament: Tournament,
+    store: Store,
+    workers: Workers,
+    progress: Callable[[int, int], None],
+    may_drag: bool,
+) -> Tournament:
+    """Plays the games that `store` lacks, and returns the tournament that they complete.
+
+    If games `may_drag` on until they are cut, and one of the first does, the first are all.
+    """
+    batches, finished = tournament.batches(), store.finished()
+    places = {g.number: (g.round, b.level, g.seating) for b in batches for g in b.games}
+    store.require(places, game_at(tournament.levels[0]).full.teams)
+    progress(len(finished), len(places))
+
+    def play(batches: list[Batch]) -> None:
+        missing = [b for b in batches if any(g.number not in finished for g in b.games)]
+        for played in play_batches(tournament, missing, workers):
+            store.add(played)
+            finished.update(result.number for result in played.results)
+            progress(len(finished), len(places))
+
+    few = FEWEST_DECISIVE * (1 if tournament.form == ALONE else tournament.seats)
+    if may_drag and few < tournament.games:
+        play(first := (short := replace(tournament, games=few)).batches())
+        only_those = len(finished) == sum(len(batch.games) for batch in first)
+        if only_those and any(result.cut_at for result in store.results()):
+            store.stop_at(few)
+            return short
+    play(batches)
+    return tournament
+
+
+def _max_moves(game: Game[Any], given: int | None) -> int | None:
+    if given is None:
+        return None
+    if isinstance(given, bool) or not isinstance(given, Integral) or given < 1:
+        raise ValueError(f"--max-moves must be 1 or more, not {brief(given)}")
+    start = Worlds(game, 1, seed=0)
+    perfect = (game.scores(start.state, start.returns) == game.score_range[1]).all()
+    if perfect and len(game.full.teams) == 1:
+        raise ValueError(
+            f"{game.id} starts from a perfect score, which a cut game would keep; leave out "
+            "--max-moves, and set the game's own limit"
+        )
+    return int(given)
 
 
 def _score_range(game: Game[Any], given: Sequence[float] | None) -> Interval:
@@ -132,12 +203,14 @@ def _score_range(game: Game[Any], given: Sequence[float] | None) -> Interval:
     return float(given[0]), float(given[1])
 
 
-def _adversary(game: Game[Any], entries: list[PlayerSpec], opening_moves: int) -> Any:
+def _adversary(game: Game[Any], entries: list[PlayerSpec], bounds: Bounds) -> Any:
     """The module that finds worst cases in `game`, once it has accepted every player."""
     if not (adversary := part_for(game, "worst_case")):
         raise ValueError(f"{game.id} has no search for a worst case; leave out --worst-case")
-    if game.wrappers or opening_moves:
-        raise ValueError("--worst-case plays the bare game; leave out wrappers and --opening-moves")
+    if game.wrappers or any(bounds):
+        raise ValueError(
+            "--worst-case plays the bare game; leave out wrappers, --opening-moves and --max-moves"
+        )
     for entry in entries:
         if is_code(entry):
             raise ValueError(

@@ -4,18 +4,22 @@ import contextlib
 import io
 import json
 import sqlite3
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.files import require_unused
+from covey.core.files import claim_folder, require_unused
 from covey.evaluation.matches import EpisodeRecord
 from covey.evaluation.timing import Timing
 
-FILE, VERSION = "games.sqlite", 1
+FILE, RESULTS, VERSION = "games.sqlite", "results.json", 1
+#: What a plan stands for that was stored before it had these keys.
+_OLDER_PLAN = {"--opening-moves": 0, "--max-moves": None, "own seeds": False}
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SCHEMA = f"""
 PRAGMA user_version = {VERSION};
 CREATE TABLE plan (json TEXT);
@@ -39,6 +43,12 @@ class GameResult(NamedTuple):
     callables: list[str | None]
     metrics: dict[str, float]
     digest: int | None = None  # of its moves
+    cut_at: int = 0  # the moves after which it was cut, if it did not end
+
+    @property
+    def checksum(self) -> int:
+        """Of its outcome. SQLite would not notice a changed digit."""
+        return zlib.crc32(json.dumps(self._replace(digest=None)).encode())
 
 
 class BatchResults(NamedTuple):
@@ -51,8 +61,93 @@ class BatchResults(NamedTuple):
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, out: Path | None) -> None:
+        self._database, self._out = database, out
+        #: What the stored games were played under, unless the store is new.
+        self.plan: dict[str, Any] | None = None
+
+    def load(self) -> None:
+        """Reads all of it once, so that damage shows before anything is played or written."""
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise ValueError(
+                f"{self._out}/{FILE}: version {version} is too new for this covey; upgrade it"
+            )
+        try:
+            self._require_whole(version)
+            if version < VERSION:
+                self._database.executescript(f"BEGIN; {_SCHEMA} COMMIT")
+            self._read_all()
+        except Exception as error:  # whatever JSON, zip or numpy make of arbitrary bytes
+            if getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF not in _DAMAGE:
+                raise
+            raise _damaged(self._out) from error
+
+    def _require_whole(self, version: int) -> None:
+        """SQLite reads zeros where a page is cut off, and takes an empty file for a new one."""
+        if self._out is None:
+            return
+        (page,) = self._database.execute("PRAGMA page_size").fetchone()
+        reported = (self._out / RESULTS).exists()
+        if (self._out / FILE).stat().st_size % page or (reported and version < VERSION):
+            raise ValueError("it is cut off")
+
+    def _read_all(self) -> None:
+        if self._database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+            raise ValueError("it is inconsistent")
+        for (text,) in self._database.execute("SELECT json FROM plan"):
+            plan = _OLDER_PLAN | json.loads(text)
+            self.plan = plan | {"games": int(plan["games"]), "limits": dict(plan["limits"])}
+        if (games := self.results()) and not self.plan:
+            raise ValueError("it has no plan")
+        if {game.number for game in games} != self.finished() or self.recorded() - self.finished():
+            raise ValueError("its games are misnumbered")
+        for number in self.recorded():
+            self.record(number)
+        list(self.logs())
+        for timing in self.timings().values():
+            timing.summary()
+
+    def require(self, scheduled: Mapping[int, tuple[Any, ...]], teams: Collection[str]) -> None:
+        """Refuses a game that lacks the round, level and seating that are `scheduled` for it."""
+        games_fit = all(
+            scheduled.get(g.number) == (g.round, g.level, tuple(g.seating))
+            and all(team in teams for team in g.teams)
+            for g in self.results()
+        )
+        logs_fit = all(
+            number in scheduled and seat in range(len(scheduled[number][2])) and type(text) is str
+            for number, seat, text in self.logs()
+        )
+        if not (games_fit and logs_fit):
+            raise _damaged(self._out)
+
+    def settle(self, plan: dict[str, Any]) -> None:
+        """Stores `plan`, which must be that of the games so far, but for having more of them."""
+        plan = json.loads(json.dumps(plan, default=repr))
+        if self.plan:
+            if plan["games"] < self.plan["games"]:
+                raise ValueError(
+                    f"{self._out}: was started with more --games; give at least as many"
+                )
+            limits = {name: self.plan["limits"].get(name) for name in plan["limits"]}
+            before = self.plan | {"games": plan["games"], "limits": limits}
+            if key := next((key for key in plan if plan[key] != before.get(key)), None):
+                raise ValueError(
+                    f"{self._out}: was started with different {key}; resume with the same files "
+                    "and flags, or choose another --out"
+                )
+            if plan["games"] == self.plan["games"]:
+                return
+        with self._database:
+            self._database.execute("DELETE FROM plan")
+            self._database.execute("INSERT INTO plan VALUES (?)", (json.dumps(plan),))
+        self.plan = plan
+
+    def stop_at(self, games: int) -> None:
+        """Lowers the plan's number of games."""
+        plan, self.plan = self.plan or {}, None
+        self.settle(plan | {"games": games})
 
     def finished(self) -> set[int]:
         return {number for (number,) in self._database.execute("SELECT number FROM games")}
@@ -60,7 +155,7 @@ class Store:
     def add(self, played: BatchResults) -> None:
         """All of it or nothing. A game that is stored already stays as it is."""
         rows: dict[str, list[tuple[Any, ...]]] = {
-            "games": [(r.number, json.dumps(r._asdict())) for r in played.results],
+            "games": [(r.number, _as_json(r)) for r in played.results],
             "records": [(n, _pack(r), json.dumps(r.forfeits)) for n, r in played.records.items()],
             "logs": [(*key, text) for key, text in played.logs.items()],
             "timings": [(entry, json.dumps(t.to_data())) for entry, t in played.timings.items()],
@@ -74,7 +169,7 @@ class Store:
 
     def results(self) -> list[GameResult]:
         rows = self._database.execute("SELECT json FROM games ORDER BY number")
-        return [GameResult(*json.loads(text).values()) for (text,) in rows]
+        return [_from_json(text) for (text,) in rows]
 
     def recorded(self) -> set[int]:
         return {number for (number,) in self._database.execute("SELECT number FROM records")}
@@ -82,7 +177,8 @@ class Store:
     def record(self, number: int) -> EpisodeRecord | None:
         query = "SELECT npz, forfeits FROM records WHERE number = ?"
         for packed, forfeits in self._database.execute(query, (number,)).fetchall():
-            return EpisodeRecord(np.load(io.BytesIO(packed))["actions"], json.loads(forfeits))
+            listed = [(int(step), int(agent), why) for step, agent, why in json.loads(forfeits)]
+            return EpisodeRecord(np.load(io.BytesIO(packed))["actions"], listed)
         return None
 
     def log(self, number: int, seat: int) -> str:
@@ -99,56 +195,69 @@ class Store:
         return merged
 
 
+def _as_json(game: GameResult) -> str:
+    return json.dumps(game._asdict() | {"checksum": game.checksum})
+
+
+def _from_json(text: str) -> GameResult:
+    fields = {"level" if name == "venue" else name: own for name, own in json.loads(text).items()}
+    checksum = fields.pop("checksum", None)  # which older games lack
+    game = GameResult(**fields)
+    seats = {len(own) for own in (game.seating, game.teams, game.scores, game.forfeits)}
+    if checksum not in (None, game.checksum) or seats != {len(game.callables)}:
+        raise ValueError("a game has changed")
+    return game
+
+
 def _pack(record: EpisodeRecord) -> bytes:
     packed = io.BytesIO()
     np.savez_compressed(packed, actions=record.actions)
     return packed.getvalue()
 
 
+def _damaged(out: Path | None) -> ValueError:
+    return ValueError(
+        f"{out}/{FILE}: is cut off or damaged, so nothing there was changed; put a whole copy "
+        "back, or choose another --out"
+    )
+
+
 def check_folder(out: Path | None, resume: bool) -> None:
+    """Refuses at once what `open_store` would refuse only after the players are loaded."""
     if out is None:
         if resume:
             raise ValueError("--resume needs --out, the folder of the evaluation")
-    elif not (resume and (out / FILE).is_file()):
-        # Resuming nothing starts afresh, so that one command serves every try.
-        remedy = "add --resume to go on with it, or " if (out / FILE).is_file() else ""
-        require_unused(out, f"{remedy}choose another --out")
+    elif not _resumes(out, resume):
+        require_unused(out, _remedy(out))
+
+
+def _resumes(out: Path, resume: bool) -> bool:
+    """Resuming nothing starts afresh, so that one command serves every try."""
+    return resume and (out / FILE).is_file()
+
+
+def _remedy(out: Path) -> str:
+    resume = "add --resume to go on with it, or " if (out / FILE).is_file() else ""
+    return f"{resume}choose another --out"
 
 
 @contextlib.contextmanager
-def open_store(out: Path | None, plan: dict[str, Any]) -> Iterator[Store]:
-    """Temporary without `out`. Games that it holds must have been of the same `plan`."""
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
-    try:
-        with contextlib.closing(sqlite3.connect(out / FILE if out else "", timeout=1)) as database:
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")  # one evaluation at a time
-            database.executescript("BEGIN EXCLUSIVE; COMMIT")
-            _settle_plan(database, json.loads(json.dumps(plan, default=repr)), out)
-            yield Store(database)
-    except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise ValueError(f"{out}: another evaluation is running there; wait for it") from None
-        raise OSError(f"{out}/{FILE}: {error}; put that right and add --resume") from None
-
-
-def _settle_plan(database: sqlite3.Connection, plan: dict[str, Any], out: Path | None) -> None:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version == 0:
-        database.executescript(f"BEGIN; {_SCHEMA} COMMIT")
-    elif version != VERSION:
-        raise ValueError(f"{out}/{FILE}: version {version} is too new for this covey; upgrade it")
-    for (text,) in database.execute("SELECT json FROM plan").fetchall():
-        before = {"--opening-moves": 0} | json.loads(text)  # which older plans lack
-        before["limits"] = {name: before["limits"][name] for name in plan["limits"]}
-        if plan["games"] < before.pop("games"):
-            raise ValueError(f"{out}: was started with more --games; give at least as many")
-        for key, value in before.items():
-            if plan[key] != value:
-                raise ValueError(
-                    f"{out}: was started with different {key}; resume with the same files and "
-                    "flags, or choose another --out"
-                )
-    with database:
-        database.execute("DELETE FROM plan")
-        database.execute("INSERT INTO plan VALUES (?)", (json.dumps(plan),))
+def open_store(out: Path | None, resume: bool) -> Iterator[Store]:
+    """Temporary without `out`, which is otherwise held until the block ends."""
+    with contextlib.ExitStack() as stack:
+        if out is not None:
+            stack.enter_context(claim_folder(out, _remedy(out), resume=_resumes(out, resume)))
+        try:
+            database = sqlite3.connect(out / FILE if out else "", timeout=1)
+            stack.callback(database.close)
+            database.execute("PRAGMA locking_mode = EXCLUSIVE")
+            database.executescript("BEGIN EXCLUSIVE; ROLLBACK")
+            (store := Store(database, out)).load()
+            yield store
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise ValueError(f"{out}/{FILE}: another program has it open; close it") from None
+            if code in _DAMAGE:
+                raise _damaged(out) from None
+            raise OSError(f"{out}/{FILE}: {error}; put that right and add --resume") from None

@@ -13,6 +13,7 @@ import numpy as np
 
 from covey.core.bots import Lineup
 from covey.core.game import Game
+from covey.envs.external.game import ExternalGame
 from covey.evaluation import schedule
 from covey.evaluation.intervals import Interval
 from covey.evaluation.levels import GameSetup, game_at
@@ -64,18 +65,39 @@ class Tournament:
     seed: int
     limits: Limits
     score_range: Interval
-    opening_moves: int
+    bounds: Bounds
+    #: Whether each game has a seed to itself, where otherwise those of a round share one.
+    own_seeds: bool
+
+    @property
+    def _seeds_a_round(self) -> int:
+        games = self.seats if self.form == CHALLENGE else max(self.players, self.seats)
+        return games if self.own_seeds else 1
 
     def fixtures(self) -> Iterator[schedule.Fixture]:
         if self.form == ALONE:
             return schedule.alone(len(self.entries), self.games)
         plan = schedule.challenge if self.form == CHALLENGE else schedule.round_robin
-        return plan(self.players, self.seats, self.games)
+        fixtures = plan(self.players, self.seats, self.games)
+        if self.own_seeds:
+            return (own._replace(round=number) for number, own in enumerate(fixtures))
+        return fixtures
 
     @cached_property
     def seeds(self) -> Any:
         """By round and level."""
-        return episode_seeds(self.seed, self.games * len(self.levels)).reshape(self.games, -1)
+        rounds = self.games if self.form == ALONE else -(-self.games // self.seats)
+        rounds *= self._seeds_a_round
+        return episode_seeds(self.seed, rounds * len(self.levels)).reshape(rounds, -1)
+
+    def reset_seed(self, round: int, level: int) -> int:
+        """The seed from which the environment's own `reset` starts the same episode."""
+        seed = int(self.seeds[round, level])
+        return seed % 2**32 if self._is_ordinary else seed
+
+    @cached_property
+    def _is_ordinary(self) -> bool:
+        return isinstance(game_at(self.levels[0]).unwrapped, ExternalGame)
 
     def batches(self) -> list[Batch]:
         """The same for every run, so that a resumed one plays each game in the same company."""
@@ -141,13 +163,14 @@ class Tournament:
                     sides[seat, number] = Side(bots, np.array(own), played.timings[number])
             everyone = list(sides.values())
             everyone = with_fillers(game, everyone) if self.form == ALONE else everyone
+            early = RECORDED_ROUNDS * self._seeds_a_round
             recorded = [
                 row
                 for row, scheduled in enumerate(games)
-                if repeatable and (submissions or scheduled.round < RECORDED_ROUNDS)
+                if repeatable and (submissions or scheduled.round < early)
             ]
             seeds = np.array([scheduled.seed for scheduled in games], np.uint64)
-            match = Match(game, everyone, seeds, Bounds(self.opening_moves))
+            match = Match(game, everyone, seeds, self.bounds)
             outcomes = match.play(recorded)
             for place, submission in submissions.items():
                 try:
@@ -166,6 +189,7 @@ class Tournament:
             place: outcomes.scores[:, np.isin(game.seats, own)].mean(axis=1)
             for place, own in agents.items()
         }
+        cut_at = np.where(game.over(match.worlds.state), 0, match.worlds.lengths)
         for row, (number, round, _, seating) in enumerate(games):
             places = list(enumerate(seating))
             forfeits = [sides[place].forfeits.get(row) for place in places]
@@ -180,5 +204,6 @@ class Tournament:
                 [submissions[p].process.callable if p in submissions else None for p in places],
                 {name: float(values[row]) for name, values in outcomes.metrics.items()},
                 int(match.digests.values[row]),
+                int(cut_at[row]),
             )
             played.results.append(result)

@@ -12,15 +12,16 @@ import numpy as np
 
 from covey.core.files import replacing, write_json
 from covey.core.jit import Array
+from covey.core.options import printable
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.levels import game_at
 from covey.evaluation.report import tables
 from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
-from covey.evaluation.report.page import Page
+from covey.evaluation.report.page import Page, printable_lines
 from covey.evaluation.report.selection import coverage, to_show
-from covey.evaluation.store import GameResult, Store
+from covey.evaluation.store import RESULTS, GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
 PAGE = "report.html"
@@ -34,6 +35,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     tournament, games, names = evidence.tournament, evidence.games, tables.labels(results)
     for baseline in tournament.entries[tournament.players :]:
         names.append(f"{baseline.name} (baseline)" if baseline.name in names else baseline.name)
+    names = list(map(printable, names))  # for replay files and GIFs too
     rows = dict(enumerate(results["players"] + results["baselines"]))
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)
@@ -73,7 +75,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     for number, seat, text in store.logs():
         name = f"{_file_name(games[number].seating[seat], names)}-game-{number}.log"
         with replacing(out / "logs" / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_text(printable_lines(text), encoding="utf-8")
     page.logs = [
         (f"{names[entry]}, game {forfeit['game']}", forfeit["log"])
         for entry, row in rows.items()
@@ -82,6 +84,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     ]
     made = {
         "leaderboard": tables.leaderboard(results),
+        "teams": tables.by_team(results),
         "tests": tables.by_test(results),
         "head_to_head": tables.head_to_head(results),
         "losses": episode.loss_table(f" a game, in up to {STUDIED} games of each player", lost),
@@ -93,7 +96,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
             tables.write_csv(out / f"{name}.csv", table.rows)
     tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
     page.write(out / PAGE)
-    write_json(out / "results.json", results)
+    write_json(out / RESULTS, results)
 
 
 def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> Iterator[GameResult]:
@@ -124,7 +127,8 @@ def _caption(tournament: Tournament, result: GameResult, names: list[str]) -> st
     seats = zip(result.seating, result.scores, result.forfeits, strict=True)
     scores = (f"{names[e]} {'forfeits' if lost else tables.shown(s)}" for e, s, lost in seats)
     level = tournament.levels[result.level].name
-    return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}"
+    cut = " (cut)" if result.cut_at else ""
+    return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}{cut}"
 
 
 def _file_name(entry: int, names: list[str]) -> str:
@@ -188,17 +192,18 @@ def _mean_account(accounts: list[dict[str, Any]]) -> dict[str, Any]:
 def _game_rows(
     tournament: Tournament, games: list[GameResult], names: list[str]
 ) -> Iterator[dict[str, Any]]:
-    seeds = tournament.seeds
+    any_cut = any(result.cut_at for result in games)
     for result in games:
         level = tournament.levels[result.level].name
         for seat, entry in enumerate(result.seating):
             yield {
                 "game": result.number,
-                "seed": int(seeds[result.round, result.level]),
+                "seed": tournament.reset_seed(result.round, result.level),
                 **({"level": level} if level else {}),
                 "seat": result.teams[seat],
                 "player": names[entry],
                 "score": result.scores[seat],
                 "forfeit": result.forfeits[seat],
+                **({"cut at": result.cut_at or None} if any_cut else {}),
                 **(result.metrics if tournament.form == ALONE else {}),
             }

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import re
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,14 @@ from typing import Any
 import jinja2
 
 from covey.core.files import MEGABYTE, replacing
+from covey.core.options import printable
 from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.scenes import Scene
-from covey.evaluation.report.tables import ReportTable, shown
+from covey.evaluation.report.tables import ReportTable, shown, visible
 
 MAX_SCENE_BYTES = 40 * MEGABYTE
 _FULL = "The viewer leaves out the later games, to keep this file small."
+_JSON_ESCAPES = re.compile(r"(?:\\u....|\\[^u])+")
 _SCRIPTS = ("charts.js", "viewer.js")
 
 
@@ -51,11 +54,14 @@ class Page:
         files = resources.files(__package__)
         script = "\n".join(files.joinpath(name).read_text("utf-8") for name in _SCRIPTS)
         template = jinja2.Template(
-            files.joinpath("page.html").read_text("utf-8"), autoescape=True, trim_blocks=True
+            files.joinpath("page.html").read_text("utf-8"),
+            autoescape=True,
+            trim_blocks=True,
+            finalize=lambda own: own if hasattr(own, "__html__") else printable_lines(str(own)),
         )
         html = template.render(
             page=self,
-            tables=[table for table in self.tables if table.rows],
+            tables=[own._replace(rows=visible(own.rows)) for own in self.tables if own.rows],
             scenes=self._scenes,
             charts=_packed(self.charts),
             shown=shown,
@@ -67,7 +73,16 @@ class Page:
             draft.write_text(html, encoding="utf-8", errors="replace")
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, but line breaks and tabs stay."""
+    parts = re.split(r"(\r?\n|\t)", text)
+    parts[::2] = [part if part.isprintable() else printable(part) for part in parts[::2]]
+    return "".join(parts)
+
+
 def _packed(content: Any) -> str:
-    """Small, and with no character that means anything to HTML."""
-    data = json.dumps(content, separators=(",", ":")).encode()
-    return base64.b64encode(gzip.compress(data, 5, mtime=0)).decode()
+    """Small, with all its text printable, and with no character that means anything to HTML."""
+    text = json.dumps(content, separators=(",", ":"))
+    # JSON escapes every character that might not print, so only its escapes need a look.
+    text = _JSON_ESCAPES.sub(lambda m: json.dumps(printable(json.loads(f'"{m[0]}"')))[1:-1], text)
+    return base64.b64encode(gzip.compress(text.encode(), 5, mtime=0)).decode()

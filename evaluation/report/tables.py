@@ -7,11 +7,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from covey.core.files import replacing
-from covey.evaluation.intervals import FEWEST_DECISIVE
+from covey.core.options import printable
+from covey.envs.registry import is_own
+from covey.evaluation.intervals import FEWEST_DECISIVE, GAFFKE
 
 Results = Mapping[str, Any]
 
-_UNBOUNDED = "unbounded"
 #: The columns that hold intervals, and what starts the names of their two columns in a CSV file.
 _INTERVALS = {
     "95% interval": "",
@@ -20,11 +21,15 @@ _INTERVALS = {
 }
 _EXPLAINED = {
     "as": "The team that the player held, and whose score is ranked.",
-    "95% interval": "Where the mean of endless games would lie. These games may not bound it.",
+    "95% interval": "Where the mean of endless games would lie.",
+    "draws": "Games in which it shared the first place.",
+    "cut": "Games that had not ended at the move limit, and were scored as they stood.",
     "rating": "From who finished ahead of whom. A lead of 400 means odds of ten to one.",
     "worst case": "The win rate against the attacker's walk that is worst for the player.",
     "failures": "Games that it forfeited, by a crash, an illegal action or running out of time.",
 }
+_BY_GAFFKE = " Each end is Gaffke's bound."
+_EXTRAPOLATED = " The score's range is not known, so covey estimates it from scores that differ."
 _EXPLAINED_PAIRS = {
     "ahead": "Games in which the player outscored the other. Tied and behind are the rest.",
     "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
@@ -40,8 +45,20 @@ class ReportTable(NamedTuple):
     explained: Mapping[str, str] = MappingProxyType({})
 
 
+class Withheld(NamedTuple):
+    """A figure from too few games to tell a reader anything. Only the CSV file has it."""
+
+    value: Any
+
+
+def visible(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """For a reader: without the columns in which all is withheld."""
+    shows = {name for row in rows for name, own in row.items() if not isinstance(own, Withheld)}
+    return [{name: own for name, own in row.items() if name in shows} for row in rows]
+
+
 def shown(value: Any) -> str:
-    if value is None:
+    if value is None or isinstance(value, Withheld):
         return ""
     if isinstance(value, list | tuple):
         return " to ".join(map(shown, value))
@@ -74,14 +91,30 @@ def _ranked(results: Results) -> list[tuple[str, Mapping[str, Any]]]:
     return players + [(f"{row['name']} (baseline)", row) for row in results["baselines"]]
 
 
-def _figures(measure: str, row: Mapping[str, Any]) -> dict[str, Any]:
+def _seeds(row: Mapping[str, Any]) -> int:
+    return row.get("seeds_counted", row["games"])  # which older results lack
+
+
+def _bounds(results: Results, bounds: Any, seeds: int) -> Any:
+    """A few scores of unknown range give an interval that is wide beyond all use, or none."""
+    telling = seeds >= FEWEST_DECISIVE or results.get("interval_method") == GAFFKE
+    return bounds if bounds and telling else Withheld(bounds)
+
+
+def _explained(results: Results) -> dict[str, str]:
+    how = _BY_GAFFKE if results.get("interval_method") == GAFFKE else _EXTRAPOLATED
+    return _EXPLAINED | {"95% interval": _EXPLAINED["95% interval"] + how}
+
+
+def _figures(results: Results, row: Mapping[str, Any], metrics: bool = True) -> dict[str, Any]:
     cells = {
         "games": row["games"],
-        measure: row["score"],
-        "95% interval": row["interval"] or _UNBOUNDED,
+        **({"cut": row["games_cut"]} if results.get("games_cut") else {}),
+        results["measure"]: row["score"],
+        "95% interval": _bounds(results, row["interval"], _seeds(row)),
     }
-    metrics = {name.replace("_", " "): row[name] for name in row["metrics"]}
-    return cells | {name: value for name, value in metrics.items() if name not in cells}
+    own = {name.replace("_", " "): row[name] for name in row["metrics"] if metrics}
+    return cells | {name: value for name, value in own.items() if name not in cells}
 
 
 def leaderboard(results: Results) -> ReportTable:
@@ -92,12 +125,16 @@ def leaderboard(results: Results) -> ReportTable:
             if results["form"] == "alone" and results.get("sides", 1) > 1
             else {}
         )
-        cells = {"player": name, **team, **_figures(results["measure"], row)}
+        cells = {"player": name, **team, **_figures(results, row)}
         if "wins" in row:
-            cells["wins"] = row["wins"]
+            cells |= row.get("record", {"wins": row["wins"]})
         if len(results["players"]) > 1:
-            cells["rating"] = round(row["rating"]) if "rating" in row else None
-            cells["rating interval"] = list(map(round, row.get("rating_interval", ()))) or None
+            rated = {
+                "rating": round(row["rating"]) if "rating" in row else None,
+                "rating interval": list(map(round, row.get("rating_interval", ()))) or None,
+            }
+            few = "rating" not in row or _seeds(row) < FEWEST_DECISIVE
+            cells |= {column: Withheld(own) if few else own for column, own in rated.items()}
         if "worst_case" in row:
             cells |= {
                 "worst case": row["worst_case"],
@@ -105,7 +142,19 @@ def leaderboard(results: Results) -> ReportTable:
                 "found by": row["method"],
             }
         rows.append(cells | {"failures": row["failures"]})
-    return ReportTable("Leaderboard", rows, _EXPLAINED)
+    return ReportTable("Leaderboard", rows, _explained(results))
+
+
+def by_team(results: Results) -> ReportTable:
+    """Empty for covey's own games, which seat players against each other only in like teams."""
+    ranked = [] if results["form"] == "alone" or is_own(results["env"]) else _ranked(results)
+    rows = [
+        {"as": team, "player": name, **_figures(results, row["teams"][team], metrics=False)}
+        for team in dict.fromkeys(team for _, row in ranked for team in row.get("teams", ()))
+        for name, row in ranked
+        if team in row["teams"]
+    ]
+    return ReportTable("By team", rows)
 
 
 def timings(results: Results) -> ReportTable:
@@ -121,7 +170,7 @@ def timings(results: Results) -> ReportTable:
 def by_test(results: Results) -> ReportTable:
     ranked = _ranked(results)
     rows = [
-        {"test": test, "player": name, **_figures(results["measure"], row["tests"][test])}
+        {"test": test, "player": name, **_figures(results, row["tests"][test])}
         for test in ranked[0][1].get("tests", ())
         for name, row in ranked
     ]
@@ -147,7 +196,7 @@ def head_to_head(results: Results) -> ReportTable:
             "tied": pair["ties"],
             "behind": losses,
             "mean lead": order * pair["difference"] + 0.0,
-            "95% interval": bounds or _UNBOUNDED,
+            "95% interval": _bounds(results, bounds, pair["seeds"]),
             "told apart": "yes" if pair["apart"] else "no",
         }
     return ReportTable("Head to head", [rows[key] for key in sorted(rows)], _EXPLAINED_PAIRS)
@@ -163,17 +212,26 @@ def forfeits(results: Results) -> ReportTable:
 
 
 def notes(results: Results) -> list[str]:
-    names, found = labels(results), list(results["skipped"])
+    names, found = labels(results), [*results["skipped"], *results.get("notes", ())]
+    if cut := results.get("games_cut"):
+        found.append(
+            f"{cut:,} of the {results['games']:,} games had not ended after {results['cut_at']:,} "
+            "moves, and were cut and scored as they stood. --max-moves sets that limit."
+        )
+        if results["max_moves"] is None and len(results["episode_seeds"]) == FEWEST_DECISIVE:
+            found[-1] += f" Give it, or --games, to play more than {FEWEST_DECISIVE} seeds."
     pairs = {frozenset(pair["players"]): pair for pair in results["head_to_head"]}
-    for first, second in results["too_close"]:
+    most = max((pair["seeds"] for pair in pairs.values()), default=FEWEST_DECISIVE)
+    if most < FEWEST_DECISIVE:
+        remedy = "vary the games" if results["repeated"] else "raise --games"
+        found.append(f"For a verdict, {remedy}: it takes {FEWEST_DECISIVE} seeds, not {most}.")
+    for first, second in results["too_close"] if most >= FEWEST_DECISIVE else ():
         pair = pairs[frozenset((first, second))]
         note = f"These games do not tell {names[first]} and {names[second]} apart"
         if pair["apart"]:
             note = f"{names[first]} has the higher rating, but {names[second]} the higher score"
         elif pair["seeds"] < FEWEST_DECISIVE:
-            note += (
-                f": that takes {FEWEST_DECISIVE} seeds at least, and they met on {pair['seeds']}"
-            )
+            note += f": that takes {FEWEST_DECISIVE} seeds, and they met on {pair['seeds']}"
         found.append(f"{note}.")
     if results["repeated"]:
         found.append(
@@ -196,15 +254,16 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.writer(file)
         for number, row in enumerate(map(_split_intervals, rows)):
             if number == 0:
-                writer.writerow(row)
+                writer.writerow(map(_inert, row))
             writer.writerow(map(_inert, row.values()))
 
 
 def _split_intervals(row: Mapping[str, Any]) -> dict[str, Any]:
     cells: dict[str, Any] = {}
-    for name, value in row.items():
+    for name, own in row.items():
+        value = own.value if isinstance(own, Withheld) else own
         if name in _INTERVALS:
-            ends = (None, None) if value in (None, _UNBOUNDED) else value
+            ends = value or (None, None)
             cells[f"{_INTERVALS[name]}low"], cells[f"{_INTERVALS[name]}high"] = ends
         else:
             cells[name] = value
@@ -212,6 +271,8 @@ def _split_intervals(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    risky = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{value}" if risky else value
+    """A terminal would act on control characters, and a spreadsheet would run a formula."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip(" ").startswith(tuple("=+-@")) else text

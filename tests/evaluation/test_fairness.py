@@ -74,16 +74,18 @@ def test_six_wins_of_six_are_apart_and_five_are_not(prizes):
             assert -1 < pair["interval"][0] < pair["interval"][1] == 1
 
 
-def test_an_unbounded_interval_reads_as_such_until_a_range_is_given(tmp_path):
+def test_there_is_no_interval_until_a_range_is_given(tmp_path):
     players, options = {"rich": always(1), "poor": always(0)}, {"prizes": (2, 9.5)}
     results = evaluate(Pay, players, games=4, options=options, out=tmp_path)
     assert results["players"][0]["interval"] is None is pair_of(results)["interval"]
-    assert "unbounded" in leaderboard(results) and "takes 6 seeds" in leaderboard(results)
-    assert "unbounded" in (tmp_path / "report.html").read_text()
+    assert "interval" not in leaderboard(results) and "takes 6 seeds" in leaderboard(results)
+    assert results["interval_method"] == "extrapolated"
     with (tmp_path / "leaderboard.csv").open(encoding="utf-8-sig") as file:
         assert next(csv.DictReader(file))["low"] == ""
     again = {"games": 4, "options": options, "out": tmp_path, "resume": True}
-    low, high = evaluate(Pay, players, score_range=(0, 10), **again)["players"][0]["interval"]
+    results = evaluate(Pay, players, score_range=(0, 10), **again)
+    assert results["interval_method"] == "Gaffke" and "95% interval" in leaderboard(results)
+    low, high = results["players"][0]["interval"]
     assert low == pytest.approx(9.5 * 0.025**0.25) and 9.5 < high < 10
     with pytest.raises(ValueError, match="outside their range of 0 to 5"):
         evaluate(Pay, players, score_range=(0, 5), **again)

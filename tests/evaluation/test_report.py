@@ -73,7 +73,8 @@ def test_names_stay_text_in_csv_and_the_terminal(tournament, call):
 
 def test_the_halite_report_plays_inspects_and_jumps_to_a_loss(tournament, visit):
     page = visit(tournament / "report.html")
-    assert set(page.locator("table >> nth=0 >> td:first-child").all_text_contents()) == set(NAMES)
+    names = page.locator("table >> nth=0 >> td:first-child").all_text_contents()
+    assert set(names) == {*NAMES[:3], "[red]a\\x1b[2J"}
     assert page.locator("img, b").count() == 0
     expect(page.locator("#charts polyline")).to_have_count(8)
 

@@ -33,7 +33,7 @@ def test_empty_seats_go_to_idle_and_a_repeated_name_is_its_own_entry():
     ]
     assert results["ranking"][0] == 1 and sorted(*results["too_close"]) == [0, 2]
     assert [pair["apart"] for pair in results["head_to_head"]] == [True, False, True]
-    first = results["players"][0]  # its last seed has two games, and the others four
+    first = results["players"][0]
     assert first["interval"][0] < first["score"] < first["interval"][1]
 
 
@@ -69,7 +69,7 @@ def test_resume_plays_only_what_is_missing_and_only_for_the_same_players(tmp_pat
         resume(games=4)
     with sqlite3.connect(out / FILE) as other:
         other.execute("BEGIN EXCLUSIVE")
-        with pytest.raises(ValueError, match="another evaluation is running"):
+        with pytest.raises(ValueError, match="another program has it open"):
             resume()
     bots[0].write_text(bots[0].read_text() + "# changed")
     with pytest.raises(ValueError, match="different players"):
