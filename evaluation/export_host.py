@@ -35,7 +35,7 @@ from covey.policies.spec import PlayerSpec
 
 _LONGEST = 1e8  # seconds that a timer takes
 #: How Python, torch and onnxruntime each say that they were refused memory.
-_NO_MEMORY = re.compile(r"MemoryError|bad_alloc|allocate memory|Available memory of")
+_NO_MEMORY = re.compile(r"MemoryError|bad_alloc|allocate memory")
 
 
 class Meter(event.Listener):

@@ -79,6 +79,9 @@ class OnnxModule(TorchRLModule):
                 parts.append(session.run(outputs, rows))
             found = [np.concatenate(own, dtype=np.float32) for own in zip(*parts, strict=True)]
         except Exception as error:  # onnxruntime's errors share no other base
+            if "Available memory of" in str(error):
+                most = MAX_WORKING_BYTES // MEGABYTE
+                raise _unfit(f"it needs more than {most:,} MB of working memory") from None
             raise _unfit(f"it fails with {brief(str(error))}") from None
         return [torch.from_numpy(own) for own in found]
 

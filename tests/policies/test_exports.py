@@ -289,6 +289,9 @@ GRAPHS = {
     "not a standard operator": graph_of(helper.make_node("Run", [], ["logits"], domain="mine")),
     "loop or a branch": graph_of(helper.make_node("Loop", [], ["logits"], body=graph_of().graph)),
     "it fails with": graph_of(
+        helper.make_node("MatMul", ["observation", "observation"], ["logits"])
+    ),
+    "more than 2,048 MB": graph_of(
         helper.make_node("ConstantOfShape", ["shape"], ["logits"]), tensors=[HUGE]
     ),
     "logits of shape": graph_of(helper.make_node("Identity", ["observation"], ["logits"])),
