@@ -14,6 +14,7 @@ from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options, validate
+from covey.envs.external.teams import require_teams
 from covey.envs.wrappers.held_state import get_held, held_for, set_held
 from covey.evaluation.matches import Bounds, one_team, play
 from covey.policies.mapping import game_of_config, has_custom_connector, searches
@@ -53,6 +54,7 @@ class StatefulCallback(Steering):
     # What a subclass fills in
 
     def check(self, config: Any, game: Game[Any]) -> None:
+        require_teams(game)
         given = validate(PlayerSettings, self.settings.player, "player setting").given()
         if given.keys() - {"temperature"} and not searches(config):
             raise ValueError(f"only a search takes the player settings {given}; use temperature")

@@ -1,4 +1,4 @@
-"""What the first checkpoint format held in another form than today's."""
+"""What earlier checkpoint formats held in another form than today's."""
 
 from typing import Any, NamedTuple
 
@@ -20,9 +20,12 @@ class UnpackedTasks(NamedTuple):
 
 def replay(state: dict[str, Any], game: Any) -> dict[str, Any]:
     """`state` of a replay buffer, with its positions as States of `game`."""
-    steps = state["steps"]
-    if steps is None or not isinstance(old := steps.state, UnpackedTasks):
+    if (steps := state["steps"]) is None:
         return state
+    if steps.reward.shape[1] != len(game.teams):
+        steps = _by_team(steps, game)
+    if not isinstance(old := steps.state, UnpackedTasks):
+        return state | {"steps": steps}
     if not isinstance(game, TaskSampling) or len(game.tasks) != len(old.parts):
         raise ValueError(f"the checkpoint has {len(old.parts)} tasks; give the same Curriculum")
     packed = game.allocate(len(old.task))
@@ -30,6 +33,15 @@ def replay(state: dict[str, Any], game: Any) -> dict[str, Any]:
         rows = np.flatnonzero(old.task == number)
         game.put(packed, number, rows, take_rows(old.parts[number], rows))
     return state | {"steps": steps._replace(state=packed)}
+
+
+def _by_team(steps: Any, game: Any) -> Any:
+    """Each agent of an ordinary environment used to be a team."""
+    if steps.reward.shape[1] != len(game.agents):
+        raise ValueError("the checkpoint was trained with other teams; give the same ones")
+    members = game.team_of[:, None] == np.arange(len(game.teams))
+    shares = (members / members.sum(axis=0)).astype(steps.reward.dtype)
+    return steps._replace(reward=steps.reward @ shares, outcome=steps.outcome @ shares)
 
 
 def rebuilt(old: PolicySet) -> PolicySet:

@@ -52,6 +52,7 @@ class GameRules(ABC, Generic[S]):
 
         `options` must rebuild the game on any machine, so they hold data and not file names.
         """
+        self._teams_settled = teams is not None
         if teams is None:
             teams = {agent: (number,) for number, agent in enumerate(agents)}
         self.id = id

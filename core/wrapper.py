@@ -18,13 +18,16 @@ from covey.core.overrides import checked_result, checked_rewards
 
 S = TypeVar("S")
 
-#: What a wrapper takes over from its game, unless its class says otherwise.
+#: What a wrapper takes over from its game, unless its class says otherwise. Teams are forwarded
+#: only when they are read, since an ordinary environment may have to be played to tell them.
 _FACTS = (
-    *("id", "options", "agents", "teams", "group_of", "team_of", "units", "choices", "_limits"),
+    *("id", "options", "agents", "group_of", "units", "choices", "_limits"),
     *("continuous", "masked", "simultaneous", "default_action", "perfect_information"),
     *("allows_illegal", "teams_vary", "any_level", "training_options", "baseline"),
     *("score_name", "score_range", "scored_alone", "view_options", "players", "source"),
 )
+#: A wrapper that overrides none of these leaves alone what a player sees.
+SEEING = ("observation", "observation_space", "observe", "_observe", "legal", "_legal")
 
 
 class WrapperState(NamedTuple):
@@ -47,6 +50,8 @@ class GameWrapper(Game[S]):
 
     #: For covey's own wrappers, which are part of a game as built, and shape no reward.
     internal: ClassVar[bool] = False
+    #: For one that changes observations: whether they still show all that the game's do.
+    hides_nothing: bool = False
 
     def __init__(self, game: Game[Any]) -> None:
         if not isinstance(game, Game):
@@ -212,8 +217,15 @@ class GameWrapper(Game[S]):
         return self.game.render(self.inner(state), world)
 
     def require_searchable(self) -> None:
-        if not self._overrides("perfect_information") or not self.perfect_information:
-            self.game.require_searchable()
+        if self._overrides("perfect_information") and self.perfect_information:
+            return
+        sees = self._overrides("observation", "observe", "_observe")
+        if sees and not (self.internal or self.hides_nothing or self._overrides("_redraw")):
+            raise ValueError(
+                f"a search would see past the wrapper {type(self).__name__}; set hides_nothing = "
+                "True on it if its observations show all that the game's do, or implement _redraw"
+            )
+        self.game.require_searchable()
 
     def _redraw(self, state: S, team: str, seeds: Array) -> None:
         self.game._redraw(self.inner(state), team, seeds)

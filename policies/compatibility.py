@@ -9,15 +9,13 @@ from typing import Any
 
 from covey.core.game import Game, Group
 from covey.core.options import brief
-from covey.core.wrapper import GameWrapper, layers
+from covey.core.wrapper import SEEING, GameWrapper, layers
 from covey.envs.external.game import ORDINARY
 from covey.envs.external.sources import as_data
 from covey.envs.game_spec import AsTrained
 from covey.envs.registry import is_own, make_game, source_of
 from covey.envs.wrappers.held_state import Held, holders, set_held
 
-#: A wrapper that overrides none of these leaves alone what a policy sees and what its actions do.
-_SEEING = ("observation", "observation_space", "observe", "_observe", "legal", "_legal")
 _ACTING = ("step", "_step")
 _ANYWAY = "or set any_game=True"
 
@@ -86,7 +84,7 @@ def _may_name(stored: str, id: str, origin: Mapping[str, Any]) -> bool:
 def _changing(game: Game[Any]) -> list[GameWrapper[Any]]:
     """A user's wrappers that a policy cannot do without, innermost first."""
     own = (layer for layer in layers(game.full) if not layer.internal)
-    return [layer for layer in own if layer._overrides(*_SEEING, *_ACTING)][::-1]
+    return [layer for layer in own if layer._overrides(*SEEING, *_ACTING)][::-1]
 
 
 def needed_wrappers(game: Game[Any]) -> list[str]:

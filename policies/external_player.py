@@ -11,7 +11,8 @@ from covey.core.options import validate
 from covey.envs.external.apis import AGENT, GymApi
 from covey.envs.external.copies import layers
 from covey.envs.external.game import ExternalGame, ExternalOptions
-from covey.envs.external.stage import Position
+from covey.envs.external.stage import Episode, Position
+from covey.envs.external.teams import ALL
 from covey.policies.function_bot import FunctionBot
 from covey.policies.observing import Handed, by_agent, changed_observation
 from covey.policies.spec import PlayerSpec
@@ -23,8 +24,16 @@ class ExternalPlayer:
     def __init__(self, env: Any, spec: PlayerSpec) -> None:
         settings = dict(spec.settings)
         word = {"perfect_information": settings.pop("perfect_information", None)}
-        game = ExternalGame(env, validate(ExternalOptions, word, "player setting"), env)
-        bots = replace(spec, settings=settings).read(game).checked(game).bots(game)
+        teams = settings.pop("teams", None)
+
+        def bound(teams: Any) -> ExternalGame:
+            options = validate(ExternalOptions, word | {"teams": teams}, "player setting")
+            return ExternalGame(env, options, env)
+
+        spec = replace(spec, settings=settings).read(game := bound(teams)).checked(game)
+        if teams is None and (teams := _teams_of(spec, game)) is not None:
+            game = bound(teams)
+        bots = spec.bots(game)
         self._env, self._game, self._lineup = env, game, Lineup(bots)
         self._memories: tuple[Any, ...] | None = None
         self._reads_state = any(getattr(bot, "reads_hidden_state", False) for bot in bots)
@@ -71,7 +80,7 @@ class ExternalPlayer:
                 raise ValueError(f"{first.name} gave no action for {missing[0]}; give one")
             return {name: answer[name] for name in asked}
         state, position, actions = game.allocate(1), Position(0, [], 0), game.blank_actions(1)
-        position.env = self._env
+        position.episode = Episode(self._env)
         game.enter(state, 0, position, frame)
         with self._lent(position):
             self._lineup.act(self._memories or (), state, actions)
@@ -92,3 +101,11 @@ class ExternalPlayer:
         finally:
             own["render_mode"] = shown
             copier.load(self._env, position.saved)
+
+
+def _teams_of(spec: PlayerSpec, game: ExternalGame) -> Any:
+    """Those that a policy was trained with. A function gets all that it is handed in one call."""
+    if spec.kind == "function":
+        return ALL
+    then = spec.source.game if spec.learned_ordinary_env else None
+    return getattr(then.options, "teams", None) if then and then.agents == game.agents else None

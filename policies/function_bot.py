@@ -11,21 +11,32 @@ from covey.core.jit import Array
 from covey.core.options import brief
 from covey.core.state_ops import take_rows
 from covey.envs.adapters.pettingzoo import GameParallelEnv
+from covey.envs.external.terms import OwnTerms, players_terms
 from covey.policies.observing import Handed, ObservingBot
 
 
 class FunctionBot(ObservingBot):
-    """Calls `function` once for each world, with what PettingZoo's parallel API would give."""
+    """Calls `function` once for each world, with what PettingZoo's parallel API would give.
+
+    An ordinary environment is shown in its own terms, unless the bot is `behind_wrappers`.
+    """
 
     def __init__(
-        self, game: Game[Any], agents: Sequence[int], function: Callable[..., Any], name: str
+        self,
+        game: Game[Any],
+        agents: Sequence[int],
+        function: Callable[..., Any],
+        name: str,
+        behind_wrappers: bool = False,
     ) -> None:
         super().__init__(game, agents)
-        self._function, self.name, self._env = function, name, GameParallelEnv(game)
+        self._function, self.name = function, name
+        self._env = GameParallelEnv(game) if behind_wrappers else players_terms(game)
+        self.takes_handed = not isinstance(self._env, OwnTerms)
         self.reads_infos = _count_arguments(function, name) == 2
 
-    def in_seats(self, agents: Sequence[int]) -> "FunctionBot":
-        return FunctionBot(self.game, agents, self._function, self.name)
+    def in_seats(self, agents: Sequence[int], behind_wrappers: bool) -> "FunctionBot":
+        return FunctionBot(self.game, agents, self._function, self.name, behind_wrappers)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "FunctionBot":
         raise ValueError(f"a function takes no setting {next(iter(settings))!r}; leave it out")
@@ -34,12 +45,13 @@ class FunctionBot(ObservingBot):
         acting = self.game.status(state)[:, self.agents] == ACTING
         for world in np.flatnonzero(acting.any(axis=1)):
             agents = self.agents[acting[world]].tolist()
-            shown = self._env.show(take_rows(state, np.array([world])), agents)
-            self._decide(Handed(*shown), agents, actions[world])
+            shown = Handed(*self._env.show(take_rows(state, np.array([world])), agents))
+            self._play(self.ask(shown, list(shown.observations)), agents, actions[world])
 
     def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
         if agents := handed.acting(self.game, state, self.agents):
-            self._decide(handed, agents, actions[0])
+            answer = self.ask(handed, [self.game.agents[agent] for agent in agents])
+            self._play(answer, agents, actions[0])
 
     def ask(self, handed: Handed, names: Sequence[Any]) -> Mapping[Any, Any]:
         """The function's actions for the agents `names`. It is shown no others."""
@@ -50,10 +62,9 @@ class FunctionBot(ObservingBot):
             raise ValueError(f"{self.name} returned {brief(answer)}; return a dict by agent")
         return answer
 
-    def _decide(self, handed: Handed, agents: list[int], out: Array) -> None:
-        answer = self.ask(handed, [self.game.agents[agent] for agent in agents])
-        if strangers := answer.keys() - {self.game.agents[agent] for agent in self.agents}:
-            stranger = brief(min(strangers, key=str))
+    def _play(self, answer: Mapping[Any, Any], agents: list[int], out: Array) -> None:
+        if strangers := {*map(str, answer)} - {self.game.agents[agent] for agent in self.agents}:
+            stranger = brief(min(strangers))
             raise ValueError(f"{self.name} gave an action for {stranger}; play only its own agents")
         try:
             out[self.agents] = self._env.joint_actions(answer, agents)[0, self.agents]

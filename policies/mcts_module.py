@@ -16,7 +16,9 @@ from covey.core.options import Options, unknown, validate
 from covey.core.state_ops import put_rows, take_rows
 from covey.envs.external.check import require_copies
 from covey.envs.external.game import ExternalGame
+from covey.envs.external.teams import require_teams
 from covey.envs.registry import make_game
+from covey.policies.compatibility import is_ordinary
 from covey.policies.networks.modules import Weights, load_given_weights, require_same_layers
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.networks import Dynamics, Predictor
@@ -50,10 +52,11 @@ def require_choices(game: Game[Any]) -> None:
 def require_search(game: Game[Any], learned: bool) -> None:
     """Refuse a game that cannot be searched by its true rules, or by `learned` ones."""
     require_choices(game)
-    if not learned and isinstance(rules := game.full.unwrapped, ExternalGame):
-        require_copies(rules)
     if reads_hidden_state(game, learned):
         game.full.require_searchable()
+    require_teams(game)
+    if not learned and isinstance(rules := game.full.unwrapped, ExternalGame):
+        require_copies(rules)
 
 
 class MCTSModule(TorchRLModule):
@@ -72,6 +75,8 @@ class MCTSModule(TorchRLModule):
         require_choices(game)
         self.game: Game[Any] = game.full
         self.settings = validate(MCTSSettings, self.model_config["mcts"], "MCTS setting")
+        if is_ordinary(self.game):  # it plays every seat, however these are divided
+            self.settings = self.settings.model_copy(update={"teams": list(self.game.teams)})
         for team in self.settings.teams:
             if team not in self.game.teams:
                 raise unknown("team", team, self.game.teams)

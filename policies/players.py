@@ -28,7 +28,7 @@ class Player:
     def __init__(self, env: Adapter, bots: list[Bot], outermost: Any = None) -> None:
         self._env, self._outermost = env, env if outermost is None else outermost
         if isinstance(bots[0], FunctionBot):  # it gets all that the caller hands over, in one call
-            bots = [bots[0].in_seats(Lineup(bots).agents.tolist())]
+            bots = [bots[0].in_seats(Lineup(bots).agents.tolist(), self._outermost is not env)]
         self._lineup, self._game = Lineup(bots), env.game.full
         self._memories: tuple[Any, ...] | None = None
         self._seats = {self._game.agents[seat]: seat for seat in self._lineup.agents}
@@ -111,10 +111,11 @@ class Player:
         """A bot that reads the State would play on what the caller meant to keep from it."""
         game = self._game
         acting = handed.acting(game, state, bot.agents)
+        network = isinstance(bot, ObservingBot) and not isinstance(bot, FunctionBot)
         for group in game.groups:
             agents = [agent for agent in acting if agent in group.agents]
             if agents and (agent := handed.first_changed(game, state, agents)):
-                raise changed_observation(agent, isinstance(bot, ObservingBot))
+                raise changed_observation(agent, network)
 
     def _action(self, actions: Array, seat: int) -> Any:
         units = self._game.groups[self._game.group_of[seat]].units

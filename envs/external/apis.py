@@ -1,12 +1,16 @@
 """One way to reset and step the three kinds of environment."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
 
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING
+from covey.core.options import brief
 
 #: The name of the one agent of a Gymnasium environment.
 AGENT = "agent"
@@ -19,6 +23,41 @@ class Frame(NamedTuple):
     observations: Mapping[Any, Any]
     infos: Mapping[Any, Any]
     rewards: Mapping[Any, Any]
+    #: Under the AEC API: the reward that `last()` gives the next mover, and any agent that ended.
+    told: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Ledger:
+    """An AEC episode pays in `rewards` and again through `last()`. The two must not disagree."""
+
+    def __init__(self) -> None:
+        self._owed: dict[Any, float] = defaultdict(float)  # since the agent's last move
+        self._total: dict[Any, float] = defaultdict(float)
+        self._tells = False
+
+    def audit(self, mover: Any, frame: Frame) -> None:
+        self._owed[mover] = 0
+        for agent, reward in frame.rewards.items():
+            self._owed[agent] += reward
+            self._total[agent] += reward
+        self._tells = self._tells or any(frame.told.values())  # some fill `rewards` alone
+        for agent, told in frame.told.items() if self._tells else ():
+            sums = self._owed[agent], self._total[agent]  # and some never start the sum anew
+            if not any(math.isclose(told, own, rel_tol=1e-4, abs_tol=1e-5) for own in sums):
+                raise ValueError(
+                    f"last() gives {brief(agent)} a reward of {told:g}, but its entries in "
+                    f"`rewards` since its last move add up to {sums[0]:g}; in each step, set every "
+                    "agent's entry to that step's reward, and then call _accumulate_rewards()"
+                )
+
+
+def _parts(returned: Any, method: str, count: int) -> Any:
+    if not isinstance(returned, tuple | list) or len(returned) != count:
+        parts = "observations, rewards, terminations, truncations" if count > 2 else "observations"
+        raise ValueError(
+            f"the environment's {method} returned {brief(returned)}; return {parts} and infos"
+        )
+    return returned
 
 
 def _status(terminated: Any, truncated: Any, otherwise: int) -> int:
@@ -35,11 +74,12 @@ class GymApi:
         return env.observation_space, env.action_space
 
     def reset(self, env: Any, seed: int) -> Frame:
-        observation, info = env.reset(seed=seed)
+        observation, info = _parts(env.reset(seed=seed), "reset", 2)
         return self.look(env, {AGENT: observation}, {AGENT: info})
 
     def step(self, env: Any, actions: Mapping[Any, Any]) -> Frame:
-        observation, reward, terminated, truncated, info = env.step(actions[AGENT])
+        returned = env.step(actions[AGENT])
+        observation, reward, terminated, truncated, info = _parts(returned, "step", 5)
         frame = self.look(env, {AGENT: observation}, {AGENT: info})
         frame.status[AGENT] = _status(terminated, truncated, ACTING)
         return frame._replace(rewards={AGENT: reward})
@@ -62,10 +102,11 @@ class ParallelApi(GymApi):
         return env.observation_space(agent), env.action_space(agent)
 
     def reset(self, env: Any, seed: int) -> Frame:
-        return self.look(env, *env.reset(seed=seed))
+        return self.look(env, *_parts(env.reset(seed=seed), "reset", 2))
 
     def step(self, env: Any, actions: Mapping[Any, Any]) -> Frame:
-        observations, rewards, terminated, truncated, infos = env.step(dict(actions))
+        returned = env.step(dict(actions))
+        observations, rewards, terminated, truncated, infos = _parts(returned, "step", 5)
         status = dict.fromkeys(env.agents, ACTING)
         for agent in (*actions, *status):
             otherwise = status.get(agent, TERMINATED)
@@ -78,15 +119,21 @@ class ParallelApi(GymApi):
 
 class AecApi(ParallelApi):
     takes_turns = True
+    #: Until it has, it may be one that clears them at once, and pays only through `last()`.
+    _filled_rewards = False
 
     def reset(self, env: Any, seed: int) -> Frame:
         env.reset(seed=seed)
         return self._to_next_turn(env)
 
     def step(self, env: Any, actions: Mapping[Any, Any]) -> Frame:
-        (action,) = actions.values()
+        ((mover, action),) = actions.items()
+        before = {} if self._filled_rewards else {**_owed(env), mover: 0}
         env.step(action)
         rewards = dict(env.rewards)
+        self._filled_rewards = self._filled_rewards or any(rewards.values())
+        if not self._filled_rewards:
+            rewards = {agent: owed - before.get(agent, 0) for agent, owed in _owed(env).items()}
         return self._to_next_turn(env)._replace(rewards=rewards)
 
     def look(self, env: Any, observations: Any = None, infos: Any = None) -> Frame:
@@ -98,7 +145,11 @@ class AecApi(ParallelApi):
             for agent in env.agents
         }
         seen = {agent: env.observe(agent) for agent, now in status.items() if now != TERMINATED}
-        return Frame(status, seen, env.infos, {})
+        owed = _owed(env)
+        told = {a: owed.get(a, 0) for a, now in status.items() if now != WAITING}
+        if type(env).last is not AECEnv.last and turn in told:
+            told[turn] = env.last(False)[1]
+        return Frame(status, seen, env.infos, {}, told)
 
     def _to_next_turn(self, env: Any) -> Frame:
         """An agent that has ended must be stepped with None before the next one gets its turn."""
@@ -107,8 +158,14 @@ class AecApi(ParallelApi):
             env.step(None)
             later = self.look(env)
             seen = {**frame.observations, **later.observations}
-            frame = Frame(frame.status | later.status, seen, later.infos, {})
+            told = {**frame.told, **later.told}
+            frame = Frame(frame.status | later.status, seen, later.infos, {}, told)
         return frame
+
+
+def _owed(env: Any) -> Mapping[Any, Any]:
+    """What `last()` would give each agent."""
+    return getattr(env, "_cumulative_rewards", {})
 
 
 Api = GymApi

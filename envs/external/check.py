@@ -1,4 +1,4 @@
-"""Finding out, before a search relies on it, whether a copy of an environment plays on."""
+"""Finding out, before anything relies on it, whether an environment can be copied or repeated."""
 
 import copy
 from collections.abc import Iterator
@@ -7,22 +7,25 @@ from typing import Any
 import numpy as np
 
 from covey.core.bots import RandomBot
+from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.state_ops import leaves, map_leaves
-from covey.envs.external.copies import global_luck, global_luck_kept, keeps_own_state, layers
+from covey.envs.external.chance import OwnGenerators
+from covey.envs.external.copies import keeps_own_state, layers
 from covey.envs.external.game import ExternalGame, State
 from covey.envs.external.stage import Position
 
 _EPISODES, _MOVES, _COPY_EVERY = 3, 24, 5
+_REPEATED_EPISODES, _REPEATED_STEPS, _REPEATED_MOVES = 30, 300, 60
 _MUZERO = 'or use search(model="learned"), which needs no copies'
 
 
-@global_luck_kept()
 def require_copies(game: ExternalGame) -> None:
     if game.copies_checked:
         return
     try:
-        _require_copies(game)
+        with OwnGenerators(0):  # imagined steps would draw from the user's
+            _require_copies(game)
     except ValueError as error:
         if not game.bound:
             raise
@@ -48,13 +51,34 @@ def _require_copies(game: ExternalGame) -> None:
     raise ValueError(f"a {kind} of {game.id} does not continue the game: {difference}; {remedy}")
 
 
-@global_luck_kept()
-def require_replays(game: ExternalGame, purpose: str) -> None:
-    if difference := next(_differences(game, replaying=True), None):
+def require_replays(game: Game[Any], purpose: str) -> None:
+    """Refuse an ordinary environment whose episodes depend on more than their seeds and moves."""
+    rules = game.full.unwrapped
+    in_doubt = isinstance(rules, ExternalGame) and not rules.stage.obeys_seed
+    if in_doubt and (difference := next(_changes(rules), None)):
         raise ValueError(
-            f"{purpose} replays episodes from their seeds, and {game.id} does not repeat itself: "
-            f"{difference}; make reset(seed=...) fix all its chance, or do without"
+            f"{purpose} plays the same seed more than once, and {rules.id} does not repeat itself: "
+            f"{difference}; make reset(seed=...) start all its chance anew"
         )
+
+
+def _changes(game: Any) -> Iterator[str]:
+    """Random episodes, and the same again in a second instance, and backwards in a third."""
+    first, episodes = copy.copy(game), list[list[tuple[Array, Array, State]]]()
+    bot, rng = RandomBot(first, range(len(game.agents))), np.zeros(1, np.uint64)
+    state = first.allocate(1)
+    while len(episodes) < _REPEATED_EPISODES and sum(map(len, episodes)) < _REPEATED_STEPS:
+        first.reset(state, [0], [len(episodes)])
+        episodes.append(steps := [])
+        while len(steps) < _REPEATED_MOVES and not first.over(state)[0]:
+            bot.act(rng, state, actions := first.blank_actions(1))
+            steps.append((actions, first.step(state, actions), map_leaves(np.copy, state)))
+    for order in (1, -1):
+        again, state = copy.copy(game), game.allocate(1)
+        for seed, steps in [*enumerate(episodes)][::order]:
+            again.reset(state, [0], [seed])
+            # A wrapper that normalises observations goes by earlier episodes, and changes no score.
+            yield from _follow(again, state, steps, 0, observations=order == 1)
 
 
 def _differences(game: ExternalGame, replaying: bool) -> Iterator[str]:
@@ -74,14 +98,17 @@ def _differences(game: ExternalGame, replaying: bool) -> Iterator[str]:
                 except Exception as error:
                     yield f"copying it raised {error!r}"
             bot.act(rng, state, actions := game.blank_actions(1))
-            luck = global_luck()
+            generators = state.positions[0].episode.generators
+            luck = isinstance(generators, OwnGenerators) and generators.mark()
             steps.append((actions, game.step(state, actions), map_leaves(np.copy, state)))
-            # A search would foresee such draws if a reset seeds them. Once may be another thread.
-            if (drawn := drawn + (luck != global_luck())) > 1:
+            # A copy does not hold these generators. One draw may be another thread's.
+            if (drawn := drawn + bool(luck and luck != generators.mark())) > 1:
                 yield "it draws from a global random generator"
         for first, start in starts.items():
             for _ in range(2):  # the first go must leave the copy as it was
-                yield from _follow(game, map_leaves(np.copy, start), steps[first:], first)
+                yield from _follow(
+                    game, map_leaves(np.copy, start), steps[first:][: 2 * _COPY_EVERY], first
+                )
 
 
 def _copy_of(game: ExternalGame, state: State) -> State:
@@ -89,18 +116,22 @@ def _copy_of(game: ExternalGame, state: State) -> State:
     state, real, stage = map_leaves(np.copy, state), state.positions[0], game.stage
     position = state.positions[0] = Position(real.seed, real.moves[: real.count], real.count, True)
     if not stage.replays:
-        position.saved = stage.copier.save(real.env)
+        position.saved = stage.copier.save(stage.episode_at(real).env)
     return state
 
 
-def _follow(game: ExternalGame, state: State, steps: list[Any], first: int) -> Iterator[str]:
-    for number, (actions, rewards, then) in enumerate(steps[: 2 * _COPY_EVERY], first + 1):
+def _follow(
+    game: ExternalGame, state: State, steps: list[Any], first: int, observations: bool = True
+) -> Iterator[str]:
+    for number, (actions, rewards, then) in enumerate(steps, first + 1):
         try:
             pairs = {"rewards": [(game.step(state, actions), rewards)]}
         except Exception as error:
             yield f"move {number} raised {error!r}"
             return
-        for name, part in (("turns or ends", 0), ("masks", 2), ("observations", 3)):
+        for name, part in (("turns or ends", 0), ("masks", 2), ("observations", 3))[
+            : 2 + observations
+        ]:
             pairs[name] = list(zip(leaves(state[part]), leaves(then[part]), strict=True))
         for name, arrays in pairs.items():
             if not all(np.array_equal(*pair, equal_nan=True) for pair in arrays):

@@ -1,12 +1,10 @@
 """Saving the state of an environment and its wrappers, and loading it into another."""
 
-import contextlib
 import io
 import itertools
 import pickle
 import random
 from collections import defaultdict, deque
-from collections.abc import Iterator
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -74,30 +72,6 @@ def generators_of(env: Any) -> list[Any]:
     return list(found.values())
 
 
-def luck_of(env: Any) -> list[Any]:
-    """Changes when the environment draws from a generator of its own."""
-    return [
-        own.bit_generator.state["state"] if _is_usual(own) else pickle.dumps(own)
-        for own in generators_of(env)
-    ]
-
-
-def global_luck() -> bytes:
-    """Changes when anything draws from `random` or `numpy.random`."""
-    return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
-@contextlib.contextmanager
-def global_luck_kept() -> Iterator[None]:
-    """A reset may seed the global generators, which are the user's."""
-    python, numpy = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-
-
 def _is_usual(value: Any) -> bool:
     return type(value) is np.random.Generator and type(value.bit_generator) is np.random.PCG64
 
@@ -137,24 +111,6 @@ class _Pickler(pickle.Pickler):
             self.code.append(value)
             return _shared, (len(self._layers) + len(self.code) - 1,)
         return NotImplemented
-
-
-class _LucklessPickler(_Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        return (
-            (_shared, (0,)) if isinstance(value, _GENERATORS) else super().reducer_override(value)
-        )
-
-
-def contents(value: Any, source: list[Any]) -> bytes:
-    """Equal for values that differ in their generators alone."""
-    pickler = _LucklessPickler(file := io.BytesIO(), source)
-    pickler.fast = True  # or the bytes would tell which equal objects are the same one
-    try:
-        pickler.dump(value)
-    except (ValueError, RecursionError):  # it contains itself
-        _LucklessPickler(file := io.BytesIO(), source).dump(value)
-    return file.getvalue()
 
 
 class _Unpickler(pickle.Unpickler):
@@ -211,15 +167,6 @@ class Copier:
         for name in own.keys() - fixed.keys():
             fixed[name] = _is_fixed(name, own[name], source)
         return {name: value for name, value in own.items() if not fixed[name]}
-
-    def held(self, env: Any) -> list[Any]:
-        """What `save` keeps of each layer, down to one that has `get_state`."""
-        source, held = layers(env), list[Any]()
-        for layer in source:
-            if keeps_own_state(layer):
-                return [*held, layer.get_state()]
-            held.append(self._changing(layer, source))
-        return held
 
     def save(self, env: Any) -> Saved:
         source, attributes = layers(env), list[dict[str, Any]]()

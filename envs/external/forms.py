@@ -1,5 +1,6 @@
 """An agent's observations, masks and actions as the arrays of a Game."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.core.jit import Array
+from covey.core.options import brief
 
 MASK = "action_mask"
 MAX_OBSERVED, MAX_CHOICES = 2**22, 2**20  # numbers in one agent's observation, and in its mask
@@ -42,6 +44,13 @@ class ActionForm:
             raise ValueError(f"the action {list(units)} is not in {self.space}; obey the masks")
         chosen = units[: self.units] + self.start
         return chosen.astype(self.space.dtype).reshape(self.space.shape or ())
+
+    def units_of(self, action: Any) -> Any:
+        """The inverse of `action`. What is no action of this shape stays as it is."""
+        with contextlib.suppress(ValueError):  # ragged
+            if (given := np.ravel(action)).dtype.kind in "biu" and given.size == self.units:
+                return given.astype(np.int64) - self.start
+        return action
 
     def legal(self, mask: Any) -> Array:
         """(units, choices), from one flat mask or one for each unit. No mask allows everything."""
@@ -98,6 +107,8 @@ class ObservationForm:
         else:
             parts, mask = tuple(observation[key] for key in self._keys), observation[MASK]
             observation = parts[0] if len(parts) == 1 else parts
+        if not _fits(self.space, observation):
+            raise ValueError(f"{brief(observation)} is not in {self.space}")
         if not isinstance(self.space, spaces.Box):
             observation = spaces.flatten(self.space, observation)
         return np.asarray(observation).reshape(self.stored), mask
@@ -107,3 +118,28 @@ class ObservationForm:
         width = self.stored[-1]
         np.multiply(stored, np.float32(self.scale), out=out[..., :width], casting="unsafe")
         out[..., width:] = extras.reshape(len(out), *[1] * (out.ndim - 2), -1)
+
+
+def _fits(space: Any, value: Any) -> bool:
+    """Whether `value` is stored without loss. Unlike in `contains`, a Box has no bounds here."""
+    if isinstance(space, spaces.Dict):
+        return all(_fits(own, value[key]) for key, own in space.items())
+    if isinstance(space, spaces.Tuple):
+        return len(value) == len(space) and all(map(_fits, space, value))
+    if isinstance(space, spaces.Discrete):
+        return bool(0 <= value - int(space.start) < space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        choices = np.reshape(value, space.nvec.shape) - space.start
+        return bool(((choices >= 0) & (choices < space.nvec)).all())
+    if not isinstance(space, spaces.Box | spaces.MultiBinary):
+        return True
+    array = np.asarray(value)
+    if array.shape != space.shape:
+        lengths = [[n for n in shape if n != 1] for shape in (array.shape, space.shape)]
+        flat = min(map(len, lengths)) <= 1 and array.size == np.prod(space.shape)
+        if lengths[0] != lengths[1] and not flat:
+            return False
+    if array.dtype == space.dtype or array.dtype.kind not in "biuf":
+        return array.dtype.kind in "biuf"
+    with np.errstate(invalid="ignore"):
+        return space.dtype.kind == "f" or np.array_equal(array.astype(space.dtype), array)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -10,15 +10,15 @@ from gymnasium.utils.env_checker import data_equivalence
 from pydantic import ConfigDict, Field
 
 from covey.core.checks import within
-from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
+from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, is_live
 from covey.core.jit import Array
 from covey.core.options import Options, brief
-from covey.envs.external import sources
+from covey.envs.external import known, sources
 from covey.envs.external.apis import Frame, api_of
 from covey.envs.external.copies import keeps_own_state, layers, unchecked
 from covey.envs.external.forms import ActionForm, ObservationForm
-from covey.envs.external.information import STEPS, Probe, known_to_be_open
 from covey.envs.external.stage import Position, Stage, redrawer
+from covey.envs.external.teams import Division
 
 _PICTURE_SIDE = 640
 ORDINARY = "a game of "
@@ -34,8 +34,9 @@ class ExternalOptions(Options):
         False, description="reach a position by replaying its moves, and not by a copy"
     )
     perfect_information: bool | None = Field(
-        None, description="whether a search may see all of its state; None lets covey try to tell"
+        None, description="whether a search may see all of its state; None asks its metadata"
     )
+    teams: Any = Field(None, description='"all", "each", or a list of agents for each team')
 
     def given(self) -> dict[str, Any]:
         return super().given() | (self.model_extra or {})
@@ -50,7 +51,7 @@ class State(NamedTuple):
 
 
 class ExternalGame(Game[State]):
-    """Each agent is a team. Agents with equal spaces are a group, and see which of it they are.
+    """Agents with equal spaces are a group, and see which of it they are.
 
     With `env`, the game takes its shapes from that instance, and makes no other until it must.
     """
@@ -65,6 +66,7 @@ class ExternalGame(Game[State]):
         #: The agents' names in the environment, which need not be strings.
         self.names = api.agents(sample)
         pairs = [api.spaces(sample, name) for name in self.names]
+        self._spaces = {name: seen for name, (seen, _) in zip(self.names, pairs, strict=True)}
         firsts = [pairs.index(pair) for pair in pairs]
         groups: list[Group] = []
         self._forms: list[tuple[ObservationForm, ActionForm]] = []
@@ -79,9 +81,9 @@ class ExternalGame(Game[State]):
             shapes = space, acts.choices, acts.units, seen.network
             groups.append(Group(name, members, *shapes, in_turns=api.takes_turns))
             self._forms.append((seen, acts))
-        agents = list(map(str, self.names))
-        teams = {agent: (number,) for number, agent in enumerate(agents)}
-        super().__init__(sources.name_of(source), options, agents, groups, teams)
+        super().__init__(sources.name_of(source), options, list(map(str, self.names)), groups)
+        del self.teams, self.team_of  # finding them out may take play, and PPO has no use for them
+        self.division = Division(self, sample, options.teams)
         units = np.array([groups[group].units for group in self.group_of])
         self._has_unit = np.arange(self.units) < units[:, None]
         #: Whether a group's action space has actions that the environment's lacks.
@@ -91,7 +93,7 @@ class ExternalGame(Game[State]):
             for agent, name in enumerate(self.names)
         }
         forms = {name: self._forms[group][1] for name, (_, group, _) in self._index.items()}
-        self.stage = Stage(create, api, forms, options.replay_moves)
+        self.stage = Stage(create, api, forms, options.replay_moves, known.obeys_its_seed(sample))
         self.stage.spares += [sample] if env is None else []
         self.simultaneous = not api.takes_turns
         #: Whether it stands for an instance that the user steps, and whether a search borrows that.
@@ -101,7 +103,7 @@ class ExternalGame(Game[State]):
             self.stage.understudy = unchecked(env)
         self.copies_checked = self.borrows
         self.origin = sources.origin_of(sample)
-        self._redraws, self._known_open = redrawer(sample) is not None, known_to_be_open(sample)
+        self._redraws, self._known_open = redrawer(sample) is not None, known.hides_nothing(sample)
         if self._known_open and api.takes_turns:  # a board game, which is won, drawn or lost
             self.score_range = (-1.0, 1.0)
         word = options.perfect_information
@@ -120,47 +122,40 @@ class ExternalGame(Game[State]):
             for g in self.groups
         )
 
+    @functools.cached_property
+    def teams(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.division.names
+
+    @functools.cached_property
+    def team_of(self) -> Array:  # type: ignore[override]
+        return self.division.team_of
+
+    def for_evaluation(self) -> "ExternalGame":
+        self.division.require()
+        return self
+
+    def scores(self, state: State, returns: Array) -> Array:
+        """The mean return of a team's agents, so that a reward which they share counts once."""
+        took_part = ((state.status != ABSENT) | (returns != 0)).astype(float)
+        return super().scores(state, returns) / super().scores(state, took_part).clip(min=1)
+
     def require_searchable(self) -> None:
-        if self._doubt:
-            raise ValueError(self._refusal(self._doubt))
+        """No trial can show that nothing is hidden, so it takes a name or the user's word."""
+        if not (self._redraws or (self._known_open if self._word is None else self._word)):
+            raise ValueError(
+                f"a search of {self.id} might see what an agent cannot know; give it a method "
+                "redraw_hidden(agent, rng), or if nothing is hidden pass perfect_information=True"
+            )
 
     def contradicts(self, env: Any, name: Any, observation: Any) -> bool:
         """Whether covey can tell that the running `env` did not give `name` this observation."""
         if self.stage.api.takes_turns:
             return not data_equivalence(env.observe(name), observation, exact=True)
-        return not (self._word or self._redraws) and self._probe.contradicts(env, name, observation)
+        return self._known_open and not self._word and not known.shows(env, observation)
 
-    @functools.cached_property
-    def _probe(self) -> Probe:
-        def legal(name: Any, frame: Frame) -> Array:
-            seen, acts = self._forms[self._index[name][1]]
-            mask = seen.split(frame.observations[name], frame.infos.get(name))[1]
-            return np.reshape(acts.legal(mask), acts.exists.shape) != 0
-
-        return Probe(self.stage, legal, STEPS // 10 if self._known_open else STEPS)
-
-    @functools.cached_property
-    def _doubt(self) -> str | None:
-        """Why a search might see more than an agent knows."""
-        if self._redraws or self._word or (self._word is None and self._known_open):
-            return None
-        if self._word is not None:
-            return "perfect_information is False"
-        try:
-            self.stage.spares.append(self.stage.create())
-        except ValueError:
-            return "it cannot be duplicated to be tried out"
-        if not (secret := self._probe.secret()) and not self._probe.lucky:
-            # Random play may never get as far as the step that deals the cards.
-            self.stage.chance_refusal = self._refusal("it draws on chance late in an episode")
-        return secret
-
-    def _refusal(self, cause: str) -> str:
-        return (
-            f"a search of {self.id} might see what an agent cannot know ({cause}); give it a "
-            "method redraw_hidden(agent, rng), or if nothing is hidden pass "
-            "perfect_information=True"
-        )
+    def units_of(self, agent: int, action: Any) -> Any:
+        """The inverse of `action_of`."""
+        return self._forms[self.group_of[agent]][1].units_of(action)
 
     def action_of(self, agent: int, units: list[int]) -> Any:
         """As the environment takes it."""
@@ -185,17 +180,41 @@ class ExternalGame(Game[State]):
     def enter(self, state: State, row: int, position: Position, frame: Frame) -> None:
         """Make `row` show `frame`."""
         state.positions[row], status = position, state.status[row]
+        if not frame.status.keys() <= self._index.keys():
+            self._refuse_stranger(frame.status)
         for name, (agent, group, place) in self._index.items():
             if name not in frame.status:
                 status[agent] = TERMINATED if status[agent] in (ACTING, WAITING) else status[agent]
                 continue
             status[agent] = now = frame.status[name]
-            if name in frame.observations:
-                seen, acts = self._forms[group]
+            if now != ACTING and frame.observations.get(name) is None:
+                continue
+            seen, acts = self._forms[group]
+            try:
                 view, mask = seen.split(frame.observations[name], frame.infos.get(name))
-                state.views[group][row, place] = view
-                if now == ACTING:
-                    state.legal[row, agent, : acts.units, : acts.choices] = acts.legal(mask)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise self._misfit(name, frame) from None
+            state.views[group][row, place] = view
+            if now == ACTING:
+                state.legal[row, agent, : acts.units, : acts.choices] = acts.legal(mask)
+
+    def _refuse_stranger(self, named: Mapping[Any, Any]) -> NoReturn:
+        stranger = next(name for name in named if name not in self._index)
+        raise ValueError(
+            f"{self.id} speaks of {brief(stranger)}, which is not among its possible_agents; list "
+            "it there, or leave it out"
+        )
+
+    def _misfit(self, name: Any, frame: Frame) -> ValueError:
+        seen = frame.observations.get(name) if isinstance(frame.observations, Mapping) else None
+        shown = "nothing" if seen is None else brief(seen)
+        if isinstance(seen, np.ndarray):
+            shown = f"{brief(seen.tolist())} ({seen.dtype}, of shape {seen.shape})"
+        space = " ".join(str(self._spaces[name]).split())[:200]
+        return ValueError(
+            f"{self.id} shows {brief(name)} {shown}, which does not fit its observation space "
+            f"{space}; correct the observation or the space"
+        )
 
     def _reset(self, state: State, rows: Array, seeds: Array) -> None:
         for row, seed in zip(rows.tolist(), seeds.tolist(), strict=True):
@@ -208,14 +227,29 @@ class ExternalGame(Game[State]):
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
         wrong = ~np.take_along_axis(state.legal, actions[..., None], axis=3)[..., 0]
         # The environment says what becomes of such a move.
-        state.illegal[...] += (wrong & self._has_unit).any(axis=2) & (state.status == ACTING)
+        illegal = (wrong & self._has_unit).any(axis=2) & (state.status == ACTING)
+        state.illegal[...] += illegal
+        live = is_live(state.status) if self.division.by_rewards else None
         pairs = zip(state.status.tolist(), actions.tolist(), strict=True)
         for row, (status, units) in enumerate(pairs):
             if move := {agent: units[agent] for agent, now in enumerate(status) if now == ACTING}:
                 position, frame = self.stage.advance(state.positions[row], move)
                 self.enter(state, row, position, frame)
-                for name, reward in frame.rewards.items():
-                    rewards[row, self._index[name][0]] = reward
+                self._pay(frame.rewards, rewards[row])
+        if not np.isfinite(rewards).all():
+            raise ValueError(f"{self.id} pays a reward that is NaN or infinite; pay finite ones")
+        if live is not None and rewards.any():
+            by_the_rules = ~illegal.any(axis=1)
+            self.division.confirm(rewards[by_the_rules], live[by_the_rules])
+
+    def _pay(self, paid: Any, out: Array) -> None:
+        try:
+            for name, reward in paid.items():
+                out[self._index[name][0]] = reward
+        except KeyError:
+            self._refuse_stranger(paid)
+        except (TypeError, ValueError, AttributeError):
+            raise ValueError(f"{self.id} pays {brief(paid)}; pay each agent one number") from None
 
     def _legal(self, state: State, out: Array) -> None:
         out[...] = state.legal
@@ -229,16 +263,27 @@ class ExternalGame(Game[State]):
         self._forms[group][0].write(state.views[group][worlds, places], extras, out)
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
-        """The chance to come, and whatever the environment's `redraw_hidden` draws."""
-        count, agent = len(self.agents), self.teams.index(team)
-        _, group, place = self._index[self.names[agent]]
+        """The chance to come, and whatever the environment's `redraw_hidden` draws.
+
+        That is asked for the team's first agent to act: teammates may not share what they see.
+        """
+        count, members = len(self.agents), np.flatnonzero(self.team_of == self.teams.index(team))
         for row, seed in enumerate(seeds.tolist()):
-            state.positions[row] = position = state.positions[row].redrawn(seed * count + agent)
-            if self._redraws and count > 1 and (state.status[row] == ACTING).any():
-                seen = state.views[group][row, place].copy()
+            acting = state.status[row] == ACTING
+            deciding = members[acting[members]].tolist() or members[:1].tolist()
+            position = state.positions[row] = state.positions[row].redrawn(
+                seed * count + deciding[0]
+            )
+            if self._redraws and count > 1 and acting.any():
+                views = [state.views[self.group_of[a]][row, self._place[a]] for a in deciding]
+                before = [view.copy() for view in views]
                 self.enter(state, row, position, self.stage.look_again(position))
-                if not np.array_equal(seen, state.views[group][row, place], equal_nan=True):
-                    raise ValueError(f"redraw_hidden changed what {team} sees; leave that as it is")
+                for agent, view, seen in zip(deciding, views, before, strict=True):
+                    if not np.array_equal(seen, view, equal_nan=True):
+                        raise ValueError(
+                            f"redraw_hidden changed what {self.agents[agent]} sees; keep what the "
+                            "agent sees, and what any teammate that acts with it does"
+                        )
 
     def infos(self, state: State) -> dict[str, Array]:
         return {"illegal_moves": state.illegal}
@@ -260,7 +305,7 @@ class ExternalGame(Game[State]):
 
         if self._painter is not None:
             picture = Image.fromarray(
-                self.stage.replay(self._painter, state.positions[world]).render()
+                self.stage.replay(self._painter, state.positions[world]).env.render()
             )
             picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
             return np.array(picture)

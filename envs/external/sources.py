@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import importlib.util
 import inspect
 import json
 import pkgutil
@@ -33,10 +34,12 @@ def resolve(source: Any) -> Any:
     if ":" in source:
         module, _, name = source.partition(":")
         try:
-            imported = pkgutil.resolve_name(module)
-            return resolve(name) if name in gymnasium.registry else getattr(imported, name)
+            imported = pkgutil.resolve_name(module)  # which may register an id
+            return (not hasattr(imported, name) and resolve(name)) or getattr(imported, name)
         except (ImportError, AttributeError, ValueError) as error:
             raise ValueError(f"cannot load {source!r} ({error}); give it as module:name") from None
+    if source.startswith("mpe/") and importlib.util.find_spec("mpe2"):
+        importlib.import_module("mpe2")  # these left PettingZoo, and register when imported
     for kind in ("aec", "parallel"):
         try:
             return functools.partial(pettingzoo.make, kind, pettingzoo.spec(kind, source))

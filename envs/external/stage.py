@@ -1,40 +1,46 @@
 """Positions of an ordinary environment, and the instances of it that play them."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from covey.envs.external.apis import Api, Frame
-from covey.envs.external.copies import (
-    Copier,
-    Saved,
-    global_luck_kept,
-    layers,
-    luck_of,
-    reseed,
-    unchecked,
-)
+from covey.envs.external.apis import Api, Frame, Ledger
+from covey.envs.external.chance import OwnGenerators
+from covey.envs.external.copies import Copier, Saved, layers, reseed, unchecked
 from covey.envs.external.forms import ActionForm
 
+#: An environment gets the remainder of a seed by this, since older generators take no more bits.
+SEEDS = 2**32
 #: The units of each acting agent by its number, or a redraw: a seed times the count of agents,
 #: plus the number of the agent for whom it is made.
 Move = dict[int, list[int]] | int
 
 
+class Episode:
+    """A real one under way: its environment, and the last `frame` that this gave."""
+
+    frame: Frame
+
+    def __init__(self, env: Any, generators: Any = None) -> None:
+        self.env, self.ledger = env, Ledger()
+        self.generators = generators or contextlib.nullcontext()
+
+
 class Position:
     """A point in an episode: its seed and the first `count` of `moves`, a list that grows.
 
-    The latest position of a real episode holds its running environment. An imagined one, which
+    The latest position of a real episode holds that Episode. An imagined one, which
     follows from a `redraw`, holds a saved copy. Any other is reached by replaying its moves.
     """
 
-    __slots__ = ("count", "env", "imagined", "moves", "origin", "saved", "seed")
+    __slots__ = ("count", "episode", "imagined", "moves", "origin", "saved", "seed")
 
     def __init__(self, seed: int, moves: list[Move], count: int, imagined: bool = False) -> None:
         self.seed, self.moves, self.count, self.imagined = seed, moves, count, imagined
-        self.env: Any = None
+        self.episode: Episode | None = None
         self.saved: Saved | None = None
         self.origin: Position | None = None  # the position that this one is a redraw of
 
@@ -68,55 +74,70 @@ class Stage:
     """Makes an environment for each real episode under way, and one for all imagined ones."""
 
     def __init__(
-        self, create: Callable[[], Any], api: Api, forms: Mapping[Any, ActionForm], replays: bool
+        self,
+        create: Callable[[], Any],
+        api: Api,
+        forms: Mapping[Any, ActionForm],
+        replays: bool,
+        obeys_seed: bool,
     ) -> None:
-        self.create, self.api, self.replays = create, api, replays
+        """Unless it is known that the environment `obeys_seed`, it may draw global chance."""
+        self.create, self.api, self.replays, self.obeys_seed = create, api, replays, obeys_seed
         self.names, self._forms = list(forms), list(forms.items())
         self.copier = Copier()
         self.spares: list[Any] = []
-        #: If set, the error for an imagined step that draws on chance.
-        self.chance_refusal: str | None = None
         self._redrawn: Any = None  # what `redraw_hidden` last returned
 
     @cached_property
     def understudy(self) -> Any:
-        env = unchecked(self.create())
-        with global_luck_kept():
-            self.api.reset(env, 0)
-        return env
+        return self._begin(unchecked(self.create()), 0).env
 
     def start(self, seed: int) -> tuple[Position, Frame]:
-        position = Position(seed % 2**32, [], 0)  # older generators take no more bits
-        position.env = self._spare()
-        return position, self.api.reset(position.env, position.seed)
+        position = Position(seed % SEEDS, [], 0)
+        position.episode = self._begin(self._spare(), position.seed)
+        return position, position.episode.frame
+
+    def _begin(self, env: Any, seed: int) -> Episode:
+        episode = Episode(env, None if self.obeys_seed else OwnGenerators(seed))
+        with episode.generators:
+            episode.frame = self.api.reset(env, seed)
+        return episode
 
     def release(self, position: Position) -> None:
-        if position.env is not None:
-            self.spares.append(position.env)
-            position.env = None
+        if position.episode is not None:
+            self.spares.append(position.episode.env)
+            position.episode = None
+
+    def episode_at(self, position: Position) -> Episode:
+        if position.episode is None:
+            position.episode = self.replay(self._spare(), position)
+        return position.episode
 
     def advance(self, position: Position, move: dict[int, list[int]]) -> tuple[Position, Frame]:
         after = position.after(move)
         if position.imagined:
-            env = self._imagine(position)
-            luck = self.chance_refusal and luck_of(env)
-            frame = self.play(env, move)
-            if self.chance_refusal and luck != luck_of(env):
-                raise ValueError(self.chance_refusal)
+            frame = self._play(env := self._imagine(position), move)
             after.saved = None if self.replays else self.copier.save(env)
             return after, frame
-        after.env = self.replay(self._spare(), position) if position.env is None else position.env
-        position.env = None
-        return after, self.play(after.env, move)
+        after.episode, position.episode = self.episode_at(position), None
+        return after, self._go_on(after.episode, move)
 
-    def replay(self, env: Any, position: Position) -> Any:
-        self.api.reset(env, position.seed)
+    def _go_on(self, episode: Episode, move: dict[int, list[int]]) -> Frame:
+        with episode.generators:
+            episode.frame = self._play(episode.env, move)
+        if self.api.takes_turns:
+            episode.ledger.audit(self.names[next(iter(move))], episode.frame)
+        return episode.frame
+
+    def replay(self, env: Any, position: Position) -> Episode:
+        episode = self._begin(env, position.seed)
         for move in position.moves[: position.count]:
             if isinstance(move, int):
                 self._redraw(env, move)
+                episode.generators = contextlib.nullcontext()  # or it would know the luck to come
             else:
-                self.play(env, move)
-        return env
+                self._go_on(episode, move)
+        return episode
 
     def look_again(self, position: Position) -> Frame:
         """What all agents see at a new redraw, in an environment that has `redraw_hidden`."""
@@ -136,7 +157,7 @@ class Stage:
     def _spare(self) -> Any:
         return self.spares.pop() if self.spares else self.create()
 
-    def play(self, env: Any, move: dict[int, list[int]]) -> Frame:
+    def _play(self, env: Any, move: dict[int, list[int]]) -> Frame:
         forms = self._forms
         return self.api.step(env, {forms[a][0]: forms[a][1].action(u) for a, u in move.items()})
 
@@ -144,15 +165,15 @@ class Stage:
         """The understudy, at `position`."""
         env, copier = self.understudy, self.copier
         if self.replays:
-            return self.replay(env, position)
+            return self.replay(env, position).env
         if position.saved is None and position.origin is not None:
             self._redraw(self._imagine(position.origin), position.moves[position.count - 1])  # type: ignore[arg-type]
             position.saved, position.origin = copier.save(env), None
         if position.saved is not None:
             copier.load(env, position.saved)
-        elif position.env is not None:
-            copier.load(env, copier.save(position.env))
+        elif position.episode is not None:
+            copier.load(env, copier.save(position.episode.env))
         else:
-            self.spares.append(self.replay(self._spare(), position))
+            self.spares.append(self.replay(self._spare(), position).env)
             copier.load(env, copier.save(self.spares[-1]))
         return env

@@ -10,6 +10,7 @@ from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.rng import next_seeds
 from covey.core.state_ops import count_rows, leaves, map_leaves, take_rows
+from covey.policies.compatibility import is_ordinary
 from covey.policies.networks.inputs import require_finite, sample_actions
 from covey.policies.search.models import LearnedModel, RulesModel, open_choices, views_of
 from covey.policies.search.networks import Dynamics, Predictor
@@ -32,8 +33,11 @@ _MOST_TREES = 512
 
 
 def reads_hidden_state(game: Game[Any], learned: bool) -> bool:
-    """Learned rules start from all agents' observations, which with one team are its own."""
-    return not learned or len(game.full.teams) > 1
+    """Learned rules start from all agents' observations, which with one team are its own.
+
+    In an ordinary environment, such as Hanabi, teammates may not share what they see.
+    """
+    return not learned or len(game.full.agents if is_ordinary(game) else game.full.teams) > 1
 
 
 class Planner:

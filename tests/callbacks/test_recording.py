@@ -1,5 +1,5 @@
 import pytest
-from own_games import GloballySlippery
+from own_games import Unseeded
 from PIL import Image
 from ray.rllib.algorithms.ppo import PPOConfig
 
@@ -34,4 +34,4 @@ def test_mistakes_fail_before_training(tmp_path):
     with pytest.raises(ValueError, match="file: Recording cannot write there"):
         configure(evaluated(tmp_path / "file" / "gifs"), "Pursuit-v0")
     with pytest.raises(ValueError, match="does not repeat itself"):
-        configure(evaluated(tmp_path), GloballySlippery)
+        configure(evaluated(tmp_path), Unseeded)

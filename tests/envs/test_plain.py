@@ -185,7 +185,7 @@ def test_a_stored_position_holds_no_environment_and_plays_on():
     worlds = Worlds(game, 8, seed=0)
     worlds.step([[1]] * 8)
     stored = [pickle.loads(pickle.dumps(worlds.state)), game.restore(game.snapshot(worlds.state))]
-    assert stored[0].positions[0].env is None
+    assert stored[0].positions[0].episode is None
     for state in (worlds.state, *stored):
         game.step(state, [[1]] * 8)
         assert (state.views[0] == worlds.state.views[0]).all()

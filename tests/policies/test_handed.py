@@ -111,8 +111,9 @@ def test_in_an_ordinary_environment_a_network_follows_and_a_search_refuses():
     assert player.act(own) in range(9)
     with pytest.raises(ValueError, match="not the game's own"):
         player.act(moves[0])
-    for source, env in (("CartPole-v1", gymnasium.make("CartPole-v1")), (Corridor, Corridor())):
-        player, seen, info = started(searching(make_game(source)), env)
+    for id in ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "FrozenLake-v1", "CliffWalking-v1"):
+        player, seen, info = started(searching(make_game(id)), env := gymnasium.make(id))
+        seen, *_, info = env.step(player.act(seen, info))
         assert env.action_space.contains(player.act(seen, info))
         with pytest.raises(ValueError, match="not the game's own"):
             player.act(seen + 1, info)

@@ -8,11 +8,11 @@ import pettingzoo
 import pytest
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
-from own_games import Archery, Corridor, Darts, Foreign, Nim, Saving, Slippery
+from own_games import Corridor, Nim
 from pettingzoo.utils.wrappers import BaseWrapper
 from untrained import searching
 
-from covey.envs import make_game
+from covey.envs import GameWrapper, make_game
 from covey.policies import load_player
 from covey.policies.mcts_module import require_search
 
@@ -37,48 +37,16 @@ class Coin(gymnasium.Env):
         return self.look(), float(action == self.coin), True, False, {}
 
 
-class GlobalCoin(Coin):
-    def toss(self, seed):
-        self.coin = random.randrange(2)
+class Doors(Coin):
+    """The constructor holds the secret, or draws it."""
 
+    action_space = spaces.Discrete(8)
 
-class ClassCoin(Coin):
-    def toss(self, seed):
-        ClassCoin.coin = seed % 2
-
-
-class AlternatingCoin(Coin):
-    coin = 0
+    def __init__(self, door=None):
+        self.coin = random.randrange(8) if door is None else door
 
     def toss(self, seed):
-        self.coin = 1 - self.coin
-
-
-class CoinBesideNoise(Coin):
-    def toss(self, seed):
-        self.noise = self.np_random.random(1, np.float32)
-        super().toss(seed)
-
-    def look(self):
-        return self.noise
-
-
-class LateCoin(Coin):
-    """It is tossed after `wait` calls of heads in a row."""
-
-    def __init__(self, wait=2):
-        self.wait = wait
-
-    def toss(self, seed):
-        self.coin, self.time = None, 0
-
-    def step(self, action):
-        if self.coin is not None:
-            return super().step(action)
-        self.time += 1
-        if self.time == self.wait:
-            super().toss(None)
-        return self.look(), 0.1 * action, not action, False, {}
+        pass
 
 
 class RedrawnCoin(Coin):
@@ -88,6 +56,8 @@ class RedrawnCoin(Coin):
 
 class Pennies(Nim):
     """The first player hides a coin, which only it sees, and the second calls it."""
+
+    metadata = {"name": "pennies"}
 
     def __init__(self):
         super().__init__(stones=2)
@@ -127,49 +97,45 @@ def noisy_cartpole():
     return gymnasium.wrappers.TransformObservation(env, lambda o: o + rng.normal(size=4), None)
 
 
-OPEN = [
+KNOWN = [
     *("classic/connect_four_v3", "classic/chess_v6", "CartPole-v1", "FrozenLake-v1", "Acrobot-v1"),
-    *(Corridor, Slippery, Saving, Nim, Darts, Archery, OwnCartPole),
     lambda: BaseWrapper(pettingzoo.make("aec", "classic/tictactoe_v3")),
 ]
-HIDING = {
-    Coin: "'coin' depends on chance",
-    GlobalCoin: "('coin' depends on chance|go on differently)",
-    CoinBesideNoise: "'coin' depends on chance",
-    LateCoin: "'coin' depends on chance",
-    ClassCoin: "go on differently",
-    AlternatingCoin: "go on differently",
-    Pennies: "'coin' depends on moves that second does not see",
-    "Blackjack-v1": "depends on chance",
-    "classic/rps_v2": "depends on moves",
-    noisy_cartpole: "'state' depends on chance",
-}
+OTHERS = [
+    *(Coin, Doors, lambda: Doors(3), Pennies, OwnCartPole, noisy_cartpole),
+    *("Blackjack-v1", "classic/rps_v2", lambda: gymnasium.make("Taxi-v3", fickle_passenger=True)),
+]
 
 
-@pytest.mark.parametrize("source", OPEN, ids=range(len(OPEN)))
-def test_a_game_that_hides_nothing_needs_no_word(source):
+@pytest.mark.parametrize("source", [*KNOWN, Corridor], ids=range(len(KNOWN) + 1))
+def test_a_game_is_searched_if_it_is_known_by_name_or_its_metadata_says_so(source):
     make_game(source).require_searchable()
-    with pytest.raises(ValueError, match="perfect_information is False"):
+    with pytest.raises(ValueError, match="might see what an agent cannot know"):
         make_game(source, perfect_information=False).require_searchable()
 
 
-@pytest.mark.parametrize("source", HIDING, ids=range(len(HIDING)))
-def test_a_game_that_may_hide_something_is_refused_with_what_to_supply(source):
-    with pytest.raises(ValueError, match=f"{HIDING[source]}.*redraw_hidden.*perfect_information"):
-        make_game(source).require_searchable()
+@pytest.mark.parametrize("source", OTHERS, ids=range(len(OTHERS)))
+def test_any_other_is_refused_with_what_to_supply(source):
+    with pytest.raises(ValueError, match=r"redraw_hidden.*perfect_information=True"):
+        require_search(make_game(source), learned=False)
     make_game(source, perfect_information=True).require_searchable()
 
 
-def test_an_engine_that_cannot_be_looked_into_is_judged_by_how_it_behaves():
-    class Dealing(Foreign):
-        def reset(self, *, seed=None, options=None):
-            seen = super().reset(seed=seed)
-            self.place = seed % 2
-            return seen
+def test_the_users_word_covers_a_toss_for_who_starts():
+    class Tossed(Nim):
+        def reset(self, seed=None, options=None):
+            super().reset()
+            self.agent_selection = self.agents[np.random.default_rng(seed).integers(2)]
 
-    make_game(Foreign, replay_moves=True).require_searchable()
-    with pytest.raises(ValueError, match="might see what an agent cannot know"):
-        make_game(Dealing, replay_moves=True).require_searchable()
+    env = Tossed(stones=3)
+    player = load_player(searching(make_game(Tossed, stones=3), simulations=50), env)
+    starters = set()
+    for seed in range(4):
+        env.reset(seed=seed)
+        player.reset(seed)
+        starters.add(env.agent_selection)
+        assert player.act(env.last()[0]) == 2
+    assert len(starters) == 2
 
 
 def calls(env, player):
@@ -201,20 +167,29 @@ def test_a_hidden_coin_is_called_by_chance_or_not_at_all(hiding, redrawn):
 def test_muzero_needs_no_word_alone_but_reads_a_rivals_observation():
     env = Coin()
     assert 35 <= calls(env, load_player(searching(make_game(Coin), "learned"), env)) <= 65
-    with pytest.raises(ValueError, match="second does not see"):
+    with pytest.raises(ValueError, match="redraw_hidden"):
         require_search(make_game(Pennies), learned=True)
 
 
-def test_a_toss_that_random_play_never_reaches_stops_the_search_there():
-    env = LateCoin(wait=30)
-    player = load_player(searching(make_game(LateCoin)), env)
-    env.reset(seed=0)
-    player.reset(0)
-    with pytest.raises(ValueError, match="draws on chance late in an episode"):
-        for _ in range(30):
-            player.act(env.look())
-            env.step(1)
-    assert env.coin is None
+class Signalling(Pennies):
+    """Both win if the second calls the coin."""
+
+    def step(self, action):
+        super().step(action)
+        if any(self.terminations.values()) and len(self.agents) == 2:
+            self.rewards = dict.fromkeys(self.agents, self.rewards["second"])
+            self._cumulative_rewards = dict(self.rewards)
+
+
+def test_a_search_does_not_know_what_only_a_teammate_sees():
+    class Redrawn(Signalling, RedrawnPennies):
+        pass
+
+    assert (game := make_game(Redrawn)).teams == ("all",)
+    with pytest.raises(ValueError, match="redraw_hidden"):
+        require_search(make_game(Signalling), learned=True)
+    env = Redrawn()
+    assert 35 <= calls(env, load_player(searching(game), env)) <= 65
 
 
 def test_a_redraw_must_keep_what_its_agent_sees():
@@ -228,3 +203,23 @@ def test_a_redraw_must_keep_what_its_agent_sees():
     player.reset(0)
     with pytest.raises(ValueError, match="changed what first sees"):
         player.act(env.observe("first"))
+
+
+def test_a_search_does_not_see_past_a_wrapper():
+    class Fog(GameWrapper):
+        def observation(self, state, worlds, agents, observations):
+            return 0 * observations
+
+    class Harmless(Fog):
+        hides_nothing = True
+
+    class Redrawing(Fog):
+        def _redraw(self, state, team, seeds):
+            super()._redraw(state, team, seeds)
+
+    with pytest.raises(ValueError, match="see past the wrapper Fog; set hides_nothing"):
+        require_search(make_game(Corridor, wrappers=[Fog, GameWrapper]), learned=False)
+    for wrapper in (Harmless, Redrawing):
+        require_search(make_game(Corridor, wrappers=[wrapper]), learned=False)
+        with pytest.raises(ValueError, match="redraw_hidden"):
+            require_search(make_game(Coin, wrappers=[wrapper]), learned=False)

@@ -14,6 +14,7 @@ class Corridor(gymnasium.Env):
 
     observation_space = spaces.Discrete(5)
     action_space = spaces.Discrete(2, start=1)
+    metadata = {"perfect_information": True}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -42,6 +43,11 @@ class Slippery(Corridor):
 class GloballySlippery(Corridor):
     def slip(self):
         return int(random.random() < 0.5)
+
+
+class Unseeded(Slippery):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
 
 
 class Engine:
@@ -74,7 +80,7 @@ class Forgetful(Saving):
 class Nim(AECEnv):
     """Take 1 to 3 of the stones. Whoever takes the last wins."""
 
-    metadata = {"name": "nim"}
+    metadata = {"name": "nim", "perfect_information": True}
 
     def __init__(self, stones=7):
         self.possible_agents, self.stones = ["first", "second"], stones
@@ -110,7 +116,7 @@ class Nim(AECEnv):
 class Darts(ParallelEnv):
     """Each throws three times, and is paid its action plus luck. The agent 1 leaves after two."""
 
-    metadata = {"name": "darts"}
+    metadata = {"name": "darts", "perfect_information": True, "teams": "each"}
     possible_agents = [0, 1]
 
     def observation_space(self, agent):
@@ -140,6 +146,7 @@ class Archery(gymnasium.Env):
 
     observation_space = spaces.Discrete(1)
     action_space = spaces.Discrete(4)
+    metadata = {"perfect_information": True}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -147,3 +154,42 @@ class Archery(gymnasium.Env):
 
     def step(self, action):
         return 0, self.np_random.random(4)[action] + 0.5 * (action == 1), True, False, {}
+
+
+class Lifting(ParallelEnv):
+    """For five steps, each agent gets a point for every agent that lifts."""
+
+    metadata = {"name": "lifting"}
+
+    def __init__(self, agents=("a", "b")):
+        self.possible_agents = list(agents)
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 5, (1,), np.float32)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = list(self.possible_agents), 0
+        return self.look(), {agent: {} for agent in self.agents}
+
+    def look(self):
+        return {agent: np.array([self.time], np.float32) for agent in self.agents}
+
+    def pay(self, actions):
+        return dict.fromkeys(actions, float(sum(actions.values())))
+
+    def leaves(self, agent):
+        return self.time == 5
+
+    def step(self, actions):
+        self.time += 1
+        seen, ended = self.look(), {agent: self.leaves(agent) for agent in self.agents}
+        self.agents = [agent for agent in self.agents if not ended[agent]]
+        infos = {agent: {"time": self.time} for agent in ended}
+        return seen, self.pay(actions), ended, dict.fromkeys(ended, False), infos
+
+
+def always(action):
+    return lambda observations: dict.fromkeys(observations, action)

@@ -65,6 +65,7 @@ def test_alphazero_learns_nim_and_plays_it_in_the_users_environment(build, tmp_p
 def test_an_export_names_no_code_to_run(tmp_path):
     path = exported(searching(make_game("own_games:Corridor")), tmp_path)
     manifest = json.loads((path / "manifest.json").read_text())
+    del manifest["sha256"]["manifest"]
     trap = {"game": "os:mkdir", "options": {"path": str(tmp_path / "ran")}}
     (path / "manifest.json").write_text(json.dumps(manifest | trap))
     assert load_player(path, Corridor()).agents == ["agent"]
@@ -97,9 +98,7 @@ def test_it_trains_on_each_kind_and_its_export_plays(build, tmp_path, make, mode
     if options:
         with pytest.raises(ValueError, match="search=False"):
             load_player(path, env)
-    # An instance of Saving cannot be duplicated, so covey cannot try it out.
-    word = {"perfect_information": True} if make is Saving else {}
-    player = load_player(path, env, **{"search": False} if options else word)
+    player = load_player(path, env, **{"search": False} if options else {})
     seen, infos = env.reset(seed=0) or (env.last()[0], None)
     player.reset(seed=0)
     env.step(player.act(seen, infos))  # these environments assert that it is legal

@@ -11,7 +11,9 @@ import numpy as np
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import brief
+from covey.envs.external.check import require_replays
 from covey.envs.external.sources import as_data
+from covey.envs.external.teams import require_teams
 from covey.envs.registry import is_own, make_game, options_type
 from covey.evaluation.head_to_head import team_scores
 from covey.evaluation.matches import Bounds, episode_seeds, one_team, play
@@ -137,6 +139,8 @@ def _common_game(learned: Sequence[Game[Any]], games: Games) -> Game[Any]:
         if learns or len({repr(getattr(game.options, name, None)) for game in learned}) > 1:
             own.pop(name, None)
     game = make_game(games.env or first.id, **own | games.options).for_evaluation()
+    require_teams(game)
+    require_replays(game, "a comparison")
     if game.experience is not None:
         raise ValueError("that opponent learns, so it would differ between runs; --set another")
     return game

@@ -24,7 +24,6 @@ from covey.core.options import Options, unknown, validate
 from covey.core.state_ops import take_rows
 from covey.envs.adapters.rllib import masked_space
 from covey.envs.external.check import require_replays
-from covey.envs.external.game import ExternalGame
 from covey.policies.mapping import fixed_mapping, game_of_config
 from covey.policies.mcts_module import MCTSModule, MCTSSettings, require_search
 from covey.policies.networks.inputs import to_tensors
@@ -183,13 +182,8 @@ class MCTSConfig(OwnAlgorithmConfig):
                 raise ValueError(f"the teacher {self.teacher!r} must play every open seat")
         if self.resign_below is not None and len(game.teams) != 2:
             raise ValueError(f"resigning is for two teams, not {len(game.teams)}; leave it out")
-        rules = game.full.unwrapped
-        if (
-            isinstance(rules, ExternalGame)
-            and self.search_model == "rules"
-            and self.reanalyze_share
-        ):
-            require_replays(rules, "reanalyze_share")
+        if self.search_model == "rules" and self.reanalyze_share:
+            require_replays(game, "reanalyze_share")
 
     def get_default_learner_class(self) -> type:
         return MCTSLearner
