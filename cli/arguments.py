@@ -41,8 +41,9 @@ OverageSeconds = Annotated[
 MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="Code's memory.")]
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
-#: Options and keys that hold the names of a graph's nodes.
-_NAME_KEYS = ("attacker", "attacker_start", "defender_starts", "edges", "exits", "nodes")
+#: Options and keys that hold the names of a graph's nodes, or of a file's columns.
+_NAME_KEYS = ("attacker", "attacker_start", "columns", "defender_starts", "edges", "exits", "nodes")
+_TUPLE = re.compile(r"(?:^|(?<=[\[,]))\s*(\([-\d, ]+\))")
 _NUMBERS = re.compile(r"[-+.\d][-+.\d_eE, ]*")
 
 
@@ -54,8 +55,9 @@ def parse_value(text: str, names: bool = False) -> Any:
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
-    if names and "," in text and not text.startswith(("[", "{")):
-        text = f"[{text}]"
+    if names and not _TUPLE.fullmatch(text):  # a grid's node, such as (0, 1), is one name
+        text = f"[{text}]" if "," in text and not text.startswith(("[", "{")) else text
+        text = _TUPLE.sub(r'"\1"', text) if text.startswith("[") else text
     if text.startswith(("[", "{")) or (names and _NUMBERS.fullmatch(text)):
         try:
             return parse_yaml(text, [""] if names else _NAME_KEYS)

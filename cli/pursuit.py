@@ -8,6 +8,7 @@ import typer
 
 from covey.cli.arguments import AsJson, Settings, parse_pairs
 from covey.cli.printing import print_table
+from covey.core.options import printable
 
 
 def solve(
@@ -22,8 +23,11 @@ def solve(
 
     if not 0 < seconds < math.inf:
         raise ValueError(f"--seconds must be above 0, not {seconds:g}")
-    options: dict[str, Any] = parse_pairs(settings) | {"scenario": scenario}
-    game: Any = make_game("Pursuit-v0", **options).full
+    options = parse_pairs(settings)
+    for name in ("scenario", "attacker", "defenders", "observation", "signals"):
+        if options.get(name) is not None:
+            raise ValueError(f"--set {name} has no effect on the game's value; leave it out")
+    game: Any = make_game("Pursuit-v0", **options | {"scenario": scenario}).full
     ids = game.level.scenario.streets.ids
     solution = solver.solve(game, seconds)
     walks: list[dict[str, Any]] = [
@@ -32,7 +36,10 @@ def solve(
     ]
     if as_json:
         bounds = {"lower": solution.lower, "upper": solution.upper, "solved": solution.solved}
-        print(json.dumps({"version": 1, **bounds, "seconds": solution.seconds, "attack": walks}))
+        result = {"version": 1, **bounds, "seconds": solution.seconds, "attack": walks}
+        drawn = getattr(game.options.scenario, "drawn", ())
+        places = {name: game.level.scenario.places[name] for name in drawn}
+        print(json.dumps(result | {"drawn": places, "notes": game.notes}))
         return
     found = f"the value is {solution.upper:.4g}"
     if not solution.solved:
@@ -40,3 +47,5 @@ def solve(
     rows = [(f"{w['probability']:.3f}", " ".join(map(str, w["walk"]))) for w in walks]
     title = f"{scenario}: {found} ({solution.seconds:.1f} s)"
     print_table(title, ["probability", "the attacker's walk"], rows)
+    for note in game.notes:
+        print(printable(note))

@@ -12,6 +12,9 @@ import pydantic
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
+#: What pydantic says of a single value where it wants several.
+_WANTS_SEVERAL = {"list_type", "tuple_type", "set_type", "frozen_set_type", "sequence_str"}
+
 _brief = reprlib.Repr()
 _brief.maxlevel = 2
 _brief.maxstring = 80
@@ -23,6 +26,22 @@ class Options(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False
     )
+
+    @pydantic.field_validator("*", mode="wrap")
+    @classmethod
+    def _one_as_a_list(cls, value: Any, check: pydantic.ValidatorFunctionWrapHandler) -> Any:
+        """One value stands for a list of one. Text with a comma may be meant as several."""
+        try:
+            return check(value)
+        except pydantic.ValidationError as error:
+            is_one = np.isscalar(value) and not (isinstance(value, str) and "," in value)
+            faults = (own for own in error.errors() if own["input"] is value)
+            if is_one and any(
+                own["type"] in _WANTS_SEVERAL or own.get("ctx") == {"class": "Sequence"}
+                for own in faults
+            ):
+                return check([value.item() if isinstance(value, np.generic) else value])
+            raise
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A stored checkpoint lacks the options that were added since."""

@@ -1,171 +1,163 @@
-"""Edge lists as people keep them: in any of the usual separators, under titles and headers."""
+"""Edge lists, taken only where an edge's ends are plain: two columns, a header, or `columns`."""
 
 import csv
-import itertools
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from covey.core.files import as_seen
 from covey.core.options import brief
-from covey.envs.pursuit.scenario import MAX_EDGES
+from covey.envs.pursuit.scenario import typed_node
+from covey.envs.pursuit.weights import Weight
 
-_MOST_LINES = 4 * MAX_EDGES  # blank ones too
-_SAMPLE = 200  # lines that tell the separator, and in which a header may stand
-#: Headers, without their case, their punctuation and an "id" or "node" at either end.
-_HEADERS = (
-    *(("source", "target"), ("source", "destination"), ("origin", "destination"), ("from", "to")),
-    *(("src", "dst"), ("src", "dest"), ("start", "end"), ("tail", "head"), ("init", "term")),
-    *(("u", "v"), ("i", "j"), ("a", "b"), ("1", "2")),
-)
-_ROW_NUMBERS = ("", "id", "index", "edge", "edgeid", "unnamed0", "no", "row")
-_TOTALS = ("total", "totals", "sum", "count", "grandtotal")
-_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?")
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
-_COMMENT = re.compile(r"""[#%]|//|"?sep=.?"?$""")
-_ATTRIBUTES = re.compile(r"\s\{.*\}$")  # as networkx writes them
+_SAMPLE = 200  # lines that tell the separator and the columns, and in which a header may stand
+_HEADERS = "source-target source-destination origin-destination from-to src-dst src-dest u-v"
+_IF_FIRST = " start-end tail-head init-term i-j 1-2"  # further right, these may well be times
+_FILLER = re.compile(r"^[\W_]*(node|vertex)?[\W_]*(id)?|(node|vertex)?[\W_]*(id)?[\W_]*$|[\W_]")
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?").fullmatch
+_COMMENT = re.compile(r'"#+\s|[#%]|//').match
+_TAIL = re.compile(r"""[\s,;|]\{(['"].*)?\}$|\s#\s+[^\d"][^"]*$""")  # networkx's data, or a comment
+#: What a wrong separator leaves, and a number that a spreadsheet has rounded.
+_NO_NAME = r"(?s)[-=<>:?]*|[\[,;|].*|.*([,;|]|\n.*)|\d+([\s;|]+|, |,\d+,)[\d\W]+|[\d.,]+E\+\d+"
+_NO_NUMBER = r"(?i)#?n/?a|nan|null|none|(grand )?totals?|sum|count"
+_ASK = "give columns=[FROM, TO], the names or the numbers (from 0) of the two with an edge's ends"
 
 
 class Row(NamedTuple):
     line: int
+    text: str
     cells: list[str]
 
+    def at(self, columns: list[int]) -> tuple[str, ...]:
+        return tuple([self.cells[at] if at < len(self.cells) else "" for at in columns])
 
-def read_edges(data: bytes) -> list[tuple[str, str]]:
-    """Columns other than the two ends, such as weights, are left out."""
-    if data.count(b"\n") > _MOST_LINES:
-        raise ValueError(f"the list has more than the limit of {_MOST_LINES:,} lines")
+    def refuse_if(self, fault: Any, cause: str, remedy: str = "correct or delete it") -> None:
+        if fault:
+            raise ValueError(f"line {self.line}, {brief(self.text)}, {cause}; {remedy}")
+
+
+def read_edges(text: str, columns: Any, weight: Weight) -> list[tuple[Any, Any]]:
+    lines = [Row(n, s, []) for n, own in enumerate(text.splitlines(), 1) if (s := own.strip(" "))]
+    separator = _separator(data := [own for own in lines if not _COMMENT(own.text)], columns)
+    if not (rows := _split(data, separator)):
+        return []
+    comments = [Row(n, s, _cells(s.lstrip("#%/"), separator)) for n, s, _ in lines if _COMMENT(s)]
+    usual = Counter(tuple(map(bool, row.cells)) for row in rows[:-_SAMPLE:-1]).most_common(1)[0][0]
+    width, filled = len(usual), [at for at, cell in enumerate(usual) if cell]
+    header, named = _header([row for row in rows if len(row.cells) == width], columns)
+    named = [columns] if columns and isinstance(columns[0], int) else named
+    ends = named[0] if len(named) == 1 else filled
+    if len(ends) != 2 or max(ends) >= width or (columns and len(named) != 1):
+        shown = ", ".join([brief(row.text) for row in rows if abs(len(row.cells) - width) < 2][:2])
+        lack = f"and not {brief(columns)}" if columns else "with no header that names two ends"
+        rewrite = "A matrix or an adjacency list must be rewritten with one edge a row"
+        raise ValueError(f"it begins {shown}: {width} column(s), {lack}; {_ASK}. {rewrite}")
+    if header := header or _last_title(rows, ends, width):
+        again = None if _NUMBER(header.at(ends)[0]) else header.cells  # as in files joined
+        rows = [row for row in rows if row.line > header.line and row.cells != again]
+    edges = [row.at(ends) for row in rows]
+    for row, edge in zip(rows, edges, strict=True):
+        ragged = any(row.cells[width:]) or (separator == " " and len(row.cells) < width)
+        row.refuse_if(not all(edge), "does not name two nodes")
+        row.refuse_if(ragged, "has more or fewer cells than the others")
+        row.refuse_if(not named and sum(map(bool, row.cells)) > 2, "has a third cell", _ASK)
+    _refuse_strays(rows, edges, comments, headed=bool(header and _named(header.cells, columns)))
+    above = [header] if header else [own for own in comments if own.line < rows[0].line]
+    weight.check(weight.in_rows(above[-1].cells if above else [], rows, ends))
+    nodes = {name: typed_node(name) for name in {name for edge in edges for name in edge}}
+    return [(nodes[source], nodes[target]) for source, target in edges]
+
+
+def _separator(lines: list[Row], columns: Any) -> str:
+    """Of those that most lines have, one that gives a header, or else the first."""
+    quoted = r'"[^"]*"|\([^()]*\)|(?<=[,;])\t|^([^\s,]+ +){2}-?\d+,\d+$'  # or a decimal comma
+    bare = [re.sub(quoted, "q", _TAIL.sub("", s)).strip(" \t,;|") for _, s, _ in lines[-_SAMPLE:]]
+    found = [own for own in "\t;|," if 2 * sum(own in s for s in bare) > sum(map(bool, bare))]
+    headed = (s for s in found for own in lines[:_SAMPLE] if _named(_cells(own.text, s), columns))
+    return next(headed, [*found, " "][0])
+
+
+def _cells(text: str, separator: str) -> list[str]:
+    return [cell.strip(' \t"') for cell in text.split(None if separator == " " else separator)]
+
+
+def _split(lines: list[Row], separator: str) -> list[Row]:
+    texts = (_TAIL.sub("", text) for _, text, _ in lines)
+    texts = (re.sub(r"\([^()]*\)", r'"\g<0>"', s) if s[:1] == "(" else s for s in texts)  # tuples
+    texts = (f"{' '.join(s.split()) if separator == ' ' else s}\n" for s in texts)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, at = [], 0
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
-    lines = ((number, line.strip(" \r")) for number, line in enumerate(text.splitlines(), 1))
-    rows = _rows([(n, _ATTRIBUTES.sub("", own)) for n, own in lines if own.strip(' \t,;|"')])
-    rows, ends = _body(rows)
-    edges = []
-    for line, cells in rows:
-        if len(cells) <= max(ends) or not (cells[ends[0]] and cells[ends[1]]):
-            raise _doubt(Row(line, cells), "does not name two nodes")
-        edges.append((_name(cells[ends[0]]), _name(cells[ends[1]])))
-    if edges:
-        _refuse_strays(rows, edges)
-    return edges
+        for cells in reader:  # a quoted cell may take several lines
+            rows.append(Row(lines[at].line, lines[at].text, [cell.strip() for cell in cells]))
+            at = reader.line_num
+    except csv.Error as error:
+        lines[at].refuse_if(error, f"cannot be read ({error})")
+    return [row for row in rows if any(row.cells)]
 
 
-def _rows(lines: list[tuple[int, str]]) -> list[Row]:
-    lines = [(number, line) for number, line in lines if not _COMMENT.match(line)]
-    separator = _separator([line for _, line in lines[-_SAMPLE:]])
-    rows = []
-    for number, line in lines:
-        try:
-            cells = _split(line, separator)
-        except csv.Error as error:
-            raise ValueError(f"line {number} cannot be read ({error}); correct it") from None
-        rows.append(Row(number, cells))
-    # A spreadsheet's table need not begin in its first column, or use every one.
-    used = {at for row in rows for at, cell in enumerate(row.cells) if cell}
-    if len(used) > max(used, default=-1):
-        return rows
-    return [Row(line, [c for at, c in enumerate(cells) if at in used]) for line, cells in rows]
+def _named(cells: list[str], columns: Any) -> list[list[int]]:
+    """The pairs of `cells` that `columns` names, or else that name ends in the usual words."""
+    words, pairs = cells[:_SAMPLE], [columns]
+    if not (columns and isinstance(columns[0], str)):
+        words = ["" if _NUMBER(cell) else _FILLER.sub("", cell[:80].lower()) for cell in words]
+        pairs = [p.split("-") for p in _IF_FIRST.split() if set(p.split("-")) <= set(words[:3])]
+        pairs += [p.split("-") for p in _HEADERS.split()]
+    places = [[[at for at, word in enumerate(words) if word == end] for end in p] for p in pairs]
+    return [[source, target] for froms, tos in places for source in froms for target in tos]
 
 
-def _split(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
-    if '"' in line:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    else:
-        cells = line.split(None if separator == " " else separator)
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _header(rows: list[Row], columns: Any) -> tuple[Row | None, list[list[int]]]:
+    """Words such as "start" may be nodes. Then a later edge has them, or edges come before."""
+    for count, row in enumerate(rows[:_SAMPLE]):
+        if named := _named(row.cells, columns):
+            above = [n for own in rows[:count] for n in own.at(named[0]) if n and not _NUMBER(n)]
+            below = {n for own in rows[count:] if own.cells != row.cells for n in own.at(named[0])}
+            alone = len(set(above)) == len(above) and below.isdisjoint([*row.at(named[0]), *above])
+            if alone or list(row.at(named[0])) == columns:
+                return row, named
+    return None, []
 
 
-def _separator(lines: list[str]) -> str:
-    """The first that most lines have. A comma comes last, since it may be a weight's point."""
-    bare = [re.sub(r'"[^"]*"', "q", line).strip() for line in lines]
-    for separator in "\t;|,":
-        firsts = [line.partition(separator)[0].split() for line in bare if separator in line]
-        spaced = sum(len(words) > 1 and all(map(_NUMBER.fullmatch, words)) for words in firsts)
-        if 2 * len(firsts) > len(bare) and 2 * spaced <= len(firsts):
-            return separator
-    return " "
-
-
-def _body(rows: list[Row]) -> tuple[list[Row], tuple[int, int]]:
-    """The rows below any titles and header, and the columns of an edge's ends."""
-    uses = Counter(cell for row in rows for cell in row.cells)
-    first = next((at for at, row in enumerate(rows) if _is_numeric(row.cells[:2])), len(rows))
-    above = rows[:first]
-    for at, row in enumerate(above[:_SAMPLE]):
-        if ends := _named_ends(row.cells, uses):
-            return [own for own in rows[at + 1 :] if own.cells != row.cells], ends
-
-    def names_no_node(row: Row) -> bool:
-        return all(uses[cell] == 1 for cell in row.cells[:2] if cell)
-
-    # Text above numbers is a title or a header, unless it names something that comes again.
-    if first < len(rows) and all(map(names_no_node, above)):
-        header = above[-1].cells if above else []
-        return rows[first:], (1, 2) if len(header) > 2 and _word(header[0]) in _ROW_NUMBERS else (
-            0,
-            1,
-        )
-    widths = {len(row.cells) for row in rows[len(rows) // 2 :]}
-    body = itertools.dropwhile(
-        lambda row: len(row.cells) not in widths and names_no_node(row), rows
-    )
-    return list(body), (0, 1)
-
-
-def _named_ends(cells: list[str], uses: Counter[str]) -> tuple[int, int] | None:
-    words = [re.sub(r"^(node|vertex)?(id)?|(node|vertex)?(id)?$", "", _word(c)) for c in cells]
-    for pair in _HEADERS:
-        if set(pair) <= set(words):
-            first, second = map(words.index, pair)
-            # "a" and "start" may well be nodes, and then another edge names one of them.
-            plain = (
-                pair[0] in ("source", "from", "src") and uses[cells[first]] == uses[cells[second]]
-            )
-            alone = uses[cells[first]] == uses[cells[second]] == 1
-            if (plain or alone) and not _NUMBER.fullmatch(cells[first]):
-                return first, second
+def _last_title(rows: list[Row], ends: list[int], width: int) -> Row | None:
+    """A title, or a header in other words, names no node. It is of another shape, or is text."""
+    uses = Counter(n for edge in {r.at(ends) for r in rows if len(r.cells) == width} for n in edge)
+    sample = rows[len(rows) // 2 :][:_SAMPLE]
+    numeric = [at for at in range(width) if all(_NUMBER(row.at([at])[0]) for row in sample)]
+    for above, row in zip([None, *rows], rows, strict=False):
+        edge, fits, words = row.at(ends), len(row.cells) == width, re.split(r"[\s,;|]+", row.text)
+        is_text = not all(map(_NUMBER, row.at(numeric)))
+        if is_text and 0 not in ends and row.cells[1:] == list(map(str, range(width - 1))):
+            return row  # pandas numbers the columns that have no name
+        names = edge if fits else [cell for cell in row.cells if not _NUMBER(cell)]
+        linked = any(uses[name] > fits for name in names)  # a row that fits has counted itself
+        is_edge = all(edge) and (linked or all(map(_NUMBER, edge)) or (fits and not is_text))
+        if is_edge or (len(words) == 2 and all(uses[w] > fits or _NUMBER(w) for w in words)):
+            return above
     return None
 
 
-def _word(cell: str) -> str:
-    return re.sub(r"[\W_]", "", as_seen(cell).lower())
-
-
-def _is_numeric(cells: list[str]) -> bool:
-    return len(cells) == 2 and all(map(_NUMBER.fullmatch, cells))
-
-
-def _name(cell: str) -> str:
-    """7.0 is how a spreadsheet writes 7."""
-    return whole[1] if "." in cell and (whole := _WHOLE.fullmatch(cell)) else cell
-
-
-def _refuse_strays(rows: list[Row], edges: list[tuple[str, str]]) -> None:
-    """Lines that would pass for edges, and are more likely something else."""
-    uses = Counter(node for edge in edges for node in set(edge))
-    words = [node for node in uses if not _NUMBER.fullmatch(node)]
-    if len(words) == 1 and words[0] in edges[0] and uses[words[0]] == 1 and len(edges) > 1:
-        raise _doubt(rows[0], "has the only name that is no number, and may be a title")
-    for row, edge in zip(rows, edges, strict=True):
-        if uses[edge[0]] == uses[edge[1]] == 1 and len(edges) > 1 and not _is_numeric(list(edge)):
-            raise _doubt(row, "touches no other edge, and may be a title or a header")
-    if _word(edges[-1][0]) in _TOTALS:
-        raise _doubt(rows[-1], "may be a total and no edge")
-    others = len({node for edge in edges[1:] for node in edge})
-    if rows[0].cells == [str(others), str(len(edges) - 1)] and len(edges) > 3:
-        raise _doubt(rows[0], "may be the numbers of nodes and edges")
-    square = all(abs(len(row.cells) - len(rows)) <= 1 for row in rows)
-    if len(rows) > 3 and square and rows[-1].cells.count("0") > 1:
-        raise ValueError("this is an adjacency matrix; give one edge on each line")
-
-
-def _doubt(row: Row, cause: str) -> ValueError:
-    return ValueError(
-        f"line {row.line}, {brief(' '.join(row.cells))}, {cause}; correct it, or put # before it"
-    )
+def _refuse_strays(rows: list[Row], edges: list[Any], comments: list[Row], headed: bool) -> None:
+    """Lines that would pass for edges, or for comments, and may well be something else."""
+    uses = Counter(node for edge in set(edges) for node in edge)
+    words = {node for node in uses if not _NUMBER(node)}
+    odd = {node for node in uses if re.fullmatch(_NO_NAME, node)}
+    odd |= words if all(re.fullmatch(_NO_NUMBER, word) for word in words) else set()
+    for row, edge in zip(rows, edges, strict=True) if odd else ():
+        row.refuse_if(odd.intersection(edge), "has a cell that names no node")
+    hashed = any(word[0] in "#%" for word in words)
+    for row in (own for own in comments if re.match(r"[#%]\w", own.text)):
+        first, second = row.at([0, 1])
+        doubt = (second in uses or second[:1] == "#") and (hashed or first not in uses)
+        row.refuse_if(doubt, "may be an edge", "quote its first name, or put a space after the #")
+    if len(rows) > 2 and all(len(row.cells) - len(rows) in (0, 1) for row in rows):
+        zeros = [not row.cells[at - len(rows)].strip("0.,e+") for at, row in enumerate(rows)]
+        rows[0].refuse_if(all(zeros), "begins an adjacency matrix", "write one edge a row")
+    for at in (0, -1) if len(rows) > 2 else ():
+        edge, on_top = edges[at], at == 0 and not headed
+        apart = uses[edge[0]] == uses[edge[1]] == 1 and (words & {*edge} or edge == ("0", "1"))
+        counts = edge[1] == str(len(edges) - 1) and edge[0] == str(len(set().union(*edges[1:])))
+        title = (words == {edge[0]} and uses[edge[0]] == 1) or _named(rows[at].cells, None)
+        doubt = apart or (on_top and (counts or title or re.match(r"0,1,2\b(?!\.)", rows[0].text)))
+        remedy = "if it is an edge, move it between two others; else delete it"
+        as_header = f"if it is a header, give columns={list(edge)}; " if on_top else ""
+        rows[at].refuse_if(doubt, "may be no edge", as_header + remedy)

@@ -1,7 +1,7 @@
 """Pursuit-v0: the engine with its built-in players."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from covey.core.bots import Bot, RandomBot
 from covey.core.game import Game
@@ -12,7 +12,7 @@ from covey.envs.pursuit.defenders import Chase, Cover, Idle, Lookahead
 from covey.envs.pursuit.engine import ATTACKER, DEFENDERS, PursuitEngine
 from covey.envs.pursuit.level import Level, Map
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.sources import load_level
+from covey.envs.pursuit.sources import load_level, notes_of
 from covey.envs.pursuit.worst_walks import WorstWalksAttacker
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
@@ -72,6 +72,10 @@ class Pursuit(PursuitEngine):
             "random": (DEFENDERS, ATTACKER),
             "idle": (DEFENDERS, ATTACKER),
         }
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_of(cast(PursuitOptions, self.options))
 
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         if name == "random" and self.agents[agents[0]] == ATTACKER:

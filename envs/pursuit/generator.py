@@ -1,5 +1,7 @@
 """Random grids, and starts and exits for graphs that come without them."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,18 @@ import numpy as np
 from covey.core.jit import Array
 from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.scenario import MAX_HORIZON, Scenario, Streets
+from covey.envs.pursuit.scenario import (
+    MAX_DEFENDERS,
+    MAX_EXITS,
+    MAX_HORIZON,
+    PLACES,
+    Scenario,
+    Streets,
+)
 
 DEFAULT_HORIZON = 30
 _ATTEMPTS = 200
+_LISTED = re.compile(r"""\([^()]*\)|[^\s,;'"\[\]](?:[^,;'"\[\]]*[^\s,;'"\[\]])?""")
 
 
 def place(streets: Streets, options: PursuitOptions, given: dict[str, Any]) -> Scenario:
@@ -20,7 +30,7 @@ def place(streets: Streets, options: PursuitOptions, given: dict[str, Any]) -> S
     """
     rng = np.random.default_rng(options.map_seed)
     graph = adjacency(len(streets.ids), np.array(streets.edges))
-    exits = sorted({streets.number(node, "exit") for node in given.get("exits", ())})
+    exits = sorted(set(_numbers(streets, given.get("exits", []), "exit", MAX_EXITS)))
     if "attacker_start" in given:
         start = streets.number(given["attacker_start"], "attacker_start")
     else:
@@ -40,10 +50,22 @@ def place(streets: Streets, options: PursuitOptions, given: dict[str, Any]) -> S
             raise ValueError("no edge leaves attacker_start; choose another")
         exits = sorted(rng.permutation(ring)[: options.num_exits].tolist())
     if "defender_starts" in given:
-        defenders = [streets.number(node, "defender start") for node in given["defender_starts"]]
+        defenders = _numbers(streets, given["defender_starts"], "defender start", MAX_DEFENDERS)
     else:
         defenders = _draw_defenders(distance, farthest, options.num_defenders, rng)
-    return Scenario(streets, start, tuple(defenders), tuple(exits), horizon)
+    drawn = tuple(name for name in PLACES if name not in given)
+    return Scenario(streets, start, tuple(defenders), tuple(exits), horizon, drawn)
+
+
+def _numbers(streets: Streets, nodes: list[Any], role: str, most: int) -> list[int]:
+    """GraphML has no lists, so one text that is no node's name may be several, as in "1, 9"."""
+    if len(nodes) == 1 and isinstance(text := nodes[0], str) and streets.find(text) is None:
+        is_numbers = re.fullmatch(r"[\d\s,;()\[\]]+", text) and text.count("(") < 2
+        is_numbers = is_numbers and not isinstance(streets.ids[0], tuple)
+        nodes = (re.findall(r"\d+", text) if is_numbers else _LISTED.findall(text)) or nodes
+        if len(nodes) > most:
+            raise ValueError(f"{len(nodes):,} {role}s pass the limit of {most}; give fewer")
+    return [streets.number(node, role) for node in nodes]
 
 
 def _draw_start(streets: Streets, exits: list[int], horizon: int, rng: np.random.Generator) -> int:
@@ -107,5 +129,6 @@ def random_grid(options: PursuitOptions, given: dict[str, Any]) -> Scenario:
     positions: Any = {n + 1: (float(n % size), float(-(n // size))) for n in range(cells.size)}
     streets = Streets.from_edges((edges + 1).tolist(), False, positions, positions)
     exits = (rng.permutation(near_rim)[: options.num_exits] + 1).tolist()
-    drawn = {"attacker_start": middle + 1, "exits": exits, "horizon": horizon}
-    return place(streets, options, drawn | given)
+    chosen = {"attacker_start": middle + 1, "exits": exits, "horizon": horizon}
+    drawn = tuple(name for name in ("defender_starts", "exits") if name not in given)
+    return replace(place(streets, options, chosen | given), drawn=drawn)

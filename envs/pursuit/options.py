@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from covey.core.options import Options
 from covey.envs.pursuit.scenario import (
@@ -17,8 +17,10 @@ from covey.envs.pursuit.scenario import (
 MAX_SIGNALS = 16
 MAX_MAPS = 10_000
 
-DefenderStarts = Annotated[list[Any], Field(min_length=1, max_length=MAX_DEFENDERS)]
-Exits = Annotated[list[Any], Field(min_length=1, max_length=MAX_EXITS)]
+#: Text is one name or several, which only the graph can tell.
+_Nodes = BeforeValidator(lambda nodes: [nodes] if isinstance(nodes, str) else nodes)
+DefenderStarts = Annotated[list[Any], Field(min_length=1, max_length=MAX_DEFENDERS), _Nodes]
+Exits = Annotated[list[Any], Field(min_length=1, max_length=MAX_EXITS), _Nodes]
 Horizon = Annotated[int, Field(ge=1, le=MAX_HORIZON)]
 
 
@@ -52,6 +54,19 @@ class PursuitOptions(Options):
     horizon: Horizon | None = Field(None, description="replaces the scenario's")
 
     directed: bool = Field(False, description="whether an edge list's edges are one-way")
+    # A game keeps the graph that these two gave, and not them.
+    columns: Any = Field(
+        None,
+        exclude=True,
+        description="the two columns of an edge list that hold an edge's ends: names, or numbers "
+        "from 0",
+    )
+    weight: str | None = Field(
+        None,
+        exclude=True,
+        description="None plays one step an edge; it must be given if the edges' weight or "
+        "travel_time varies",
+    )
 
     map_seed: int = Field(0, ge=0, description="seeds random maps, and what a graph leaves open")
     num_maps: int = Field(256, ge=1, le=MAX_MAPS, description="how many 'random_maps' there are")
@@ -68,9 +83,24 @@ class PursuitOptions(Options):
             return attacker
         if hasattr(attacker, "tolist"):
             attacker = attacker.tolist()
+        if isinstance(attacker, int | float):
+            attacker = [attacker]
         if not isinstance(attacker, list | tuple) or not 0 < len(attacker) <= MAX_HORIZON + 1:
             raise ValueError("give a name, a list of nodes, or None")
         return [node_id(node) for node in attacker]
+
+    @field_validator("columns")
+    @classmethod
+    def _two_columns(cls, columns: Any) -> Any:
+        if columns is None:
+            return None
+        own = columns.tolist() if hasattr(columns, "tolist") else columns
+        if isinstance(own, list | tuple) and len(own) == 2 and own[0] != own[1]:
+            if all(isinstance(name, str) for name in own):
+                return [name.strip() for name in own]
+            if all(type(number) is int and number >= 0 for number in own):
+                return list(own)
+        raise ValueError("give two different names, or two different numbers from 0")
 
     @field_serializer("scenario", when_used="json")
     def _scenario_as_data(self, scenario: Any) -> Any:

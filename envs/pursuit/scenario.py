@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,10 +18,13 @@ MAX_DEGREE = 255
 MAX_DEFENDERS = 64
 MAX_EXITS = 256
 MAX_HORIZON = 1_000
+PLACES = ("attacker_start", "defender_starts", "exits", "horizon")
 
 Node = int | float | str | tuple[Any, ...]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.(?!000$)0+|[0-9](\.[0-9]+)?e\+(0[0-9]|1[0-4])")
+_TUPLE = re.compile(r"\(-?[0-9]{1,30}(, ?-?[0-9]{1,30}){1,7}\)")
 
 
 def node_id(value: Any, nested: bool = False) -> Node:
@@ -35,6 +38,15 @@ def node_id(value: Any, nested: bool = False) -> Node:
     if isinstance(value, list | tuple) and not nested and len(value) <= 8:
         return tuple(node_id(part, nested=True) for part in value)
     raise ValueError(f"{brief(value)} cannot be a node id; use a number, a string or a tuple")
+
+
+def typed_node(text: str) -> Node:
+    """The node that a cell names. Tools write 7 as 7.0 or 7e+00, but 7.000 may be 7,000."""
+    if _TUPLE.fullmatch(text):
+        return tuple(map(int, text[1:-1].split(",")))
+    if _WHOLE.fullmatch(text) and float(text).is_integer():
+        return int(float(text)) if "e" in text else node_id(text.partition(".")[0])
+    return node_id(text)
 
 
 def appearance(node: Node) -> Any:
@@ -93,10 +105,24 @@ class Streets:
     def _numbers_by_appearance(self) -> dict[Any, int]:
         return {appearance(node): index for index, node in enumerate(self.ids)}
 
+    def find(self, node: Any) -> int | None:
+        """The number of the node with this id. Files and command lines have tuples as text."""
+        if (found := self._numbers.get(id := node_id(node))) is not None:
+            return found
+        typed = typed_node(id) if isinstance(id, str) else id
+        spellings = (appearance(id), appearance(typed), str(typed))
+        return next(
+            (
+                self._numbers_by_appearance[own]
+                for own in spellings
+                if own in self._numbers_by_appearance
+            ),
+            None,
+        )
+
     def number(self, node: Any, role: str) -> int:
-        """The number of the node with this id. `role` says in a message what it was for."""
-        if (found := self._numbers.get(node_id(node))) is None:
-            found = self._numbers_by_appearance.get(appearance(node_id(node)))
+        """As `find`, for a node that must be there. `role` says in a message what it was for."""
+        found = self.find(node)
         if found is None:
             raise ValueError(
                 f"{role} {brief(node)} is not in the graph; "
@@ -114,6 +140,8 @@ class Scenario:
     defender_starts: tuple[int, ...]
     exits: tuple[int, ...]
     horizon: int
+    #: Which of those four nobody gave. It stays with the map, but is no part of the game.
+    drawn: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if self.attacker_start in self.exits:
@@ -136,15 +164,23 @@ class Scenario:
         game = streets, self.attacker_start, self.defender_starts, self.exits, self.horizon
         return hashlib.sha256(repr(game).encode()).hexdigest()[:12]
 
+    @property
+    def places(self) -> dict[str, Any]:
+        """As the options of those names take them."""
+        ids = self.streets.ids
+        return {
+            "attacker_start": ids[self.attacker_start],
+            "defender_starts": [ids[node] for node in self.defender_starts],
+            "exits": [ids[node] for node in self.exits],
+            "horizon": self.horizon,
+        }
+
     def to_json(self) -> dict[str, Any]:
         """In the format of a scenario file."""
         ids = self.streets.ids
         return {
             "version": 1,
-            "attacker_start": ids[self.attacker_start],
-            "defender_starts": [ids[node] for node in self.defender_starts],
-            "exits": [ids[node] for node in self.exits],
-            "horizon": self.horizon,
+            **self.places,
             "directed": True,
             "nodes": ids,
             "positions": self.streets.positions,

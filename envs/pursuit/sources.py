@@ -1,10 +1,13 @@
 """From the `scenario` option, in any of its forms, to a Level."""
 
+import difflib
 import functools
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,21 +20,30 @@ from covey.envs.pursuit.generator import place, random_grid
 from covey.envs.pursuit.graph_files import refuse_repeats
 from covey.envs.pursuit.level import Level, level_of, list_of
 from covey.envs.pursuit.options import MAX_MAPS, DefenderStarts, Exits, Horizon, PursuitOptions
-from covey.envs.pursuit.scenario import MAX_EDGES, Scenario, Streets, appearance, node_id
+from covey.envs.pursuit.scenario import MAX_EDGES, PLACES, Scenario, Streets, appearance, node_id
+from covey.envs.pursuit.weights import Weight
 
 BUILT_IN = ("grid7", "grid7_three", "grid7_open", "grid15")
 RANDOM_GRID, RANDOM_MAPS = "random_grid", "random_maps"
-PLACES = ("attacker_start", "defender_starts", "exits", "horizon")
+_NOTED_MAPS = 10
 #: The keys of `Scenario.to_json`.
 _STORED = {"version", *PLACES, "directed", "nodes", "positions", "edges"}
-_PLACING = {"map_seed", "num_defenders", "num_exits"}
+#: The options that have a say in a place that is drawn.
+_PLACING = {
+    "attacker_start": {"map_seed"},
+    "defender_starts": {"map_seed", "num_defenders"},
+    "exits": {"map_seed", "num_exits"},
+}
 _GRID = {"grid_size", "side_probability", "diagonal_probability"}
 #: The options that only some sources take, and what those are.
 _SCOPES = {
-    **dict.fromkeys(_PLACING, "random maps, and graphs that leave a place open"),
+    "map_seed": "random maps, and graphs that leave a place open",
+    "num_defenders": "random maps, and graphs that leave defender_starts open",
+    "num_exits": "random maps, and graphs that leave exits open",
     **dict.fromkeys(_GRID, repr(RANDOM_GRID)),
     **dict.fromkeys(PLACES[:3], "maps that are not drawn anew"),
-    "directed": "edge lists",
+    **dict.fromkeys(("directed", "columns"), "edge lists"),
+    "weight": "graphs whose edges have data",
     "num_maps": repr(RANDOM_MAPS),
 }
 
@@ -61,7 +73,10 @@ def load_level(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
         return _random_maps(options)
     taken: set[str] = set(PLACES)
     sources = _listed(source)
-    scenarios = [_load(own, options, taken) for own in sources or [source]]
+    scenarios = []
+    for number, own in enumerate(sources or [source]):
+        with naming_file(f"map {number}" if sources and not _is_path(own) else None):
+            scenarios.append(_load(own, options, taken))
     _refuse_others(options, taken)
     if sources:
         return list_of(tuple(scenarios)), {"scenario": scenarios}
@@ -69,6 +84,30 @@ def load_level(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
         level = level_of(scenarios[0])
     unchanged = isinstance(source, str) and source in BUILT_IN and not _given(options)
     return level, {"scenario": source if unchanged else scenarios[0]}
+
+
+def notes_of(options: PursuitOptions) -> list[str]:
+    """Which places were drawn, and what they are. `options` are those that `load_level` gave."""
+    source = options.scenario
+    if isinstance(source, str) and source == RANDOM_MAPS:
+        return [f"The maps and all their places were drawn from map_seed={options.map_seed}."]
+    if not isinstance(source, list):
+        return _notes(source) if isinstance(source, Scenario) else []
+    drawn = [(number, own) for number, own in enumerate(source) if own.drawn]
+    notes = [f"Map {number}: {note}" for number, own in drawn[:_NOTED_MAPS] for note in _notes(own)]
+    if rest := drawn[_NOTED_MAPS:]:
+        names = ", ".join(name for name in PLACES if any(name in own.drawn for _, own in rest))
+        notes.append(f"On {len(rest):,} more of the maps covey chose some or all of: {names}.")
+    return notes
+
+
+def _notes(scenario: Scenario) -> list[str]:
+    places, notes = scenario.places, []
+    if drawn := [f"{name}={places[name]!r}" for name in scenario.drawn if name != "horizon"]:
+        notes.append(f"Not given, and so drawn at random from map_seed: {', '.join(drawn)}.")
+    if "horizon" in scenario.drawn:
+        notes.append(f"Not given, and so set by the distances: horizon={scenario.horizon}.")
+    return notes
 
 
 def _random_maps(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
@@ -109,35 +148,67 @@ def _path(source: Any) -> Path:
 def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
     """One map. It adds to `taken` the options that had a say."""
     content, given = source, _given(options)
+    weight = Weight(options.weight, "weight" in options.model_fields_set)
     if isinstance(source, str) and source == RANDOM_GRID:
-        taken |= _GRID | _PLACING
-        return random_grid(options, given)
+        taken |= {*_GRID, "map_seed"}
+        return _placed(random_grid(options, given), taken)
     if isinstance(source, str) and source in BUILT_IN:
         content = _built_in(source)
     elif _is_path(source):
         if isinstance(source, str) and not Path(source).suffix and os.sep not in source:
             raise unknown("scenario", source, [*BUILT_IN, RANDOM_GRID, RANDOM_MAPS])
-        content = graph_files.read(_path(source), options.directed)
-        taken |= {"directed"} if graph_files.kind_of(_path(source)) in graph_files.LISTS else set()
-    if isinstance(content, Scenario):
-        if not given:
-            return content
-        content = content.to_json()
+        content = graph_files.read(_path(source), weight, options.directed, options.columns)
+        if (kind := graph_files.kind_of(_path(source))) in (*graph_files.LISTS, ".graphml"):
+            taken |= {"weight"} if kind == ".graphml" else {"weight", "directed", "columns"}
+            weight = Weight(said=True)  # the reader has checked it, and kept no data
     with naming_file(source):
+        if isinstance(content, Scenario):
+            if not given:
+                return content
+            drawn = tuple(name for name in content.drawn if name not in given)
+            return replace(place(content.streets, options, content.places | given), drawn=drawn)
         if isinstance(content, Mapping) and graph_files.is_node_link(content):
-            content = graph_files.from_node_link(content, PLACES)
+            content = graph_files.from_node_link(content)
         if isinstance(content, Mapping):
             streets, own = _from_mapping(content)
+            _refuse_blanks(content, given)
         elif hasattr(content, "is_directed"):
-            kept = {name: value for name, value in content.graph.items() if name in PLACES}
-            streets, own = _streets_of(content), _given(validate(Places, kept, "graph attribute"))
+            taken.add("weight")
+            weight.check(data for *_, data in content.edges(data=True))
+            streets, own = _streets_of(content), _attributes(content.graph, given)
         else:
             raise ValueError(
                 f"scenario {brief(source)} is not a name, a file, a mapping or a graph"
             )
-        if len(own | given) < len(PLACES) or not isinstance(content, Mapping):
-            taken |= _PLACING
-        return place(streets, options, own | given)
+        return _placed(place(streets, options, own | given), taken)
+
+
+def _placed(scenario: Scenario, taken: set[str]) -> Scenario:
+    taken.update(*(_PLACING.get(name, ()) for name in scenario.drawn))
+    return scenario
+
+
+def _refuse_blanks(content: Mapping[Any, Any], given: Mapping[str, Any]) -> None:
+    for name in (name for name in PLACES if name in content and name not in given):
+        if (value := content[name]) is None or (isinstance(value, str) and not value.strip()):
+            raise ValueError(f"{name!r} is blank; fill it in, or remove it for covey to choose")
+
+
+def _attributes(attributes: Mapping[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The places among a graph's `attributes`. Others are its own, unless they look misspelt."""
+    _refuse_blanks(attributes, given)
+    kept = {name: attributes[name] for name in PLACES if name in attributes and name not in given}
+    for name in (name for name in PLACES if name not in attributes and name not in given):
+        stem = name.partition("_")[0].removesuffix("s")
+        for key in map(str, attributes.keys() - set(PLACES)):
+            words = [
+                word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", key)
+            ]
+            if stem in words or difflib.get_close_matches(name, [key[:40].lower()], cutoff=0.8):
+                raise ValueError(
+                    f"it has {brief(key)}, but no {name!r}; rename it, or give the option {name}"
+                )
+    return _given(validate(Places, kept, "graph attribute"))
 
 
 def _given(places: Places | PursuitOptions) -> dict[str, Any]:
@@ -164,11 +235,13 @@ def naming_file(source: Any) -> Iterator[None]:
 @functools.cache
 def _built_in(name: str) -> Scenario:
     path = Path(__file__).parent / "scenarios" / f"{name}.json"
-    streets, places = _from_mapping(graph_files.read(path, directed=False))
+    streets, places = _from_mapping(graph_files.read(path, Weight()))
     return place(streets, PursuitOptions(), places)
 
 
 def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
+    if isinstance(edges := content.get("edges"), str):
+        raise ValueError(f"'edges' is {brief(edges)}; list the pairs, or make a file the scenario")
     file = validate(ScenarioFile, content, "scenario key")
     positions = None
     if file.positions is not None:
