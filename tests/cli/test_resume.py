@@ -1,13 +1,15 @@
 """`--resume` under Tune's limits, search algorithms and schedulers, with a toy trainable."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from trials import experiment, results
 
 from covey.training.runs.folder import read_record, save_record
 
+SAMPLE = Path(__file__).parents[1] / "formats/1/ppo"
 COUNTER = """
-import json, pathlib
-
 class Counter(tune.Trainable):
     steps = 0
 
@@ -49,10 +51,13 @@ QUICK = ("one at a time", "adaptive")
 
 @pytest.fixture
 def sweep(tmp_path, call, ray_running, monkeypatch):
-    monkeypatch.setattr("covey.training.runs.trials.Trials._export", lambda *_: None)
+    def export(trials, trial):
+        shutil.copytree(SAMPLE, trials.out / trial.name / "policy", dirs_exist_ok=True)
 
-    def run(settings, *flags):
-        source = experiment(tmp_path / "mine.py", "").read_text()
+    monkeypatch.setattr("covey.training.runs.trials.Trials._export", export)
+
+    def run(settings, *flags, change=""):
+        source = experiment(tmp_path / "mine.py", change).read_text()
         source = source.replace('"PPO", config=config', f"Counter, reuse_actors=True, {settings}")
         (tmp_path / "mine.py").write_text(source + COUNTER)
         status, _, errors = call("train", "mine.py", "--out=run", "--seed=1", *flags)
@@ -88,3 +93,16 @@ def test_a_trial_goes_on_with_the_settings_that_a_scheduler_gave_it(tmp_path, sw
     sweep(settings, "--steps=3")
     sweep(settings, "--resume", "--steps=4")
     assert (gains(1), gains(3), gains(4)) == ([1, 2], [2, 7], [2, 7])
+
+
+def test_a_warm_start_gets_its_share_once(tmp_path, sweep):
+    change = "assert run.out.name == 'warm_start' or run.warm_start(train, 1, 0.5)"
+    for flags in (["--steps=4"], ["--steps=5", "--resume"]):
+        record = sweep("config={'lr': 1}", *flags, change=change)
+    assert record.trials[0].steps == 5
+    assert [own["training_iteration"] for own in results(tmp_path / "run/warm_start")] == [1, 2]
+
+
+def test_a_failed_trial_is_one_line_with_its_cause(sweep):
+    with pytest.raises(AssertionError, match=r"training failed: KeyError: 'lr' \(traceback in"):
+        sweep("config={}", "--steps=1")

@@ -6,7 +6,6 @@ from covey.policies.networks import encoders
 from covey.policies.networks.layers import Layers
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("masked", [True, False])
 @pytest.mark.parametrize("widths", [[9], [32, 16]])
 def test_the_compiled_scorer_has_torchs_logits_and_gradients(monkeypatch, widths, masked):

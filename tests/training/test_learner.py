@@ -2,7 +2,10 @@
 
 import copy
 import ipaddress
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,11 +22,13 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
+from covey.core import ray_compat
 from covey.training import configure
 from covey.training.ppo.fused_loss import Weights, fused_loss
 from covey.training.ppo.learner import ArrayPPOLearner
 from covey.training.ppo.loss import torch_loss
 from covey.training.ppo.minibatches import plan_minibatches
+from covey.training.ppo.sample_ahead import SampleAhead
 
 BRISK = {"lr": 0.01, "entropy_coeff": 0.05, "clip_param": 0.1, "vf_clip_param": 0.5}
 IN_ORDER = {"num_epochs": 1, "minibatch_size": 50}
@@ -209,6 +214,40 @@ CASES = {
 }
 
 
+def test_two_learners_in_threads_give_the_update_that_one_gives(monkeypatch):
+    """The threads stand in for torch's process group, which takes long to start."""
+    own, posted, barrier = threading.local(), [None, None], threading.Barrier(2, timeout=60)
+
+    def exchange(value):
+        posted[own.rank] = copy.deepcopy(value)
+        barrier.wait()
+        found = list(posted)
+        barrier.wait()
+        return found
+
+    for name, stand_in in {
+        "get_rank": lambda: own.rank,
+        "get_world_size": lambda: 2,
+        "broadcast": lambda tensor, source: tensor.copy_(exchange(tensor)[source]),
+        "all_reduce": lambda tensor: tensor.copy_(sum(exchange(tensor))),
+        "all_gather_object": lambda each, value: each.__setitem__(slice(2), exchange(value)),
+    }.items():
+        monkeypatch.setattr(torch.distributed, name, stand_in)
+    runner = runner_of(config := CASES["two policies"]().training(lr=1e-3))
+    rollouts = runner.sample()
+
+    def learn(rank, count=2):
+        own.rank = rank
+        (learner,) = learners_of(with_learners(config, count), runner, ArrayPPOLearner)
+        learner.update(episodes=rollouts, num_epochs=2, minibatch_size=50 // count)
+        return learner.module.get_state()
+
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(learn, range(2))
+    np.testing.assert_equal(first, second)
+    assert_close(first, learn(0, count=1), 1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_two_learners_give_the_update_that_one_gives(build, tmp_path, case):
@@ -272,6 +311,25 @@ def sampling_ahead(runners=2, **settings):
     return configure(
         config, "Pursuit-v0", arrays=True, attacker="adaptive", sample_while_learning=True
     )
+
+
+def test_a_batch_taken_ahead_is_handed_over_once_unless_it_is_discarded():
+    runner, sampler = runner_of(pursuit(ppo())), SampleAhead()
+    group = SimpleNamespace(
+        fetch_ready_async_reqs=lambda **_: None,
+        foreach_env_runner_async=lambda call, **_: call(runner),
+        foreach_env_runner=lambda call, **_: call(runner),
+    )
+    algorithm = SimpleNamespace(env_runner_group=group, learner_group=SimpleNamespace())
+    sampler.on_algorithm_init(algorithm=algorithm)
+    for version, discarded in enumerate([False, True, False]):
+        sampler.start()
+        ray_compat.count_update(runner)
+        if discarded:
+            sampler.discard()
+        (rollout,) = runner.sample()
+        assert set(rollout.tables[0][1]["weights_seq_no"]) == {version + discarded}
+        assert runner.get_metrics()["num_env_steps_sampled"].peek() == 128
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import sys
 import time
@@ -248,10 +249,18 @@ class Trials(tune.Callback):
 
     def cause_of_failure(self) -> str:
         log = Path(self.failed.path) / "error.txt"
-        lines = log.read_text(errors="replace").strip().splitlines() if log.is_file() else []
-        if not lines and shutil.disk_usage(self.out).free < MEGABYTE:
+        text = log.read_text(errors="replace").strip() if log.is_file() else ""
+        if not text and shutil.disk_usage(self.out).free < MEGABYTE:
             return f"{self.out}: no space left for a checkpoint; free some and add --resume"
-        return f"{lines[-1].strip() if lines else 'no message'} (traceback in {log})"
+        return f"{_cause_in(text) if text else 'no message'} (traceback in {log})"
+
+
+def _cause_in(traceback: str) -> str:
+    """The last exception's line. Where Ray only wrapped another, such as a game's, that one."""
+    chain = traceback.split("The above exception was the direct cause of the following exception:")
+    while len(chain) > 1 and re.search(r"-packages.ray[/\\]", chain[-1].rpartition('File "')[2]):
+        chain.pop()
+    return chain[-1].strip().splitlines()[-1].strip()
 
 
 class Ending(tune.Stopper):
