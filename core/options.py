@@ -52,6 +52,11 @@ class Options(pydantic.BaseModel):
         }
         super().__setstate__(state | {"__dict__": stored | values})
 
+    @classmethod
+    def upgraded(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """Keyword arguments that an earlier release stored, as they give the same game today."""
+        return dict(stored)
+
     def given(self) -> dict[str, Any]:
         """The options that were set, as keyword arguments."""
         return {name: value for name, value in self if name in self.model_fields_set}

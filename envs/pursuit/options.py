@@ -1,11 +1,13 @@
 """The options of Pursuit-v0."""
 
 import os
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from covey.core.options import Options
+from covey.envs.pursuit import upgrade
 from covey.envs.pursuit.scenario import (
     MAX_DEFENDERS,
     MAX_EXITS,
@@ -75,6 +77,10 @@ class PursuitOptions(Options):
     grid_size: int = Field(7, ge=3, le=400, description="nodes along a side of 'random_grid'")
     side_probability: float = Field(0.5, gt=0, le=1, description="of each side edge in that grid")
     diagonal_probability: float = Field(0.1, ge=0, le=1, description="of each diagonal edge")
+
+    @classmethod
+    def upgraded(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        return upgrade.upgraded(stored)
 
     @field_validator("attacker")
     @classmethod

@@ -142,6 +142,8 @@ class Scenario:
     horizon: int
     #: Which of those four nobody gave. It stays with the map, but is no part of the game.
     drawn: tuple[str, ...] = field(default=(), compare=False)
+    #: The options that had a say in it. A curriculum's task gives them again beside the map.
+    made_with: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if self.attacker_start in self.exits:

@@ -76,7 +76,15 @@ def load_level(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
     scenarios = []
     for number, own in enumerate(sources or [source]):
         with naming_file(f"map {number}" if sources and not _is_path(own) else None):
-            scenarios.append(_load(own, options, taken))
+            scenario = _load(own, options, said := set[str]())
+        said.update(*(_PLACING.get(name, ()) for name in scenario.drawn))
+        if isinstance(own, Scenario):
+            said = {name for name, value in own.made_with if getattr(options, name) == value}
+        elif said:
+            made_with = tuple((name, getattr(options, name)) for name in sorted(said))
+            scenario = replace(scenario, made_with=made_with)
+        taken |= said
+        scenarios.append(scenario)
     _refuse_others(options, taken)
     if sources:
         return list_of(tuple(scenarios)), {"scenario": scenarios}
@@ -151,7 +159,7 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
     weight = Weight(options.weight, "weight" in options.model_fields_set)
     if isinstance(source, str) and source == RANDOM_GRID:
         taken |= {*_GRID, "map_seed"}
-        return _placed(random_grid(options, given), taken)
+        return random_grid(options, given)
     if isinstance(source, str) and source in BUILT_IN:
         content = _built_in(source)
     elif _is_path(source):
@@ -166,7 +174,8 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
             if not given:
                 return content
             drawn = tuple(name for name in content.drawn if name not in given)
-            return replace(place(content.streets, options, content.places | given), drawn=drawn)
+            placed = place(content.streets, options, content.places | given)
+            return replace(placed, drawn=drawn, made_with=content.made_with)
         if isinstance(content, Mapping) and graph_files.is_node_link(content):
             content = graph_files.from_node_link(content)
         if isinstance(content, Mapping):
@@ -180,12 +189,7 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
             raise ValueError(
                 f"scenario {brief(source)} is not a name, a file, a mapping or a graph"
             )
-        return _placed(place(streets, options, own | given), taken)
-
-
-def _placed(scenario: Scenario, taken: set[str]) -> Scenario:
-    taken.update(*(_PLACING.get(name, ()) for name in scenario.drawn))
-    return scenario
+        return place(streets, options, own | given)
 
 
 def _refuse_blanks(content: Mapping[Any, Any], given: Mapping[str, Any]) -> None:

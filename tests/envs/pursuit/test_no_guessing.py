@@ -257,3 +257,30 @@ def test_the_output_says_which_places_were_drawn(call, tmp_path):
     assert "map_seed=3" in pursuit("random_maps", map_seed=3).notes[0]
     many = pursuit(["grid7", *[graph] * 12], horizon=7).notes
     assert many[0].startswith("Map 1: ") and len(many) == 11 and "2 more" in many[-1]
+
+
+def test_the_options_that_made_a_map_may_come_again_beside_it():
+    """As they do in a curriculum's task, once its file has been read."""
+    task = {"columns": [1, 2], "directed": True, "map_seed": 2}
+    game = pursuit(CASES / "edges/roads.csv", **task)
+    assert pursuit(game.options.scenario, **task).fingerprint == game.fingerprint
+    for changed in ({"columns": [0, 1]}, {"map_seed": 3}):
+        with pytest.raises(ValueError, match="applies only"):
+            pursuit(game.options.scenario, **task | changed)
+
+
+@pytest.mark.parametrize(
+    ("above", "row"),
+    [
+        ("", "{a} {b} {n}.5"),
+        ("% sym\n", "{a} {b} {{'weight': {n}}}"),
+        ("von;nach;weight\n", "{a};{b};{n}"),
+        ("id,von,nach\n", "{n},{a},{b}"),
+        ("id,source,target,weight\n", "{n},{a},{b},{n}"),
+    ],
+)
+def test_a_checkpoints_options_that_name_a_file_give_the_graph_they_gave(tmp_path, above, row):
+    rows = (row.format(a=a, b=b, n=n) for n, (a, b) in enumerate(SIX))
+    (path := tmp_path / "map.csv").write_text(above + "\n".join(rows))
+    game = make_game("Pursuit-v0", **PursuitOptions.upgraded({"scenario": str(path)}))
+    assert game.full.level.scenario == scenario_of({"edges": SIX})
