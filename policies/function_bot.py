@@ -10,8 +10,8 @@ from covey.core.game import ACTING, Game
 from covey.core.jit import Array
 from covey.core.options import brief
 from covey.core.state_ops import take_rows
+from covey.envs.adapters.own_terms import OwnTerms, players_terms
 from covey.envs.adapters.pettingzoo import GameParallelEnv
-from covey.envs.external.terms import OwnTerms, players_terms
 from covey.policies.observing import Handed, ObservingBot
 
 
