@@ -153,7 +153,7 @@ def _play(
 ) -> Tournament:
     """Plays the games that `store` lacks, and returns the tournament that they complete.
 
-    If games `may_drag` on until they are cut, and one of the first does, the first are all.
+    If games `may_drag` on until they are cut, and the first ones do, it ends with those.
     """
     batches, finished = tournament.batches(), store.finished()
     places = {g.number: (g.round, b.level, g.seating) for b in batches for g in b.games}
@@ -167,12 +167,14 @@ def _play(
             finished.update(result.number for result in played.results)
             progress(len(finished), len(places))
 
-    few = FEWEST_DECISIVE * (1 if tournament.form == ALONE else tournament.seats)
-    if may_drag and few < tournament.games:
-        play(first := (short := replace(tournament, games=few)).batches())
-        only_those = len(finished) == sum(len(batch.games) for batch in first)
-        if only_those and any(result.cut_at for result in store.results()):
-            store.stop_at(few)
+    for seeds, enough in ((1, all), (FEWEST_DECISIVE, any)) if may_drag else ():
+        few = seeds * (1 if tournament.form == ALONE else tournament.seats)
+        first = (short := replace(tournament, games=min(few, tournament.games))).batches()
+        play(first)
+        if len(finished) == sum(len(batch.games) for batch in first) and enough(
+            game.cut_at for game in store.results() if min(game.seating) < tournament.players
+        ):
+            store.stop_at(short.games)
             return short
     play(batches)
     return tournament

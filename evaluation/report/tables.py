@@ -218,8 +218,8 @@ def notes(results: Results) -> list[str]:
             f"{cut:,} of the {results['games']:,} games had not ended after {results['cut_at']:,} "
             "moves, and were cut and scored as they stood. --max-moves sets that limit."
         )
-        if results["max_moves"] is None and len(results["episode_seeds"]) == FEWEST_DECISIVE:
-            found[-1] += f" Give it, or --games, to play more than {FEWEST_DECISIVE} seeds."
+        if results["max_moves"] is None and len(results["episode_seeds"]) <= FEWEST_DECISIVE:
+            found[-1] += " Give it, or --games, to play more of such games."
     pairs = {frozenset(pair["players"]): pair for pair in results["head_to_head"]}
     most = max((pair["seeds"] for pair in pairs.values()), default=FEWEST_DECISIVE)
     if most < FEWEST_DECISIVE:

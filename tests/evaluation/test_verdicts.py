@@ -60,11 +60,14 @@ class Lifting(ParallelEnv):
 class Treadmill(gymnasium.Env):
     observation_space, action_space = VIEW, MOVES
 
+    def __init__(self, stop=None):
+        self.stop = stop
+
     def reset(self, seed=None, options=None):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        return np.zeros(1, np.float32), 1.0, False, False, {}
+        return np.zeros(1, np.float32), 1.0, bool(action == self.stop), False, {}
 
 
 def lifts(observations):
@@ -111,11 +114,13 @@ def test_a_game_that_ends_on_the_last_move_is_not_cut():
 def test_by_default_endless_games_stop_after_a_few_seeds(low_limit, tmp_path):
     for resume in (False, True):
         results = evaluate(Lifting, [lifts, rests], options=RIVALS, out=tmp_path, resume=resume)
-        assert (results["games"], results["games_cut"], results["cut_at"]) == (12, 12, 20)
-        assert results["head_to_head"][0]["apart"] and "more than 6 seeds" in leaderboard(results)
+        assert (results["games"], results["games_cut"], results["cut_at"]) == (2, 2, 20)
+        assert "to play more of such games" in leaderboard(results)
     more = evaluate(Lifting, [lifts, rests], games=14, options=RIVALS, out=tmp_path, resume=True)
     assert more["games_cut"] == 14
     assert evaluate(Lifting, ["random"], options=RIVALS | {"length": 1})["games"] == 200
+    some = evaluate(Treadmill, [rests, lifts], options={"stop": 1})
+    assert [(row["games"], row["games_cut"]) for row in some["players"]] == [(6, 6), (6, 0)]
 
 
 def test_every_contest_has_the_default_limit(low_limit):
