@@ -16,7 +16,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import filelock
 from numba.core import serialize
@@ -50,7 +50,7 @@ notice = _Notice()
 class _Impl(CompileResultCacheImpl):
     """numba's places for a cache, in its order. numba would pass over one that it cannot write."""
 
-    _locator_classes: ClassVar[list[Any]] = [
+    _locator_classes = [  # noqa: RUF012
         type(kind.__name__, (kind,), {"ensure_cache_path": lambda self: None})
         for kind in cast(Any, CompileResultCacheImpl)._locator_classes
     ]

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from covey.core.files import MEGABYTE, is_litter
 from covey.core.options import brief
@@ -105,7 +105,8 @@ class _Collector:
     def add(self, name: str, size: int, mode: int, read: Callable[[], bytes]) -> None:
         """`mode` is as in `os.stat`, with the kind of file."""
         inner = PurePosixPath(name)
-        if inner.is_absolute() or ".." in inner.parts:
+        # As this system reads each part: on Windows, one may hold a drive or backslashes.
+        if any(part.anchor or ".." in part.parts for part in map(PurePath, inner.parts)):
             raise ValueError(
                 f"{self.source}: {brief(name)} escapes its folder; pack it from inside"
             )

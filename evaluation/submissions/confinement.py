@@ -3,6 +3,7 @@
 import compileall
 import functools
 import marshal
+import os
 import platform
 import re
 import subprocess
@@ -128,6 +129,11 @@ def obstacle() -> str | None:
         return f"Landlock: {error.strerror}; it needs Linux 5.13 or later, with Landlock enabled"
     last_line = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     return f"Landlock or seccomp failed: {last_line}" if run.returncode else None
+
+
+def require_posix() -> None:
+    if sys.platform == "win32" or not hasattr(os, "fork"):
+        raise ValueError("submitted code cannot run on Windows; use Linux, as in WSL")
 
 
 def require_confinement() -> None:

@@ -88,6 +88,7 @@ def portable_name(name: str | None, folder: Path) -> str | None:
 
 def build_kaggle_python(base: str | None = None) -> Path:
     """Make the Kaggle-like environment from the Python `base`, unless it is there already."""
+    confinement.require_posix()
     folder = kaggle_folder()
     python = folder / "bin" / "python"
     folder.parent.mkdir(parents=True, exist_ok=True)

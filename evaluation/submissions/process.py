@@ -67,8 +67,7 @@ class Limits:
 
     def require_support(self) -> None:
         """Refuse if this machine cannot run code, or confine it as asked."""
-        if sys.platform == "win32" or not hasattr(os, "fork"):
-            raise ValueError("submitted code cannot run on Windows; use Linux, as in WSL")
+        confinement.require_posix()
         if self.sandbox is None:
             confinement.require_confinement()
         elif self.sandbox:

@@ -26,6 +26,8 @@ from covey.policies.trained_bots import playing_style
 
 _START = '''"""A Halite IV agent for Kaggle, made by `covey export --kaggle`."""
 
+from __future__ import annotations  # so that it runs under Python 3.8
+
 import numpy as np
 
 Array = np.ndarray

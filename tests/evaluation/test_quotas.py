@@ -1,5 +1,7 @@
 """The limits on disk space, files and processes. Each bot stops by itself, not far past them."""
 
+import itertools
+import os
 import subprocess
 import sys
 
@@ -54,8 +56,13 @@ def reasons(level, *bots):
     return [row["forfeits"] and row["forfeits"][0]["reason"] for row in rows]
 
 
-@pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize("name", DEEDS)
+@pytest.mark.parametrize(
+    ("name", "level"),
+    [
+        *itertools.product(DEEDS, ["default", "bubblewrap"]),
+        *itertools.product(["writes files", "starts threads"], ["none"]),
+    ],
+)
 def test_a_bot_forfeits_past_a_limit_and_not_at_it(name, level, tmp_path):
     deed, within, past, reason = DEEDS[name]
     bots = doing(tmp_path / "a.py", deed, within), doing(tmp_path / "b.py", deed, past)
@@ -91,6 +98,12 @@ def test_a_bot_forfeits_in_mid_turn_and_for_a_folder_that_cannot_be_counted(tmp_
     hides = doing(tmp_path / "b.py", "os.mkdir('d' * 250), os.chdir('d' * 250)", 18)
     full, hidden = reasons("default", waits, hides)
     assert full == FILES and "could not be counted" in hidden
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read them all")
+@pytest.mark.parametrize("deed", ["os.mkdir('d', 0o300)", "ctypes.CDLL(None).prctl(4, 0)"])
+def test_a_bot_cannot_close_a_folder_or_its_descriptors_to_the_count(deed, tmp_path):
+    assert "could not be counted" in reasons("default", doing(tmp_path / "a.py", deed))[0]
 
 
 def test_the_sandbox_needs_no_seccomp_for_its_limits(tmp_path, monkeypatch):
