@@ -6,7 +6,8 @@ PARALLEL := --numprocesses 2 --dist loadgroup
 APART := faults or install or neighbours
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all test-numpy1 test-install test-browser faults neighbours bench docs lint
+.PHONY: setup demo test test-all test-numpy1 test-lowest test-install test-browser
+.PHONY: faults neighbours bench docs lint
 
 setup:
 	@$(MAKE) --silent --jobs 2 .venv/installed .venv-reference/installed build/typing/covey
@@ -51,6 +52,17 @@ build/numpy1/installed: pyproject.toml
 	test -x build/numpy1/bin/python || $(PYTHON) -m venv build/numpy1
 	build/numpy1/bin/python -m pip install --quiet $$(grep '^torch==' constraints.txt) \
 		--editable ".[dev]" flatland-rl
+	touch $@
+
+# With the oldest release that pyproject.toml allows of each package. It needs Python 3.11.
+test-lowest: build/lowest/installed .venv-reference/installed build/typing/covey
+	build/lowest/bin/mkdocs build --quiet --site-dir build/lowest/site
+	build/lowest/bin/pytest $(PARALLEL) -m "not ($(APART) or slow)"
+
+build/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear build/lowest
+	grep -oE '[][[:alnum:]-]+>=[0-9.]+' $< | sed -E 's/(\[.*\])?>=/==/' > build/lowest/bounds.txt
+	build/lowest/bin/python $(INSTALL) build/lowest/bounds.txt --editable ".[classic,dev,docs]"
 	touch $@
 
 test-install: setup
