@@ -27,7 +27,8 @@ def solve(
     for name in ("scenario", "attacker", "defenders", "observation", "signals"):
         if options.get(name) is not None:
             raise ValueError(f"--set {name} has no effect on the game's value; leave it out")
-    game: Any = make_game("Pursuit-v0", **options | {"scenario": scenario}).full
+    options["scenario"] = scenario
+    game: Any = make_game("Pursuit-v0", **options).full
     ids = game.level.scenario.streets.ids
     solution = solver.solve(game, seconds)
     walks: list[dict[str, Any]] = [

@@ -18,7 +18,8 @@ _COMMENT = re.compile(r'"#+\s|[#%]|//').match
 _TAIL = re.compile(r"""[\s,;|]\{(['"].*)?\}$|\s#\s+[^\d"][^"]*$""")  # networkx's data, or a comment
 #: What a wrong separator leaves, and a number that a spreadsheet has rounded.
 _NO_NAME = r"(?s)[-=<>:?]*|[\[,;|].*|.*([,;|]|\n.*)|\d+([\s;|]+|, |,\d+,)[\d\W]+|[\d.,]+E\+\d+"
-_NO_NUMBER = r"(?i)#?n/?a|nan|null|none|(grand )?totals?|sum|count"
+_TOTAL = r"(?i)(grand )?totals?:?|sum|count"
+_NO_NUMBER = _TOTAL + r"|#?n/?a|nan|inf|null|none|#.*[!?]"
 _ASK = "give columns=[FROM, TO], the names or the numbers (from 0) of the two with an edge's ends"
 
 
@@ -97,9 +98,9 @@ def _split(lines: list[Row], separator: str) -> list[Row]:
 
 def _named(cells: list[str], columns: Any) -> list[list[int]]:
     """The pairs of `cells` that `columns` names, or else that name ends in the usual words."""
-    words, pairs = cells[:_SAMPLE], [columns]
+    words, pairs = [c.lower() for c in cells[:_SAMPLE]], [[str(c).lower() for c in columns or ()]]
     if not (columns and isinstance(columns[0], str)):
-        words = ["" if _NUMBER(cell) else _FILLER.sub("", cell[:80].lower()) for cell in words]
+        words = ["" if _NUMBER(cell) else _FILLER.sub("", cell[:80]) for cell in words]
         pairs = [p.split("-") for p in _IF_FIRST.split() if set(p.split("-")) <= set(words[:3])]
         pairs += [p.split("-") for p in _HEADERS.split()]
     places = [[[at for at, word in enumerate(words) if word == end] for end in p] for p in pairs]
@@ -129,8 +130,9 @@ def _last_title(rows: list[Row], ends: list[int], width: int) -> Row | None:
         if is_text and 0 not in ends and row.cells[1:] == list(map(str, range(width - 1))):
             return row  # pandas numbers the columns that have no name
         names = edge if fits else [cell for cell in row.cells if not _NUMBER(cell)]
-        linked = any(uses[name] > fits for name in names)  # a row that fits has counted itself
+        linked = any(uses[n] > fits for n in names if n)  # a row that fits has counted itself
         is_edge = all(edge) and (linked or all(map(_NUMBER, edge)) or (fits and not is_text))
+        is_edge |= fits and not all(edge) and (linked or any(map(_NUMBER, edge)))  # with a gap
         if is_edge or (len(words) == 2 and all(uses[w] > fits or _NUMBER(w) for w in words)):
             return above
     return None
@@ -157,7 +159,8 @@ def _refuse_strays(rows: list[Row], edges: list[Any], comments: list[Row], heade
         apart = uses[edge[0]] == uses[edge[1]] == 1 and (words & {*edge} or edge == ("0", "1"))
         counts = edge[1] == str(len(edges) - 1) and edge[0] == str(len(set().union(*edges[1:])))
         title = (words == {edge[0]} and uses[edge[0]] == 1) or _named(rows[at].cells, None)
-        doubt = apart or (on_top and (counts or title or re.match(r"0,1,2\b(?!\.)", rows[0].text)))
+        total = at and rows[at].cells[0] not in edge and re.fullmatch(_TOTAL, rows[at].cells[0])
+        heading = on_top and (counts or title or re.match(r"0,1,2\b(?!\.)", rows[0].text))
         remedy = "if it is an edge, move it between two others; else delete it"
         as_header = f"if it is a header, give columns={list(edge)}; " if on_top else ""
-        rows[at].refuse_if(doubt, "may be no edge", as_header + remedy)
+        rows[at].refuse_if(apart or total or heading, "may be no edge", as_header + remedy)

@@ -16,6 +16,7 @@ from covey.envs.pursuit.weights import Weight
 
 MAX_FILE_BYTES = 256 * MEGABYTE
 _MOST_LINES = 4 * MAX_EDGES  # blank ones too
+_LONGEST_LINE = 200_000
 LISTS = (".csv", ".tsv", ".txt", ".edgelist", ".edges")
 SUFFIXES = (".json", ".yaml", ".yml", ".graphml", ".gml", *LISTS)
 _NAMES = ("edges", "links", "nodes", *PLACES[:3])
@@ -50,6 +51,11 @@ def read(path: Path, weight: Weight, directed: bool = False, columns: Any = None
 def _text(data: bytes) -> str:
     if max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
         raise ValueError(f"the list has more than the limit of {_MOST_LINES:,} lines")
+    lines = data.splitlines()
+    if sum(line[:1] not in b"#%" for line in lines) > MAX_EDGES:
+        raise ValueError(f"the list has more rows than the limit of {MAX_EDGES:,} edges")
+    if max(map(len, lines), default=0) > _LONGEST_LINE:
+        raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} bytes")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

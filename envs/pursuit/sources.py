@@ -201,18 +201,20 @@ def _refuse_blanks(content: Mapping[Any, Any], given: Mapping[str, Any]) -> None
 def _attributes(attributes: Mapping[Any, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The places among a graph's `attributes`. Others are its own, unless they look misspelt."""
     _refuse_blanks(attributes, given)
+    missing = [name for name in PLACES if name not in attributes and name not in given]
+    others = [str(key) for key in attributes if key not in PLACES]
+    if near := [(key, name) for name in missing for key in others if _is_like(key, name)]:
+        found = ", and ".join(f"{brief(key)}, but no {name!r}" for key, name in near[:4])
+        raise ValueError(f"it has {found}; correct the spelling, or give the place as an option")
     kept = {name: attributes[name] for name in PLACES if name in attributes and name not in given}
-    for name in (name for name in PLACES if name not in attributes and name not in given):
-        stem = name.partition("_")[0].removesuffix("s")
-        for key in map(str, attributes.keys() - set(PLACES)):
-            words = [
-                word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", key)
-            ]
-            if stem in words or difflib.get_close_matches(name, [key[:40].lower()], cutoff=0.8):
-                raise ValueError(
-                    f"it has {brief(key)}, but no {name!r}; rename it, or give the option {name}"
-                )
     return _given(validate(Places, kept, "graph attribute"))
+
+
+def _is_like(key: str, place: str) -> bool:
+    """As "Exit", "exit_nodes" and "exist" are like "exits"."""
+    words = {word.lower().removesuffix("s") for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", key)}
+    close = difflib.get_close_matches(place, [key[:40].lower()], cutoff=0.8)
+    return bool(close) or place.partition("_")[0].removesuffix("s") in words
 
 
 def _given(places: Places | PursuitOptions) -> dict[str, Any]:

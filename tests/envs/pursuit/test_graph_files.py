@@ -22,6 +22,16 @@ def test_a_list_that_is_not_utf8_or_has_no_edges_is_refused(tmp_path):
             scenario_of(path)
 
 
+def test_a_list_past_a_limit_is_refused_before_it_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(graph_files, "MAX_EDGES", 3)
+    (path := tmp_path / "map.csv").write_text("# three\n\n1,2\n2,3\n3,4\n")
+    assert len(scenario_of(path).streets.ids) == 4
+    for text, message in (('"\n' * 4, "more rows than the limit"), ("1," * 10**6, "is longer")):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=message):
+            scenario_of(path)
+
+
 FORMATS = {
     "edgelist": lambda graph: "\n".join(nx.generate_edgelist(graph)),
     "gml": lambda graph: "\n".join(nx.generate_gml(graph)),

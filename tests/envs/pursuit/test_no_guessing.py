@@ -74,7 +74,7 @@ def test_the_roads_have_their_value(call, columns):
         ("edges/adj_float.csv", "matrix"),
         ("edges/adjlist.txt", "adjacency list"),
         ("blank_defenders.yaml", "'defender_starts' is blank"),
-        ("misspelt_node_link.json", "'defender_start', but no 'defender_starts'"),
+        ("misspelt_node_link.json", "'defender_start', but no 'defender_starts', and 'exit', but"),
     ],
 )
 def test_what_is_no_plain_graph_is_refused(name, message):
