@@ -12,6 +12,7 @@ from typing import Any
 from covey.core.files import is_litter
 from covey.core.game import Game
 from covey.envs.external.game import ExternalGame
+from covey.envs.external.teams import require_teams
 from covey.envs.registry import make_game, options_type
 
 MAX_LEVELS = 10_000
@@ -46,6 +47,7 @@ def game_at(setup: GameSetup) -> Game[Any]:
 
 def _setup(id: Any, options: Mapping[str, Any], **names: str) -> GameSetup:
     game = make_game(id, **options).for_evaluation()
+    require_teams(game)
     if hasattr(game.experience, "study"):
         raise ValueError("that opponent learns only in training; use --worst-case in its place")
     unused = {name for name in _LATER_OPTIONS if name not in game.options.given()}

@@ -11,6 +11,7 @@ from typing import Any
 from covey.core.game import Game
 from covey.core.options import brief, check_seed
 from covey.core.worlds import Worlds
+from covey.envs.external.check import require_replays
 from covey.envs.registry import is_own
 from covey.evaluation import schedule
 from covey.evaluation.evidence import Evidence
@@ -58,7 +59,9 @@ def evaluate(
     check_folder(out, resume)
     setups = find_levels(id, options, levels)
     game = game_at(setups[0])
-    entries, skipped, limits = load_players(players, game, limits or Limits(), out)
+    entries, skipped, limits = load_players(
+        players, game, limits or Limits(), out, challenger=challenger
+    )
     form, within = _form(game, challenger), _score_range(game, score_range)
     if not isinstance(opening_moves, int) or opening_moves < 0:
         raise ValueError(f"--opening-moves must be 0 or more, not {brief(opening_moves)}")
@@ -70,6 +73,7 @@ def evaluate(
         for team in () if is_code(entry) else [None] if form == ALONE else range(len(game.teams)):
             entry.bots(game, team)
     adversary = _adversary(game, entries, bounds) if worst else None
+    require_replays(game, "an evaluation")
 
     seed, everyone = check_seed(seed), [*entries, *_baselines(entries, game, form)]
     with open_store(out, resume) as store:
@@ -121,7 +125,7 @@ def evaluate(
 
 def _games(entries: list[PlayerSpec], game: Game[Any], form: str, own_seeds: bool) -> int:
     """Games with code are slow, so there are few more of them than a verdict takes."""
-    if not any(map(is_code, entries)):
+    if not any(is_code(entry) and entry.kind != "trained" for entry in entries):
         return GAMES
     if form == ALONE:
         return GAMES_WITH_CODE
@@ -216,7 +220,8 @@ def _adversary(game: Game[Any], entries: list[PlayerSpec], bounds: Bounds) -> An
     for entry in entries:
         if is_code(entry):
             raise ValueError(
-                "--worst-case copies players mid-game, which code cannot be; leave it out"
+                f"--worst-case copies players mid-game, which the submission {entry.name} cannot "
+                "be; leave it out, or name an export directly and set no limits"
             )
         adversary.check(game, one_team(game, entry.bots(game)))
     return adversary

@@ -30,7 +30,8 @@ def play_batches(
 ) -> Iterator[BatchResults]:
     waiting = deque(batches)
     # A submission's one game can take minutes, so there is no waiting to see.
-    share = workers.always or (len(batches) > 1 and any(is_code(e) for e in tournament.entries))
+    code = any(is_code(entry) and entry.kind != "trained" for entry in tournament.entries)
+    share = workers.always or (len(batches) > 1 and code)
     began = time.monotonic()
     while waiting and not (share and workers.start):
         yield tournament.play(waiting.popleft())

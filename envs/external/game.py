@@ -130,10 +130,6 @@ class ExternalGame(Game[State]):
     def team_of(self) -> Array:  # type: ignore[override]
         return self.division.team_of
 
-    def for_evaluation(self) -> "ExternalGame":
-        self.division.require()
-        return self
-
     def scores(self, state: State, returns: Array) -> Array:
         """The mean return of a team's agents, so that a reward which they share counts once."""
         took_part = ((state.status != ABSENT) | (returns != 0)).astype(float)

@@ -1,8 +1,9 @@
 """Who plays together in an ordinary environment, and what is asked when that is not plain."""
 
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 
 import numpy as np
+import pettingzoo
 import pytest
 from gymnasium.spaces import Box
 from magent2.environments import combined_arms_v6
@@ -13,6 +14,7 @@ from untrained import exported, policy_set, searching
 from covey.callbacks import Gating, OpponentPool, upgrade
 from covey.core.bots import RandomBot
 from covey.envs import ACTING, TERMINATED, Game, GameWrapper, Group, Worlds, make_game, parallel_env
+from covey.envs.external.teams import require_teams
 from covey.evaluation import evaluate
 from covey.evaluation.head_to_head import duel
 from covey.evaluation.matches import Bounds
@@ -79,7 +81,7 @@ def test_teammates_are_scored_together():
     ],
 )
 def test_plainly_shared_or_zero_sum_rewards_need_no_argument(source, agents, teams):
-    game = make_game(source, agents=agents.split()).for_evaluation()
+    game = make_game(source, agents=agents.split())
     assert division(game) == {team: own.split() for team, own in teams.items()}
 
 
@@ -100,7 +102,7 @@ def test_plainly_shared_or_zero_sum_rewards_need_no_argument(source, agents, tea
     ids=range(10),
 )
 def test_known_games_need_no_argument_and_no_trial(source, sizes):
-    game = make_game(source).for_evaluation()
+    game = make_game(source)
     assert {team: len(own) for team, own in division(game).items()} == sizes
     assert not game.division.by_rewards
 
@@ -203,7 +205,7 @@ def test_an_illegal_move_says_nothing_of_the_teams():
             if action == 2 and self.stones == 2:
                 self.rewards = self._cumulative_rewards = {"first": -1, "second": 0}
 
-    game = make_game(Unnamed, stones=2).for_evaluation()
+    require_teams(game := make_game(Unnamed, stones=2))
     assert Worlds(game, 1).step([[2, 0]])[0].tolist() == [[-1, 0]]
 
 
@@ -278,3 +280,32 @@ def test_a_game_of_your_own_whose_agents_share_their_rewards_must_name_its_teams
         evaluate(Hauling, [always(1)])
     Hauling.given = {"all": [0, 1]}
     assert scores(Hauling, [always(1), always(0)]) == [4, 0]
+
+
+def by_sight(observations):
+    return {agent: int(np.abs(seen).sum() * 7) % 5 for agent, seen in observations.items()}
+
+
+@pytest.mark.parametrize("api", ["aec", "parallel"])
+@pytest.mark.parametrize("id", ["mpe/simple_spread_v4", "mpe/simple_tag_v4", "sisl/pursuit_v6"])
+def test_each_team_gets_the_mean_that_a_plain_loop_gives(id, api):
+    teams, options = division(make_game(id)), {"max_cycles": 40 if "mpe" in id else 8}
+    results = evaluate(
+        lambda **own: pettingzoo.make(api, id, **own),
+        {"one": by_sight, "two": by_sight},
+        games=2 * len(teams),
+        options=options,
+    )
+    env, returns = pettingzoo.make("aec", id, **options), defaultdict(list)
+    for seed in results["episode_seeds"]:
+        env.reset(seed=seed)
+        for agent in env.agent_iter():
+            _, reward, *ends, _ = env.last()
+            returns[agent].append(reward)
+            if api == "aec" or agent == env.agents[0]:
+                moves = by_sight({own: env.observe(own) for own in env.agents})
+            env.step(None if any(ends) else moves[agent])
+    for team, agents in teams.items():
+        mean = sum(sum(returns[agent]) for agent in agents) / len(agents) / 2
+        assert results["players"][0]["teams"][team]["score"] == pytest.approx(mean)
+    assert any(map(any, returns.values()))

@@ -124,6 +124,7 @@ def edit_manifest(**changes):
 
 
 def poison(folder):
+    edit_manifest(sha256=None)(folder)
     weights = safetensors.numpy.load_file(folder / "weights.safetensors")
     safetensors.numpy.save_file(
         {name: array * np.nan for name, array in weights.items()}, folder / "weights.safetensors"
@@ -131,7 +132,7 @@ def poison(folder):
 
 
 DAMAGE = {
-    "version 3 is not one": edit_manifest(version=3),
+    "version 4 is not one": edit_manifest(version=4),
     "unknown kind of policy": edit_manifest(kind="os.system"),
     "do not fit": edit_manifest(model={"fcnet_hiddens": [8]}),
     "widths up to": edit_manifest(model={"fcnet_hiddens": [10**9]}),
