@@ -18,6 +18,7 @@ Results = Mapping[str, Any]
 
 PAGE = "compare.html"
 _AXIS_NAMES = {"steps": "env steps", "seconds": "seconds"}
+_LETTER_INCHES = 0.085
 # Names stay text: no dollar sign starts a formula, and no font becomes outlines.
 _STYLE = {
     "text.parse_math": False,
@@ -120,7 +121,11 @@ def _draw(out: Path, results: Results, colours: Mapping[str, str]) -> None:
     runs = results["runs"]
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # a viewer of the SVG has more fonts
-        curves = Figure(figsize=(8, 3.2 + 0.2 * (len(runs) // 3)), layout="constrained")
+        # A sweep's names hold its settings, and can be long. This is in inches.
+        widest = _LETTER_INCHES * max(len(run["name"]) for run in runs)
+        columns = max(1, min(3, int(8 / (widest + 1.2))))
+        size = max(8, widest + 1.2), 3.2 + 0.22 * ((len(runs) - 1) // columns)
+        curves = Figure(figsize=size, layout="constrained")
         plots, lines = curves.subplots(1, 2, sharey=True), {}
         for plot, axis in zip(plots, AXES, strict=True):
             for run in runs:
@@ -138,9 +143,11 @@ def _draw(out: Path, results: Results, colours: Mapping[str, str]) -> None:
             plot.set_xlabel(_AXIS_NAMES[axis])
             plot.xaxis.set_major_formatter(matplotlib.ticker.EngFormatter(sep=""))
         plots[0].set_ylabel(f"{results['figure']} in training")
-        curves.legend(lines.values(), lines, loc="outside upper center", ncols=3, frameon=False)
+        curves.legend(
+            lines.values(), lines, loc="outside upper center", ncols=columns, frameon=False
+        )
 
-        scores = Figure(figsize=(6, 0.9 + 0.45 * len(runs)), layout="constrained")
+        scores = Figure(figsize=(5 + widest, 0.9 + 0.45 * len(runs)), layout="constrained")
         plot = scores.subplots()
         for place, run in enumerate(runs):
             if run["interval"]:
