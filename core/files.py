@@ -21,7 +21,7 @@ import yaml
 from covey.core.options import brief
 
 MEGABYTE = 2**20
-_CLAIM = ".covey-lock"
+_CLAIM, _CLAIM_TRIES = ".covey-lock", 5
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _LITTER = re.compile(
     r"\._.*|\.DS_Store|__MACOSX|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier"
@@ -225,8 +225,12 @@ def claim_folder(folder: Path, remedy: str, *, resume: bool = False) -> Iterator
     made = [path for path in claim.parents if not path.exists()]
     lock = filelock.FileLock(claim, timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        for tries_left in reversed(range(_CLAIM_TRIES)):
+            # The last holder may be removing the empty folder just now.
+            with suppress(*(FileNotFoundError, FileExistsError) if tries_left else ()):
+                folder.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+                break
     except filelock.Timeout:
         raise FolderInUse(
             f"{folder}: already in use by a running command; wait for it, or choose another"
