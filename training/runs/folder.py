@@ -63,7 +63,7 @@ class _FirstRecord(Options):
     seed: int | None = None
     minutes: float = 0
 
-    def upgraded(self) -> RunRecord:
+    def as_current(self) -> RunRecord:
         """Of a sweep it knows only the exported trial, and not which of them that is."""
         own = {"checkpoint": self.checkpoint, "seed": self.seed}
         trial = TrialRecord(**own, best=self.best, minutes=self.minutes, finished=True)
@@ -85,7 +85,7 @@ class Request(NamedTuple):
 def read_record(out: Path) -> RunRecord:
     content, kind = read_mapping(out / RECORD, 256 * MEGABYTE), f"{out / RECORD} key"
     if content.get("version") == 1:
-        return validate(_FirstRecord, content, kind).upgraded()
+        return validate(_FirstRecord, content, kind).as_current()
     return validate(RunRecord, content, kind)
 
 
