@@ -12,6 +12,7 @@ from covey.core.jit import Array
 from covey.core.options import brief, unknown
 from covey.core.worlds import Worlds
 from covey.envs.registry import make_game
+from covey.envs.unused import stored_options
 from covey.envs.wrappers.task_sampling import TaskSampling, require_fit
 from covey.evaluation.matches import play
 from covey.policies.snapshots import learning_teams
@@ -63,7 +64,8 @@ class Curriculum(StatefulCallback):
         games, read = [], []
         for number, options in enumerate(self._options or self.settings.tasks):
             try:
-                games.append(task := make_game(game.source, **(game.options.given() | options)))
+                with stored_options():  # a task may leave one of the game's options unused
+                    games.append(task := make_game(game.source, **(game.options.given() | options)))
                 require_fit(task, game)
             except (ValueError, FileNotFoundError) as error:
                 given = brief(self.settings.tasks[number])

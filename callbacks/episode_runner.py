@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from covey.callbacks.cut_memories import CutMemories
 from covey.callbacks.runner import GameEnvRunner
 from covey.core import ray_compat
+from covey.core.finite import refuse_bad_inputs
 
 
 class _Finished(NamedTuple):
@@ -34,7 +35,13 @@ class EpisodeEnvRunner(ray_compat.EpisodeHooks, GameEnvRunner):
     def sample(self, *, num_timesteps: Any = None, num_episodes: Any = None, **more: Any) -> Any:
         cuts = num_timesteps is not None or self.config.batch_mode == "truncate_episodes"
         self._waits = cuts and num_episodes is None and self.num_envs > 1
-        episodes = super().sample(num_timesteps=num_timesteps, num_episodes=num_episodes, **more)
+        request = {"num_timesteps": num_timesteps, "num_episodes": num_episodes, **more}
+        try:
+            episodes = super().sample(**request)
+        except (RuntimeError, ValueError) as error:
+            if "nan" in str(error):  # torch's words, for logits that it cannot draw from
+                refuse_bad_inputs(ray_compat.latest_observations(self))
+            raise
         if self.module is not None and self.module.is_stateful():
             self._memories.mend(episodes)
         return episodes

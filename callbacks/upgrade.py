@@ -9,6 +9,7 @@ from covey.core.jit import Array
 from covey.core.state_ops import take_rows
 from covey.envs.game_spec import GameSpec
 from covey.envs.registry import make_game
+from covey.envs.unused import stored_options
 from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.policies.policy_set import PolicySet
 
@@ -48,7 +49,8 @@ def rebuilt(old: PolicySet) -> PolicySet:
     """A pool's export. Its pickled game and modules lack what their classes have gained since."""
     game, modules = old.game, {}
     if not isinstance(game, GameSpec):
-        game = make_game(game.source, **game.options.given())
+        with stored_options():
+            game = make_game(game.source, **game.options.given())
     for policy, module in old.modules.items():
         modules[policy] = RLModuleSpec.from_module(module).build()
         modules[policy].set_state(module.get_state())

@@ -33,12 +33,12 @@ Sandbox = Annotated[
     ),
 ]
 TurnSeconds = Annotated[
-    float | None, typer.Option(min=0, max=_DAY, help="Code's time for a turn. Default: 3.")
+    float | None, typer.Option(min=0, max=_DAY, help="A submission's time for a turn. Default: 3.")
 ]
 OverageSeconds = Annotated[
     float | None, typer.Option(min=0, max=_DAY, help="Its reserve for a game. Default: 60.")
 ]
-MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="Code's memory.")]
+MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="A submission's memory.")]
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 #: Options and keys that hold the names of a graph's nodes, or of a file's columns.

@@ -54,6 +54,7 @@ def train(
     options = parse_pairs(settings)
     with _claimed(out, path.stem, resume) as out, Status() as status, quiet_ray():
         status.phase("loading Ray and torch")
+        from covey.envs.unused import stored_options
         from covey.training.runs.folder import Request, open_run
         from covey.training.runs.run import Run
         from covey.training.runs.trials import TrainingFailed
@@ -64,7 +65,7 @@ def train(
         request = Request(path.stem, options, seed, seeds, minutes, steps)
         run = Run(out, open_run(out, request, resume), request, status, address)
         try:
-            with _stopping_ray(status):
+            with _stopping_ray(status), stored_options() if resume else contextlib.nullcontext():
                 run.carry_out(load_train(path))
         except TrainingFailed as failure:
             print(f"covey: training failed: {printable(failure)}", file=sys.stderr)
@@ -105,7 +106,8 @@ def _stopping_ray(status: Status) -> Iterator[None]:
 
 
 def export(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint that you trust, or a run.")],
+    # As text, since a Path would make ./trained the name of the shipped player.
+    checkpoint: Annotated[str, typer.Argument(help="A checkpoint that you trust, or a run.")],
     out: Annotated[Path, typer.Option(help="The folder to make, or with --kaggle the file.")],
     kaggle: Annotated[
         bool, typer.Option("--kaggle", help="Halite: write a submission that needs only numpy.")
@@ -116,11 +118,10 @@ def export(
         if kaggle and out.exists():
             raise ValueError(f"{out}: already exists; give --out the name of a new file")
         from covey.envs.registry import make_game
-        from covey.policies.export import read_trained, write_export
+        from covey.policies.export import policies_of, write_export
         from covey.policies.halite.submission import write_submission
         from covey.policies.shipped import TRAINED, shipped_export
 
-        if kaggle and checkpoint == Path(TRAINED):
-            checkpoint = shipped_export(make_game("Halite-v0")) or checkpoint
-        (write_submission if kaggle else write_export)(read_trained(checkpoint), out)
+        shipped = kaggle and checkpoint == TRAINED and shipped_export(make_game("Halite-v0"))
+        (write_submission if kaggle else write_export)(policies_of(shipped or checkpoint), out)
     print(f"{'Submission' if kaggle else 'Policy'}: {printable(out)}")

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import filelock
-from numba.core import serialize
+from numba.core import event, serialize
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, NullCache
 
 from covey.core.code_digest import code_digest, target_digest
@@ -180,5 +180,9 @@ def cached(dispatcher: Any) -> Any:
 
 
 def _compile_in_turn(dispatcher: Any, signature: Any) -> Any:
-    with dispatcher._cache.turn(signature, dispatcher.targetctx):
+    # Players' clocks stop for this event, and must for the digest and the wait too.
+    with (
+        event.trigger_event("numba:compiler_lock"),
+        dispatcher._cache.turn(signature, dispatcher.targetctx),
+    ):
         return type(dispatcher).compile(dispatcher, signature)

@@ -98,7 +98,9 @@ def learners_on_loopback() -> Iterator[None]:
     stock = learner_group._get_backend_config
 
     def join(backend: str, rank: int, count: int, place: str, seconds: int) -> None:
-        name = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+        name = next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None)
+        if name is None:
+            raise ValueError("several Learners need a loopback interface named lo; use one Learner")
         os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = name
         _setup_torch_process_group(backend, rank, count, place, seconds)
 

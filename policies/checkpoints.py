@@ -7,9 +7,15 @@ from typing import Any
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModule
 
+from covey.envs.registry import is_own, options_type
 from covey.envs.wrappers.held_state import set_held
 from covey.policies.checkpoint_state import read_checkpoint_state
-from covey.policies.mapping import agents_by_policy, game_of_config, has_custom_connector
+from covey.policies.mapping import (
+    agents_by_policy,
+    env_config_of,
+    game_of_config,
+    has_custom_connector,
+)
 from covey.policies.policy_set import PolicySet
 
 _CONSTRUCTOR = "class_and_ctor_args.pkl"
@@ -29,6 +35,9 @@ def read_checkpoint(path: Path) -> PolicySet:
     try:
         config = pickle.loads((path / _CONSTRUCTOR).read_bytes())["ctor_args_and_kwargs"][0][0]
         config = AlgorithmConfig.from_state(config) if isinstance(config, dict) else config
+        if is_own(id := env_config_of(config).get("game")):
+            config = config.copy(copy_frozen=False)
+            config.env_config = options_type(id).upgraded(config.env_config)
         game = game_of_config(config)
         agents = agents_by_policy(config, game)
         modules = {policy: _read_module(path.resolve() / _MODULES / policy) for policy in agents}

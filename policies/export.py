@@ -64,13 +64,13 @@ def export_policy(source: Algorithm | str | os.PathLike[str], path: str | os.Pat
         path: a folder that does not exist yet, or is empty.
     """
     with claim_folder(path := Path(path).expanduser(), "choose a new folder"):
-        for name, data in _files_of(_policies_of(source)).items():
+        for name, data in _files_of(policies_of(source)).items():
             with replacing(path / name) as draft:
                 draft.write_bytes(data)
     return path
 
 
-def _policies_of(source: Any) -> PolicySet:
+def policies_of(source: Any) -> PolicySet:
     if isinstance(source, Algorithm):
         with tempfile.TemporaryDirectory() as folder:
             return read_checkpoint(Path(source.save_to_path(folder)))

@@ -15,6 +15,7 @@ from covey.core.options import Options, brief
 from covey.envs.external.sources import as_data
 from covey.envs.game_spec import AsTrained, GameSpec, spec_of
 from covey.envs.registry import canonical_id, is_own, make_game, options_type
+from covey.envs.unused import stored_options
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 from covey.policies.compatibility import needed_state, needed_wrappers
 
@@ -97,7 +98,8 @@ def game_of(manifest: Manifest, arrays: Mapping[str, Array]) -> Game[Any]:
     else:
         id = canonical_id(manifest.game)
         older = _changed_defaults(id) if manifest.version == 1 else {}
-        game = make_game(id, **older | manifest.options)
+        with stored_options():
+            game = make_game(id, **older | manifest.options)
     if not manifest.wrappers:
         return game
     if not outline or outline.agents != game.full.agents:

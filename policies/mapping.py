@@ -6,6 +6,7 @@ from covey.core import ray_compat
 from covey.core.game import Game
 from covey.envs.adapters.rllib import GameMultiAgentEnv, game_of
 from covey.envs.registry import is_registered
+from covey.envs.unused import stored_options
 from covey.policies.trained_bots import needs_state
 
 TRIALS = 20  # enough calls to notice a mapping that draws at random
@@ -33,7 +34,8 @@ def env_config_of(config: Any) -> dict[str, Any]:
 
 
 def game_of_config(config: Any) -> Game[Any]:
-    game = game_of(env_config_of(config))
+    with stored_options():
+        game = game_of(env_config_of(config))
     if game.continuous and not config.normalize_actions:
         raise ValueError(f"covey reads {game.id}'s actions as normalised; set normalize_actions")
     return game

@@ -18,6 +18,7 @@ from covey.envs.external.check import require_copies
 from covey.envs.external.game import ExternalGame
 from covey.envs.external.teams import require_teams
 from covey.envs.registry import make_game
+from covey.envs.unused import stored_options
 from covey.policies.compatibility import is_ordinary
 from covey.policies.networks.modules import Weights, load_given_weights, require_same_layers
 from covey.policies.search.bot import SearchBot
@@ -71,7 +72,8 @@ class MCTSModule(TorchRLModule):
 
     def setup(self) -> None:
         game = self.model_config["game"]
-        game = game if isinstance(game, Game) else make_game(game[0], **game[1])
+        with stored_options():
+            game = game if isinstance(game, Game) else make_game(game[0], **game[1])
         require_choices(game)
         self.game: Game[Any] = game.full
         self.settings = validate(MCTSSettings, self.model_config["mcts"], "MCTS setting")

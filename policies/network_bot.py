@@ -1,10 +1,9 @@
-"""A trained RLModule as a Bot."""
+"""A trained RLModule as a Bot. Importing it loads neither Ray nor torch, which `GraphBot` lacks."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from ray.rllib.core.columns import Columns
 
 from covey.core.game import Game
 from covey.core.jit import Array
@@ -18,8 +17,10 @@ from covey.policies.networks.inputs import (
     sample_actions,
     to_tensors,
 )
-from covey.policies.networks.stepping import Stepper
 from covey.policies.observing import Handed, ObservingBot
+
+if TYPE_CHECKING:
+    from covey.policies.networks.stepping import Stepper
 
 
 class Recollection(NamedTuple):
@@ -29,14 +30,18 @@ class Recollection(NamedTuple):
     rows: Array  # (W, its agents, size) as a Stepper keeps them
 
 
-def stepper_of(module: Any) -> Stepper | None:
+def stepper_of(module: Any) -> "Stepper | None":
+    from covey.policies.networks.stepping import Stepper
+
     return Stepper(module, acts_only=True) if module.is_stateful() else None
 
 
 def logits_of(
-    module: Any, views: Array, legal: Array, stepper: Stepper | None, memory: Array | None
+    module: Any, views: Array, legal: Array, stepper: "Stepper | None", memory: Array | None
 ) -> Array:
     """Flat, a row for each of `views`. With a `stepper`, `memory` (n, size) moves on in place."""
+    from ray.rllib.core.columns import Columns
+
     device = next((weights.device for weights in module.parameters()), None)
     seen = to_tensors(module_input(module, views, legal), device)
     if stepper is None:
@@ -61,8 +66,13 @@ class NetworkBot(ObservingBot):
         self, game: Game[Any], agents: Sequence[int], module: Any, temperature: float = 1.0
     ) -> None:
         super().__init__(game, agents)
-        self.module, self._stepper = module, stepper_of(module)
+        self.module, self._stepper = module, self._stepper_of(module)
         self.temperature = float(temperature)
+
+    @staticmethod
+    def _stepper_of(module: Any) -> Any:
+        """For a module with memory, what steps it and knows its `size`."""
+        return stepper_of(module)
 
     def allocate(self, worlds: int) -> Any:
         rng = super().allocate(worlds)
@@ -92,11 +102,11 @@ class NetworkBot(ObservingBot):
                 f"{legal.shape}; give one for each choice"
             )
         if self.game.continuous:
-            require_finite(logits)
+            require_finite(logits, seen=views)
             return logits
         logits = logits.reshape(legal.shape)
         # A user's network may mask with -inf.
-        require_finite(np.where(legal, logits, -np.inf).max(axis=2))
+        require_finite(np.where(legal, logits, -np.inf).max(axis=2), seen=views)
         return logits
 
     def act(self, memory: Any, state: Any, actions: Array) -> None:

@@ -21,7 +21,7 @@ _TABLES_AT_ONCE = 64  # bounds memory, since most of a table is empty
 def unit_logits(module: Any, rows: Array) -> Array:
     device = next(module.parameters()).device
     logits = module.unit_logits(torch.from_numpy(rows).to(device)).cpu().numpy()
-    require_finite(logits)
+    require_finite(logits, seen=rows)
     return logits
 
 

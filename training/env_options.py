@@ -37,7 +37,14 @@ def as_data(env_config: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in env_config.items()
         if name in ("game", "wrappers", *ADAPTER_OPTIONS) or varies(value)
     }
-    return example_game(env_config).options.given() | kept
+    data = example_game(env_config).options.given()
+    if any(
+        varies(own) and not isinstance(data.get(n), str | int | float | None)
+        for n, own in kept.items()
+    ):
+        # Each trial reads its own file, so it needs the options that say how.
+        data = {name: own for name, own in env_config.items() if name not in data} | data
+    return data | kept
 
 
 def merged(held: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

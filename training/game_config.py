@@ -21,6 +21,7 @@ from covey.core.game import Game, Group
 from covey.core.options import brief
 from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import is_registered
+from covey.envs.unused import stored_options
 from covey.policies.networks import layers
 from covey.policies.networks.memory import memory_settings
 from covey.policies.networks.model_config import check_model_config
@@ -160,7 +161,8 @@ class GameConfig(LearnersConfig):
                 return self.validate()
         if self.covey_setup is not None and not ray_compat.is_frozen(self):
             self.environment()
-            self.fit_to(example_game(self.env_config))
+            with stored_options():
+                self.fit_to(example_game(self.env_config))
         return super().validate()
 
     def get_evaluation_config_object(self) -> Any:

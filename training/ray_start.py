@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import socket
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -74,15 +75,15 @@ def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:
     if "RAY_AUTH_TOKEN" not in os.environ:
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(home / "token"))
 
-    real_home = str(Path.home())
+    real_home, name = str(Path.home()), "USERPROFILE" if sys.platform == "win32" else "HOME"
     runtime_env = dict(init_options.pop("runtime_env", None) or {})
-    runtime_env["env_vars"] = {"HOME": real_home} | runtime_env.get("env_vars", {})
-    os.environ["HOME"] = str(home)
+    runtime_env["env_vars"] = {name: real_home} | runtime_env.get("env_vars", {})
+    os.environ[name] = str(home)
     try:
         options = {"include_dashboard": False} | init_options
         ray.init("local", num_cpus=num_cpus or available, runtime_env=runtime_env, **options)
     finally:
-        os.environ["HOME"] = real_home
+        os.environ[name] = real_home
 
 
 @functools.cache

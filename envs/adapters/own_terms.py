@@ -14,8 +14,9 @@ from covey.envs.external.game import ExternalGame
 class OwnTerms(GameParallelEnv):
     """Agents, observations, infos and actions as the environment has them, not as arrays."""
 
-    def __init__(self, game: Game[Any]) -> None:
+    def __init__(self, game: Game[Any], own_infos: bool) -> None:
         super().__init__(game)
+        self._own_infos = own_infos
         self._rules: ExternalGame = game.unwrapped  # type: ignore[assignment]
 
     def show(self, state: Any, agents: Sequence[int]) -> tuple[dict[Any, Any], dict[Any, Any]]:
@@ -27,7 +28,8 @@ class OwnTerms(GameParallelEnv):
             name, group = rules.names[agent], self._groups[agent]
             mask = state.legal[0, agent, : group.units, : group.choices].astype("i1")
             observations[name] = frame.observations[name]
-            infos[name] = {MASK: self._present_mask(mask), **(frame.infos.get(name) or {})}
+            own = frame.infos.get(name) if self._own_infos else None
+            infos[name] = {MASK: self._present_mask(mask), **(own or {})}
         return observations, infos
 
     def joint_actions(self, actions: Mapping[Any, Any], acting: Sequence[int]) -> Array:
@@ -38,8 +40,8 @@ class OwnTerms(GameParallelEnv):
         return super().joint_actions(units, acting)
 
 
-def players_terms(game: Game[Any]) -> GameParallelEnv:
+def players_terms(game: Game[Any], own_infos: bool = True) -> GameParallelEnv:
     """How a player's code is shown the full `game`, and how its answers are read."""
     changed = any(not layer.internal and layer._overrides(*SEEING) for layer in layers(game))
     ordinary = isinstance(game.unwrapped, ExternalGame)
-    return OwnTerms(game) if ordinary and not changed else GameParallelEnv(game)
+    return OwnTerms(game, own_infos) if ordinary and not changed else GameParallelEnv(game)

@@ -14,6 +14,7 @@ from covey.core.jit import Array
 from covey.core.options import check_seed
 from covey.envs.adapters.base import Adapter, checked_switch
 from covey.envs.registry import make_game
+from covey.envs.unused import stored_options
 
 ByAgent = dict[str, Any]
 
@@ -78,7 +79,8 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
         if isinstance(game, Mapping):
             masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
             global_state = game.get("global_state", global_state)
-            states, game = game.get("states", states), game_of(game)
+            with stored_options():
+                states, game = game.get("states", states), game_of(game)
         self._masks, self._states = checked_switch("masks", masks), checked_switch("states", states)
         self._global_state = checked_switch("global_state", global_state)
         self._redraws = np.random.default_rng()

@@ -165,7 +165,7 @@ def _meeting(
                 )
             out[0], out[1] = 1, _squash(beyond)
     for mate, other in enumerate(planned):
-        out[2] = max(out[2], mate != me and other == node)
+        out[2] = max(out[2], 1.0 if mate != me and other == node else 0.0)
 
 
 @kernel

@@ -12,7 +12,7 @@ from covey.core.bots import Bot
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
 from covey.core.options import brief
-from covey.envs.adapters.pettingzoo import GameParallelEnv
+from covey.envs.adapters.own_terms import OwnTerms, players_terms
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions.bundle import Bundle
 from covey.evaluation.submissions.process import Limits, Process, Submission
@@ -80,11 +80,12 @@ class ActBot(SubmissionBot):
     runtime = "act"
 
     def __init__(self, game: Game[Any], *rest: Any) -> None:
-        self.adapter = GameParallelEnv(game)
+        self.adapter = players_terms(game, own_infos=False)  # they may hold what it must not know
         super().__init__(game, *rest)
 
     def arguments(self, state: Any, acting: list[int]) -> Sequence[Any]:
-        return self.adapter.show(state, acting)
+        observations, infos = self.adapter.show(state, acting)
+        return _tagged(observations) if isinstance(self.adapter, OwnTerms) else observations, infos
 
     def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
         if not isinstance(answer, dict):
@@ -95,6 +96,13 @@ class ActBot(SubmissionBot):
             return self.adapter.joint_actions(answer, acting)[0]
         except ValueError as error:
             raise Forfeit(f"gave a bad action: {error}", "INVALID") from None
+
+
+def _tagged(value: Any) -> Any:
+    """JSON would make a list of a tuple."""
+    if isinstance(value, tuple):
+        return {"__tuple__": [*map(_tagged, value)]}
+    return {str(k): _tagged(own) for k, own in value.items()} if isinstance(value, dict) else value
 
 
 def _encode_array(value: Any) -> Any:

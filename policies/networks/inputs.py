@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import torch
-import tree
 from gymnasium import spaces
 
+from covey.core.finite import refuse_bad_inputs
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array, kernel
 from covey.core.rng import uniform, weighted
@@ -32,14 +31,19 @@ def module_input(module: Any, views: Array, legal: Array) -> Any:
 
 
 def to_tensors(arrays: Any, device: Any = None) -> Any:
+    import torch  # here, since a submission for the Flatland kit has this module but no torch
+    import tree
+
     # Arrays from Ray's object store are read-only, which torch does not allow for.
     return tree.map_structure(
         lambda array: torch.from_numpy(np.require(array, requirements="W")).to(device), arrays
     )
 
 
-def require_finite(*outputs: Array) -> None:
+def require_finite(*outputs: Array, seen: Any = ()) -> None:
+    """`seen` are the observations that the network gave `outputs` for."""
     if not all(np.isfinite(output).all() for output in outputs):
+        refuse_bad_inputs(seen)
         raise ValueError(
             "the network's output is not finite; its weights have diverged, so lower the "
             "learning rate or go back to an earlier checkpoint"

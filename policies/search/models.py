@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import threading
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from covey.core.finite import refuse_bad_inputs
 from covey.core.game import ABSENT, ACTING, TERMINATED, WAITING, Game
 from covey.core.jit import Array, kernel
 from covey.core.state_ops import count_rows
@@ -138,6 +140,8 @@ class RulesModel:
             seen = _inputs(game, state, rows, movers, self.predictor.by_mover) if len(rows) else []
         predict = self.fused if self.fused and len(rows) else self._predict
         logits, value = predict(seen, legal, rows, present, movers)
+        if not math.isfinite(value.sum()):
+            refuse_bad_inputs(seen)
         paid = (
             np.zeros_like(value)
             if rewards is None
@@ -195,6 +199,8 @@ class LearnedModel:
         logits, value = (
             t.cpu().numpy() for t in predictor.predict(views, features, present.float())
         )
+        if not math.isfinite(value.sum()):
+            refuse_bad_inputs(seen)
         latent = tuple(own.cpu().numpy() for own in self.dynamics.represent(views, features))
         return latent, Evaluation(_slots(logits), legal, value, value * 0, over)
 

@@ -299,3 +299,25 @@ def test_a_function_does_not_see_past_a_wrapper():
     (player := load_player(act, face)).reset()
     with pytest.raises(ValueError, match="not the game's own"):
         player.act(blank)
+
+
+def test_a_submission_gets_the_environments_own_observations_and_not_its_infos(tmp_path):
+    class Telling(Corridor):
+        observation_space = spaces.Tuple([spaces.Discrete(5), spaces.Box(0, 1, (2,))])
+
+        def reset(self, *, seed=None, options=None):
+            place, info = super().reset(seed=seed)
+            return (place, np.zeros(2)), info | {"answer": object()}
+
+        def step(self, action):
+            place, *rest = super().step(action)
+            return (place, np.zeros(2)), *rest
+
+    (path := tmp_path / "bot.py").write_text(
+        "def act(observations, infos):\n"
+        "    assert type(seen := observations['agent']) is tuple and seen[1].shape == (2,)\n"
+        "    assert list(infos['agent']) == ['action_mask']\n"
+        "    return {'agent': 2}\n"
+    )
+    (row,) = evaluate(Telling, [path], games=1)["players"]
+    assert (row["score"], row["forfeits"]) == (1, [])

@@ -4,9 +4,11 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from configs import small_ppo
+from configs import small_mcts, small_ppo
 from learners import runner_and_learner
 
+from covey.envs import GameWrapper, parallel_env
+from covey.policies import export_policy, load_player
 from covey.training import configure
 
 
@@ -34,6 +36,7 @@ class Spoiled(gymnasium.Env):
     ("arrays", "options", "cause"),
     [
         (True, {"bad": "nan"}, "observation.*NaN"),
+        (False, {"bad": "nan"}, "observation.*NaN"),
         (True, {"bad": "inf"}, "observation.*infinity"),
         (True, {"bad": "nan", "at": 4}, "observation.*NaN"),
         (False, {"bad": "nan", "at": 4}, "observation.*NaN"),
@@ -55,3 +58,29 @@ def test_weights_that_diverged_are_still_blamed_on_the_rate(part):
                 torch.nn.init.constant_(weights, torch.nan)
     with pytest.raises(ValueError, match="lower the learning rate"):
         learner.update(episodes=runner.sample())
+
+
+def test_a_player_names_the_observation(build, tmp_path):
+    export_policy(build(configure(small_ppo(), Spoiled, arrays=True)), tmp_path)
+    player = load_player(tmp_path, env := parallel_env(Spoiled))
+    seen, infos = env.reset(seed=0)
+    player.reset(seed=0)
+    with pytest.raises(ValueError, match=r"observation.*NaN"):
+        player.act(
+            {name: own | {"observation": np.full(2, np.nan)} for name, own in seen.items()}, infos
+        )
+
+
+class Fogged(GameWrapper):
+    hides_nothing = True
+
+    def observation(self, state, worlds, agents, observations):
+        return observations * np.nan
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_search_names_the_observation(build):
+    with pytest.raises(ValueError, match=r"observation.*NaN"):
+        algorithm = build(configure(small_mcts(), "Pursuit-v0", wrappers=[Fogged]))
+        for _ in range(3):
+            algorithm.train()

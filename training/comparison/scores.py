@@ -1,5 +1,6 @@
 """Each seed's final score, from fresh games that all the runs share."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from covey.envs.external.check import require_replays
 from covey.envs.external.sources import as_data
 from covey.envs.external.teams import require_teams
 from covey.envs.registry import is_own, make_game, options_type
+from covey.envs.unused import stored_options
 from covey.evaluation.head_to_head import team_scores
 from covey.evaluation.matches import Bounds, episode_seeds, one_team, play
 from covey.policies.export import read_trained
@@ -138,7 +140,8 @@ def _common_game(learned: Sequence[Game[Any]], games: Games) -> Game[Any]:
     for name in first.training_options:
         if learns or len({repr(getattr(game.options, name, None)) for game in learned}) > 1:
             own.pop(name, None)
-    game = make_game(games.env or first.id, **own | games.options).for_evaluation()
+    with contextlib.nullcontext() if games.options else stored_options():
+        game = make_game(games.env or first.id, **own | games.options).for_evaluation()
     require_teams(game)
     require_replays(game, "a comparison")
     if game.experience is not None:

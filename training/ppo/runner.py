@@ -10,7 +10,6 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.utils import metrics as keys
 
 from covey.core import ray_compat
-from covey.core.finite import refuse_bad_inputs
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, Game
 from covey.core.jit import Array
 from covey.core.worlds import Worlds
@@ -201,9 +200,7 @@ class ArrayEnvRunner(WorldsRunner):
 
 
 def _drawn(module: Any, seen: Any, inputs: Any, explore: bool) -> dict[str, Any]:
-    if not np.isfinite(logits := inputs.cpu().numpy()).all():
-        refuse_bad_inputs(seen)
-        require_finite(logits)
+    require_finite(inputs.cpu().numpy(), seen=seen)
     kind = (
         module.get_exploration_action_dist_cls()
         if explore

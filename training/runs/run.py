@@ -73,7 +73,7 @@ class Run:
                 f"--set {name} is not an environment option; change the experiment file"
             )
         self.out = out.resolve()
-        self.options = dict(record.options)
+        self.options = _as_trained(self.out, record)
         self._request, self._status, self._address = request, status, address
         self._trials = Trials(self.out, record, status, status.started)
         self._exit = contextlib.ExitStack()
@@ -134,7 +134,7 @@ class Run:
                 first.carry_out(train)
                 self._trials.interrupted = first.interrupted
         if len(seeds) == 1:
-            return _weights_in(out)
+            return _weights_in(out / POLICY)
         if self.interrupted:
             raise KeyboardInterrupt
         by_seed = {trial.seed: _weights_in(out / trial.name) for trial in read_record(out).trials}
@@ -268,6 +268,26 @@ class Run:
         worked = (self.out / WARM_START).exists() or any(self.out.glob(f"{TUNE}/*/"))
         if not (self.record.trials or worked):
             discard_run(self.out)
+
+
+def _as_trained(out: Path, record: RunRecord) -> dict[str, Any]:
+    """The run's options, with what a file held when it began in place of the file's name.
+
+    The file may have changed since, or this release may read it otherwise.
+    """
+    texts = [name for name, value in record.options.items() if isinstance(value, str)]
+    swept = any(name.startswith("env_config") for own in record.trials for name in own.variant)
+    checkpoint = next((own.checkpoint for own in record.trials if own.checkpoint), None)
+    if (
+        texts
+        and checkpoint
+        and not swept
+        and is_own((game := read_trained(out / checkpoint).game).source)
+    ):
+        stored = game.options.given()
+        if any(not isinstance(stored.get(name, ""), str) for name in texts):
+            return {name: stored[name] for name in record.options if name in stored}
+    return dict(record.options)
 
 
 def _compile(config: Any) -> None:

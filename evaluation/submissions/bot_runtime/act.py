@@ -22,7 +22,7 @@ def decode(request: bytes) -> list[Any]:
 
 def _decode_array(item: dict[str, Any]) -> Any:
     if "__array__" not in item:
-        return item
+        return tuple(item["__tuple__"]) if "__tuple__" in item else item
     import base64
 
     import numpy

@@ -1,12 +1,17 @@
 """An option that the others leave without effect is refused, unless it was stored."""
 
+import json
+import shutil
+
 import pytest
 from flatland_levels import E, line, train
 
 from covey.envs import RobustActions, make_game
+from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.flatland import plan_level
 from covey.envs.unused import stored_options
 from covey.policies.players import load_bots
+from covey.policies.shipped import shipped_export
 
 PLAIN, META = "Flatland-v0", "FlatlandMeta-v0"
 LINE = line(train([0, 1, E], [0, 6]))
@@ -64,3 +69,12 @@ def test_settings_of_guards_and_players_are_refused_alike():
 
 def test_a_dispatcher_plays_a_game_with_any_tree():
     assert load_bots("trained", make_game(PLAIN, tree_depth=3, observation_radius=10))
+
+
+def test_an_export_and_a_checkpoints_env_config_that_hold_one_still_open(tmp_path):
+    export = shutil.copytree(shipped_export(game := make_game(PLAIN)), tmp_path / "export")
+    manifest = json.loads((path := export / "manifest.json").read_text())
+    manifest["options"] |= {"tree_depth": 3, "level_seed": 5}
+    path.write_text(json.dumps(manifest))
+    assert load_bots(export, game)
+    assert GameMultiAgentEnv({"game": PLAIN, "observation": "path", "tree_depth": 3}).reset()
