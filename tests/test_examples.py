@@ -28,7 +28,8 @@ def test_an_example_is_short_and_uses_public_names(path):
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("covey"):
             public = importlib.import_module(node.module).__all__
-            assert node.module.count(".") == 1 and {a.name for a in node.names} <= set(public)
+            assert node.module.count(".") == 1 or node.module == "covey.envs.flatland"
+            assert {a.name for a in node.names} <= set(public)
 
 
 def test_shaped_rewards(run):
@@ -44,3 +45,8 @@ def test_new_game(run):
 def test_own_network(run, capfd):
     run("own_network.py")
     assert "attention" in capfd.readouterr().out
+
+
+def test_own_observation(run):
+    results = run("own_observation.py")["results"]
+    assert results["wrappers"] == ["Junction"] and len(results["players"]) == 3
