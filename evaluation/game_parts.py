@@ -1,9 +1,10 @@
 """Finding the code that is particular to one game, without naming any.
 
 The game in `covey.envs.NAME` may have a package `covey.evaluation.NAME`, with any of the modules
-`episodes` (its `EPISODE` class), `replays` (a `ReplayFormat`) and `worst_case`.
+`episodes` (its `EPISODE` class), `replays` (a `ReplayFormat`), `accounts` and `worst_case`.
 """
 
+import functools
 import importlib
 import importlib.util
 import pkgutil
@@ -27,6 +28,7 @@ def all_parts(name: str) -> list[Any]:
     return _parts(name, _folders())
 
 
+@functools.cache
 def _folders() -> list[str]:
     found = pkgutil.iter_modules([str(Path(__file__).parent)])
     return [m.name for m in found if m.ispkg and importlib.util.find_spec(_ENVS + m.name)]

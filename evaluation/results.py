@@ -8,11 +8,12 @@ import numpy as np
 
 from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
+from covey.evaluation.game_parts import part_for
 from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval, method
 from covey.evaluation.levels import game_at
 from covey.evaluation.ratings import Contest, fit_ratings
 from covey.evaluation.store import GameResult, Store
-from covey.evaluation.tournament import ALONE
+from covey.evaluation.tournament import ALONE, Tournament
 
 _LOG_END = 2000  # characters
 _FORFEITS_LISTED = 5  # for each player
@@ -64,6 +65,7 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
     }
     episodes = sorted({(game.round, game.level) for game in evidence.games})
     return {
+        **_rules(tournament),
         "sides": len(game_at(tournament.levels[0]).full.teams),
         "episode_seeds": [tournament.reset_seed(*episode) for episode in episodes],
         "interval_method": method(evidence.limits),
@@ -77,6 +79,13 @@ def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
         "head_to_head": list(pairs.values()),
         "too_close": [list(pair) for pair in itertools.pairwise(ranking) if pair not in ahead],
     }
+
+
+def _rules(tournament: Tournament) -> dict[str, list[str]]:
+    if not (part := part_for(game_at(tournament.levels[0]), "accounts")):
+        return {}
+    found = (own for level in tournament.levels for own in part.rules_of(game_at(level)))
+    return {"rules": list(dict.fromkeys(found))}
 
 
 def _figures(evidence: Evidence, seats: list[Seat]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import sqlite3
 import zlib
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.files import claim_folder, require_unused
+from covey.evaluation.accounts import Rows
 from covey.evaluation.matches import EpisodeRecord
 from covey.evaluation.timing import Timing
 
@@ -27,6 +29,13 @@ CREATE TABLE games (number INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE records (number INTEGER PRIMARY KEY, npz BLOB, forfeits TEXT);
 CREATE TABLE logs (number INTEGER, seat INTEGER, text TEXT, PRIMARY KEY (number, seat));
 CREATE TABLE timings (entry INTEGER, json TEXT);
+"""
+#: A store has it only once a game has given an account, which those of earlier releases never did.
+_ACCOUNTS = "CREATE TABLE IF NOT EXISTS accounts (number INTEGER PRIMARY KEY, zipped_json BLOB)"
+#: A batch that grows is played again, and a stored game may then go otherwise.
+_ADD_ACCOUNT = """
+INSERT INTO accounts SELECT * FROM (SELECT ? AS new, ?)
+WHERE NOT EXISTS (SELECT * FROM games WHERE number = new)
 """
 
 
@@ -58,6 +67,7 @@ class BatchResults(NamedTuple):
     records: dict[int, EpisodeRecord]  # by game
     logs: dict[tuple[int, int], str]  # by game and seat
     timings: dict[int, Timing]  # by entry
+    accounts: dict[int, bytes]  # by game, from `pack_rows`
 
 
 class Store:
@@ -100,10 +110,13 @@ class Store:
             self.plan = plan | {"games": int(plan["games"]), "limits": dict(plan["limits"])}
         if (games := self.results()) and not self.plan:
             raise ValueError("it has no plan")
-        if {game.number for game in games} != self.finished() or self.recorded() - self.finished():
+        strays = (self.recorded() | self.accounted()) - self.finished()
+        if {game.number for game in games} != self.finished() or strays:
             raise ValueError("its games are misnumbered")
         for number in self.recorded():
             self.record(number)
+        for number in self.accounted():
+            self.account(number)
         list(self.logs())
         for timing in self.timings().values():
             timing.summary()
@@ -161,6 +174,9 @@ class Store:
             "timings": [(entry, json.dumps(t.to_data())) for entry, t in played.timings.items()],
         }
         with self._database:
+            if played.accounts:
+                self._database.execute(_ACCOUNTS)
+                self._database.executemany(_ADD_ACCOUNT, played.accounts.items())
             for table, values in rows.items():
                 if values:
                     marks = ", ".join("?" * len(values[0]))
@@ -169,7 +185,13 @@ class Store:
 
     def results(self) -> list[GameResult]:
         rows = self._database.execute("SELECT json FROM games ORDER BY number")
-        return [_from_json(text) for (text,) in rows]
+        games = [_from_json(text) for (text,) in rows]
+        # Games that an earlier release stored may lack a metric, whose mean would leave them out.
+        names = {name for game in games for name in game.metrics}
+        partial = {name for name in names if any(name not in game.metrics for game in games)}
+        for game, name in itertools.product(games, partial):
+            game.metrics.pop(name, None)
+        return games
 
     def recorded(self) -> set[int]:
         return {number for (number,) in self._database.execute("SELECT number FROM records")}
@@ -180,6 +202,18 @@ class Store:
             listed = [(int(step), int(agent), why) for step, agent, why in json.loads(forfeits)]
             return EpisodeRecord(np.load(io.BytesIO(packed))["actions"], listed)
         return None
+
+    def accounted(self) -> set[int]:
+        if not self._database.execute("PRAGMA table_info(accounts)").fetchall():
+            return set()
+        return {number for (number,) in self._database.execute("SELECT number FROM accounts")}
+
+    def account(self, number: int) -> Rows:
+        """Of a game that is `accounted`."""
+        query = "SELECT zipped_json FROM accounts WHERE number = ?"
+        (packed,) = self._database.execute(query, (number,)).fetchone()
+        names, *rows = json.loads(zlib.decompress(packed))
+        return [dict(zip(names, row, strict=True)) for row in rows]
 
     def log(self, number: int, seat: int) -> str:
         query = "SELECT text FROM logs WHERE number = ? AND seat = ?"
@@ -213,6 +247,11 @@ def _pack(record: EpisodeRecord) -> bytes:
     packed = io.BytesIO()
     np.savez_compressed(packed, actions=record.actions)
     return packed.getvalue()
+
+
+def pack_rows(rows: Rows) -> bytes:
+    table = [list(rows[0]), *(list(row.values()) for row in rows)]
+    return zlib.compress(json.dumps(table, separators=(",", ":")).encode())
 
 
 def _damaged(out: Path | None) -> ValueError:

@@ -15,20 +15,20 @@ from covey.core.bots import Lineup
 from covey.core.game import Game
 from covey.envs.external.game import ExternalGame
 from covey.evaluation import schedule
+from covey.evaluation.accounts import AccountedMatch
 from covey.evaluation.intervals import Interval
 from covey.evaluation.levels import GameSetup, game_at
 from covey.evaluation.matches import (
     WORLDS_AT_ONCE,
     Bounds,
     Forfeit,
-    Match,
     Side,
     episode_seeds,
     one_team,
     with_fillers,
 )
 from covey.evaluation.participants import is_code, running
-from covey.evaluation.store import BatchResults, GameResult
+from covey.evaluation.store import BatchResults, GameResult, pack_rows
 from covey.evaluation.submissions.bots import SubmissionBot
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing
@@ -128,7 +128,7 @@ class Tournament:
     def play(self, batch: Batch) -> BatchResults:
         game = game_at(self.levels[batch.level])
         game = copy.deepcopy(game) if game.experience else game
-        played = BatchResults([], {}, {}, defaultdict(Timing))
+        played = BatchResults([], {}, {}, defaultdict(Timing), {})
         size = self._at_once(batch.level, batch.games[0].seating)
         for start in range(0, len(batch.games), size):
             # With an opponent that learns, only the first games can be played again from a seed.
@@ -170,7 +170,7 @@ class Tournament:
                 if repeatable and (submissions or scheduled.round < early)
             ]
             seeds = np.array([scheduled.seed for scheduled in games], np.uint64)
-            match = Match(game, everyone, seeds, self.bounds)
+            match = AccountedMatch(game, everyone, seeds, self.bounds)
             outcomes = match.play(recorded)
             for place, submission in submissions.items():
                 try:
@@ -190,7 +190,10 @@ class Tournament:
             for place, own in agents.items()
         }
         cut_at = np.where(game.over(match.worlds.state), 0, match.worlds.lengths)
-        for row, (number, round, _, seating) in enumerate(games):
+        for row, (metrics, units) in enumerate(match.accounts()):
+            number, round, _, seating = games[row]
+            if units:
+                played.accounts[number] = pack_rows(units)
             places = list(enumerate(seating))
             forfeits = [sides[place].forfeits.get(row) for place in places]
             result = GameResult(
@@ -202,7 +205,7 @@ class Tournament:
                 [float(scores[place][row]) for place in places],
                 [str(forfeit) if forfeit else None for forfeit in forfeits],
                 [submissions[p].process.callable if p in submissions else None for p in places],
-                {name: float(values[row]) for name, values in outcomes.metrics.items()},
+                {name: float(values[row]) for name, values in outcomes.metrics.items()} | metrics,
                 int(match.digests.values[row]),
                 int(cut_at[row]),
             )

@@ -1,39 +1,73 @@
-"""A Flatland episode as the report shows it: trains on their track."""
+"""A Flatland episode as the report shows it: trains on their track, and why they were late."""
 
+import textwrap
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from covey.core.jit import Array
 from covey.core.shared_levels import addresses
+from covey.core.state_ops import map_leaves
 from covey.envs.flatland.batch import find_deadlocks
-from covey.envs.flatland.level import Level
 from covey.envs.flatland.render import draw_track
-from covey.envs.flatland.state import DONE, MALFUNCTION, MOVING, STATE_NAMES
-from covey.envs.flatland.timetable import NEVER
+from covey.envs.flatland.state import DONE, MALFUNCTION, MOVING, NOBODY, STATE_NAMES, TRAIN, State
+from covey.evaluation.accounts import watched
+from covey.evaluation.flatland.accounts import in_words
+from covey.evaluation.flatland.causes import CAUSES
+from covey.evaluation.flatland.delays import Delays
+from covey.evaluation.flatland.diagrams import PHASES, journey
+from covey.evaluation.flatland.traces import Trace
+from covey.evaluation.matches import rematch
 from covey.evaluation.report.episodes import Episode
 from covey.evaluation.report.scenes import Scene, data_address
 
 _BOARD_PIXELS = 1400
-_STATES = ("#5a5a5a", "#b5b5b5", "#ee0000")  # arrived, on the map, deadlocked
+_STATES = ("#5a5a5a", "#b5b5b5", "#ee0000")  # arrived, on the map, jammed
+_FOOTER_PIXELS, _LETTER_PIXELS = 22, 8
+_NAMED = 3  # of the trains that one waited for
 
 
 class FlatlandEpisode(Episode):
     measure = "share of trains arrived"
 
-    @cached_property
-    def trains(self) -> Array:
-        return np.concatenate([state.trains for state in self.bare_states])
-
-    @property
-    def level(self) -> Level:
-        return self.bare_states[0].levels[0]
+    def play_back(self, seed: int) -> None:
+        """`states` are bare ones, for each step of the rules. A guard's would fill the memory."""
+        trace = Trace(match := rematch(self.game, seed, self.record), TRAIN)
+        for _ in watched(match, trace):
+            pass
+        ((level, self.trains, last),) = trace.episodes()
+        self.delays = Delays(level, self.trains, last)
+        end = map_leaves(np.copy, trace.state._replace(guard=(), log=trace.state.log[:, :0]))
+        self.states = [
+            end._replace(time=np.array([time]), trains=trains[None])
+            for time, trains in enumerate(self.trains)
+        ]
 
     def curves(self) -> Array:
-        return (self.trains["state"] == DONE).sum(axis=1)[None] / self.level.trains
+        return (self.trains["state"] == DONE).mean(axis=1)[None]
+
+    @cached_property
+    def _jams(self) -> Array:
+        return _jammed_at(self.delays, _deadlocked_at(self.delays, self.trains))
+
+    def picture(self, state: State) -> Array:
+        """The game's own knows nothing of jams, which show only once the episode is over."""
+        frame = Image.fromarray(self.game.unwrapped.render(state, 0))
+        image = Image.new(
+            "RGB", (frame.width, frame.height + _FOOTER_PIXELS), frame.getpixel((0, 0))
+        )
+        image.paste(frame)
+        if jammed := np.flatnonzero(self._jams[state.time[0]]).tolist():
+            text = f"jammed {len(jammed)}: trains {', '.join(map(str, jammed))}"
+            text = textwrap.shorten(text, frame.width // _LETTER_PIXELS, placeholder=" ...")
+            font = ImageFont.load_default(14)
+            ImageDraw.Draw(image).text((6, frame.height + 2), text, _STATES[-1], font)
+        return np.array(image)
 
     def scene(self) -> Scene:
-        return flatland_scene(self.level, self.trains) | {"players": [{"name": self.names[0]}]}
+        return flatland_scene(self.delays, self.trains) | {"players": [{"name": self.names[0]}]}
 
 
 EPISODE = FlatlandEpisode
@@ -44,49 +78,105 @@ def _destination_colour(number: int) -> str:
     return f"hsl({40 + number * 107 % 280} 85% 72%)"
 
 
-def flatland_scene(level: Level, trains: Array) -> Scene:
-    """`trains` (steps, N) are the trains' records, from the start."""
-    rail, timetable = level.rail, level.timetable
-    trains = np.ascontiguousarray(trains[:, : level.trains])
-    stuck = find_deadlocks(addresses(np.full(len(trains), level, object)), trains)
-    shown = np.stack([trains[name] for name in ("state", "place", "speed", "broken")] + [stuck], -1)
-    changed = np.r_[np.ones_like(stuck[:1]), (shown[1:] != shown[:-1]).any(axis=-1)]
+def _deadlocked_at(delays: Delays, trains: Array) -> Array:
+    """(steps, N). A deadlock lasts, so there was none if there is none at the end."""
+    if not delays.deadlocked.any():
+        return np.zeros(trains.shape, np.bool_)
+    levels = addresses(np.full(len(trains), delays.level, object))
+    return find_deadlocks(levels, np.ascontiguousarray(trains))
 
-    def cell(place: int) -> list[int]:
-        return [int(part) for part in rail.coordinates(place)[1::-1]]
+
+def _jammed_at(delays: Delays, deadlocked: Array) -> Array:
+    """(steps, N): from when a train, and all that it queues behind, stood where they stayed."""
+    since = np.where(deadlocked[-1], deadlocked.argmax(axis=0), delays.journeys["entered"])
+    heads = np.where(delays.jammed & ~deadlocked[-1], delays.ahead, np.arange(len(since)))
+    for _ in range(len(since).bit_length()):
+        since, heads = np.maximum(since, since[heads]), heads[heads]
+    return delays.jammed & (np.arange(len(deadlocked))[:, None] >= since)
+
+
+def _why(delays: Delays, row: dict[str, Any]) -> str:
+    """The causes of a train's delay, the largest first."""
+    parts = {name: f"{name} {row[name]}" for name in CAUSES if row[name]}
+    if len(waits := delays.waits[row["train"]]) == 1:
+        parts["waiting"] += f" for train {min(waits)}"
+    elif waits:
+        named = [f"{steps} for train {other}" for other, steps in waits.most_common(_NAMED)]
+        parts["waiting"] += f" ({', '.join(named)}{', …' if len(waits) > _NAMED else ''})"
+    return ", ".join(parts[name] for name in sorted(parts, key=lambda name: -row[name]))
+
+
+def _mark(delays: Delays, row: dict[str, Any], jammed: Array) -> tuple[int, str]:
+    """The step at which to look at a train that was not on time, and what became of it."""
+    number, last = row["train"], len(jammed) - 1
+    cause = max(CAUSES, key=row.__getitem__)
+    why = f": {cause} {row[cause]}" if row[cause] else ""
+    if row["outcome"] == "late":
+        return row["arrived"], f"arrives {row['late']} late{why or ', as soon as it could'}"
+    if row["outcome"] == "cancelled":
+        return min(int(delays.journeys["ready"][number]), last), f"is cancelled{why}"
+    if row["outcome"] == "under way":
+        return last, f"has not arrived{why}"
+    other = delays.ahead[number]
+    where = "nose to nose with" if delays.ahead[other] == number else "behind"
+    where = "" if other == NOBODY else f" {where} train {other}"
+    return int(jammed[:, number].argmax()), f"is {row['outcome']}{where}"
+
+
+def _facts(delays: Delays, row: dict[str, Any]) -> dict[str, Any]:
+    service, why = delays.level.timetable.services[row["train"]], _why(delays, row)
+    return {
+        "outcome": f"{row['late']} late" if row["late"] else row["outcome"],
+        "earliest departure": int(service["earliest_departure"]),
+        "departed": row["departed"] or "never",
+        "soonest arrival": row["soonest"] or "never",
+        "latest arrival": "any time" if row["due"] is None else row["due"],
+        "arrived": row["arrived"] or "never",
+        "delay": f"{row['delay']}: {why}" if why else 0,
+        **({"stops missed": row["stops missed"]} if row["stops missed"] else {}),
+        "reward": round(row["reward"], 2),
+    }
+
+
+def flatland_scene(delays: Delays, trains: Array) -> Scene:
+    """`trains` (steps, N) are the trains' records, from the start."""
+    rail, timetable, rows = delays.level.rail, delays.level.timetable, delays.rows()
+    jammed = _jammed_at(delays, stuck := _deadlocked_at(delays, trains))
+    fields = [trains[name] for name in ("state", "place", "speed", "broken")]
+    shown = np.stack([*fields, stuck, jammed], -1)
+    changed = np.r_[np.ones_like(stuck[:1]), (shown[1:] != shown[:-1]).any(axis=-1)]
+    coordinates = rail.places[["column", "row", "heading"]].tolist()
 
     units, marks = [], []
-    for number, service in enumerate(timetable.services):
-        name, track = f"train {number}", []
-        for step in np.flatnonzero(changed[:, number]).tolist():
-            state, place, speed, broken, locked = shown[step, number].tolist()
-            where = cell(place) if MOVING <= state < DONE else [None, None]
-            word = "deadlocked" if locked else STATE_NAMES[state].lower().replace("_", " ")
-            figures = [word, round(speed / timetable.unit, 3), broken]
-            alarm = bool(locked or state == MALFUNCTION)
-            track.append([step, *where, int(rail.coordinates(place)[2]), *figures, alarm])
-        deadline = int(service["latest_arrival"])
-        facts = {
-            "earliest departure": int(service["earliest_departure"]),
-            "latest arrival": deadline if deadline < NEVER else "any time",
-            "reward": round(float(trains["score"][-1, number]), 2),
-        }
-        unit = {
-            "name": name,
-            "shape": "train",
-            "colour": _destination_colour(int(service["goal"])),
-            "facts": facts,
-        }
-        targets = [cell(place) for place in timetable.goals[service["goal"]]]
-        units.append(unit | {"track": track, "targets": targets})
-        if stuck[:, number].any():
-            step = int(stuck[:, number].argmax())
-            at = cell(trains["place"][step, number])
-            marks.append({"step": step, "unit": name, "at": at, "text": f"{name} is deadlocked"})
+    for number, (service, row) in enumerate(zip(timetable.services, rows, strict=True)):
+        name, track, steps = f"train {number}", [], np.flatnonzero(changed[:, number])
+        for step, values in zip(steps.tolist(), shown[steps, number].tolist(), strict=True):
+            state, place, speed, broken, locked, in_jam = values
+            x, y, heading = coordinates[place]
+            where = [x, y] if MOVING <= state < DONE else [None, None]
+            word = "jammed" if in_jam else STATE_NAMES[state].lower().replace("_", " ")
+            figures = ["deadlocked" if locked else word, round(speed / timetable.unit, 3), broken]
+            track.append([step, *where, heading, *figures, bool(in_jam or state == MALFUNCTION)])
+        units.append(
+            {
+                "name": name,
+                "shape": "train",
+                "colour": _destination_colour(int(service["goal"])),
+                "facts": _facts(delays, row),
+                "track": track,
+                "targets": [coordinates[place][:2] for place in timetable.goals[service["goal"]]],
+                "journey": journey(delays, number),
+            }
+        )
+        if row["outcome"] != "on time":
+            step, text = _mark(delays, row, jammed)
+            at = coordinates[trains["place"][step, number]][:2]
+            marks.append({"step": step, "unit": name, "at": at, "text": f"{name} {text}"})
     height, width = rail.grid.shape
     on_map = (trains["state"] >= MOVING) & (trains["state"] < DONE)
-    counts = {"arrived": trains["state"] == DONE, "on the map": on_map, "deadlocked": stuck}
+    counts = {"arrived": trains["state"] == DONE, "on the map": on_map, "jammed": jammed}
     pixels = int(np.clip(_BOARD_PIXELS // max(width, height), 6, 48))
+    worst = min(rows, key=lambda row: (not row["departed"], row["reward"], -row["delay"]))
     return {
         "steps": list(range(len(trains))),
         "width": width,
@@ -95,7 +185,10 @@ def flatland_scene(level: Level, trains: Array) -> Scene:
         "fields": ["state", "speed", "malfunction left"],
         "units": units,
         "marks": sorted(marks, key=lambda mark: mark["step"]),
-        "legend": "A train has its destination's colour, and a red edge if deadlocked or broken.",
+        "legend": f"Played by {in_words(timetable.rules)}. A train has its destination's colour, "
+        "and a red edge if jammed or broken.",
+        "phases": PHASES,
+        "featured": worst["train"],
         "series": [
             {"name": name, "colour": own} for name, own in zip(counts, _STATES, strict=True)
         ],

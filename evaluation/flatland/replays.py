@@ -11,6 +11,7 @@ from typing import Any
 
 from covey.core.files import MEGABYTE, is_litter
 from covey.envs.flatland.trajectories import recorded_trains, replay_trajectories
+from covey.evaluation.flatland.delays import Delays
 from covey.evaluation.flatland.episodes import flatland_scene
 from covey.evaluation.replays import ReplayRequest
 from covey.evaluation.report.page import Page
@@ -78,7 +79,8 @@ def _unpack(path: Path, folder: Path) -> None:
 def _episodes(folder: Path, name: Path, page: Page | None) -> Iterator[dict[str, Any]]:
     for episode in replay_trajectories(folder):
         if page and page.has_room():
-            scene = flatland_scene(*recorded_trains(folder, episode.episode, episode.rewards))
+            level, trains = recorded_trains(folder, episode.episode, episode.rewards)
+            scene = flatland_scene(Delays(level, trains, trains[-1]), trains)
             page.add_scene(f"{name.name} ({episode.episode})", scene)
         yield {"file": str(name), "env": ENV, **dataclasses.asdict(episode)}
 

@@ -31,10 +31,13 @@ class Episode:
         names: Sequence[str],
         colours: Sequence[str],
     ) -> None:
-        self.game = game
-        self.states, self.returns = zip(*play_back(game, seed, record), strict=True)
-        self.record, self.teams, self.names = record, teams, names
+        self.game, self.record, self.teams, self.names = game, record, teams, names
         self.colours = colours
+        self.play_back(seed)
+
+    def play_back(self, seed: int) -> None:
+        self.states: Sequence[Any]
+        self.states, self.returns = zip(*play_back(self.game, seed, self.record), strict=True)
 
     @property
     def measure(self) -> str:

@@ -13,7 +13,9 @@ import numpy as np
 from covey.core.files import replacing, write_json
 from covey.core.jit import Array
 from covey.core.options import printable
+from covey.evaluation.accounts import account_of
 from covey.evaluation.evidence import Evidence
+from covey.evaluation.game_parts import part_for
 from covey.evaluation.levels import game_at
 from covey.evaluation.report import tables
 from covey.evaluation.report.colours import colour_of
@@ -37,6 +39,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         names.append(f"{baseline.name} (baseline)" if baseline.name in names else baseline.name)
     names = list(map(printable, names))  # for replay files and GIFs too
     rows = dict(enumerate(results["players"] + results["baselines"]))
+    delays = _write_accounts(out, evidence, store, names, results)
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)
     page.colours = {name: colour_of(number) for number, name in enumerate(names)}
@@ -82,10 +85,12 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         for forfeit in row["forfeits"]
         if forfeit["log"]
     ]
+    leaders = tables.leaderboard(results)
     made = {
-        "leaderboard": tables.leaderboard(results),
+        "leaderboard": leaders._replace(explained={**leaders.explained, **delays.explained}),
         "teams": tables.by_team(results),
         "tests": tables.by_test(results),
+        "delays": delays,
         "head_to_head": tables.head_to_head(results),
         "losses": episode.loss_table(f" a game, in up to {STUDIED} games of each player", lost),
         "timings": tables.timings(results),
@@ -97,6 +102,43 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
     page.write(out / PAGE)
     write_json(out / RESULTS, results)
+
+
+def _write_accounts(
+    out: Path, evidence: Evidence, store: Store, names: list[str], results: dict[str, Any]
+) -> tables.ReportTable:
+    """The file with a row for each unit of each game, in a game that has one. Returns its sums."""
+    tournament, stored = evidence.tournament, store.accounted()
+    if not (part := part_for(game_at(tournament.levels[0]), "accounts")):
+        return tables.ReportTable("", [])
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    known = stored | store.recorded()
+    if missing := sum(result.number not in known for result in evidence.games):
+        results["notes"].append(
+            f"{part.UNITS}.csv and its table lack {missing:,} games, of which an earlier release "
+            "stored only the scores."
+        )
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for result in (own for own in evidence.games if own.number in known):
+            level, player = tournament.levels[result.level], names[result.seating[0]]
+            if result.number not in stored and (record := store.record(result.number)):
+                seed = int(tournament.seeds[result.round, result.level])
+                units = account_of(game_at(level), seed, record)
+            else:
+                units = store.account(result.number)
+            totals[player].update(part.totals(units))
+            game = _game_cells(tournament, result) | {"player": player}
+            yield from (game | unit for unit in units)
+
+    tables.write_csv(out / f"{part.UNITS}.csv", rows())
+    return part.table(totals)
+
+
+def _game_cells(tournament: Tournament, result: GameResult) -> dict[str, Any]:
+    level = tournament.levels[result.level].name
+    seed = tournament.reset_seed(result.round, result.level)
+    return {"game": result.number, "seed": seed} | ({"level": level} if level else {})
 
 
 def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> Iterator[GameResult]:
@@ -194,12 +236,9 @@ def _game_rows(
 ) -> Iterator[dict[str, Any]]:
     any_cut = any(result.cut_at for result in games)
     for result in games:
-        level = tournament.levels[result.level].name
         for seat, entry in enumerate(result.seating):
             yield {
-                "game": result.number,
-                "seed": tournament.reset_seed(result.round, result.level),
-                **({"level": level} if level else {}),
+                **_game_cells(tournament, result),
                 "seat": result.teams[seat],
                 "player": names[entry],
                 "score": result.scores[seat],

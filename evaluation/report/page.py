@@ -20,7 +20,7 @@ from covey.evaluation.report.tables import ReportTable, shown, visible
 MAX_SCENE_BYTES = 40 * MEGABYTE
 _FULL = "The viewer leaves out the later games, to keep this file small."
 _JSON_ESCAPES = re.compile(r"(?:\\u....|\\[^u])+")
-_SCRIPTS = ("charts.js", "viewer.js")
+_SCRIPTS = ("charts.js", "diagram.js", "viewer.js")
 
 
 class Page:

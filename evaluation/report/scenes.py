@@ -5,6 +5,10 @@ with `units` on it. A unit's `track` has a row [step, x, y, heading, *fields] fo
 it changed, with x null while it is off the board. `marks` are the moments worth jumping to.
 `players` are named beside the board, each with any `colour` and `team` that it has there.
 Each of `curves` has a row for each of `series`, which have a `name` and a `colour`.
+
+A unit's `journey` gives a time-distance diagram, of the unit numbered `featured` until another is
+chosen. Its `cells` are y * width + x along its route. `plan` and `due` have [step, distance], and
+`run` [step, distance, which of `phases` led there]. `awaited` are the units that it waited for.
 """
 
 import base64

@@ -1,7 +1,7 @@
 """The results as tables, which the terminal, the page and the CSV files all show."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -82,7 +82,8 @@ def heading(results: Results) -> str:
     count = results["players"][0]["games"] if alone else results["games"]
     games = "1 game" if count == 1 else f"{count:,} games"
     games = f"{games} each" if alone else f"{results['form']}, {games}"
-    return f"{results['env']}{options}: {games}, seed {results['seed']}"
+    rules = f", by {'; or '.join(results['rules'])}" if "rules" in results else ""
+    return f"{results['env']}{options}: {games}, seed {results['seed']}{rules}"
 
 
 def _ranked(results: Results) -> list[tuple[str, Mapping[str, Any]]]:
@@ -245,7 +246,7 @@ def notes(results: Results) -> list[str]:
     ]
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     """With a byte order mark, without which spreadsheets garble names."""
     with (
         replacing(path) as draft,

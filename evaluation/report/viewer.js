@@ -7,6 +7,7 @@ class Viewer {
   constructor() {
     this.canvas = part("board");
     this.pen = this.canvas.getContext("2d");
+    this.diagram = new Diagram(part("diagram"), (step) => this.jump(step));
     part("game").onchange = () => this.open();
     part("play").onclick = () => (this.timer ? this.pause() : this.play());
     part("back").onclick = () => this.jump(this.at - 1);
@@ -114,6 +115,7 @@ class Viewer {
     const { scene } = this;
     this.at = part("scrub").value = at;
     part("step").value = `step ${scene.steps[at]} of ${scene.steps.at(-1)}`;
+    this.diagram.show(scene, this.unit, at);
     if (scene.frames) return this.pen.drawImage(this.pictures[at], 0, 0);
     this.pen.setTransform(this.cell, 0, 0, this.cell, 0, 0);
     this.drawGround();

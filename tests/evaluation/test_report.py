@@ -115,6 +115,45 @@ def test_the_flatland_viewer_jumps_to_a_deadlock(tmp_path, visit):
         replay([tmp_path / "run"], html=write(tmp_path / "mine.html", "<p>my work"))
 
 
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_flatland_viewer_says_and_draws_why_trains_were_late(tmp_path, visit, width):
+    rows = ["╶──┬────╴", "   ╵", "╶───────╴"]
+    trains = (
+        *(train([0, 2, 1], (0, 7)), train([0, 5, 3], (0, 1))),
+        train([2, 2, 1], (2, 7), max_speed="3/5"),
+        train([2, 1, 1], (2, 7), latest_arrival=9),
+        train([2, 1, 1], (2, 7), earliest_departure=30),
+    )
+    options = {"level": level(rows, *trains, steps=20)}
+    evaluate("Flatland-v0", options, entrants("shortest_path"), out=tmp_path)
+    page = visit(tmp_path / "report.html", width)
+    assert page.locator("#marks option").all_text_contents() == [
+        "3: train 0 is jammed nose to nose with train 1",
+        "3: train 1 is jammed nose to nose with train 0",
+        "12: train 3 arrives 3 late: waiting 4",
+        "20: train 4 is cancelled",
+    ]
+    page.select_option("#marks", index=2)
+    expect(page.locator("#standing")).to_contain_text("jammed2")
+    expect(page.locator("#facts")).to_contain_text("arrived12delay4: waiting 4 for train 2")
+    expect(page.locator("#diagram figcaption")).to_contain_text("train 3: 3 late")
+    expect(page.locator("#diagram .label")).to_have_text(["train 2"])
+    plan, due = (page.locator(f"#diagram .{name}").bounding_box() for name in ("plan", "due"))
+    end = page.locator("#diagram .run").last.bounding_box()
+    assert plan["x"] + plan["width"] < due["x"] < end["x"] + end["width"] <= width
+    page.locator("#diagram .due").click()
+    expect(page.locator("#step")).to_have_text("step 9 of 20")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_dispatchers_one_step_is_shown_as_all_the_trains_steps(tmp_path, visit):
+    evaluate("FlatlandDispatch-v0", {"n_agents": 3}, entrants("first_come"), 1, out=tmp_path)
+    with (tmp_path / "trains.csv").open(encoding="utf-8-sig") as file:
+        rows = [row for row in csv.DictReader(file) if row["player"] == "first_come"]
+    last = max(int(row["arrived"]) for row in rows)
+    expect(visit(tmp_path / "report.html").locator("#step")).to_have_text(f"step 0 of {last}")
+
+
 def test_any_other_game_is_shown_as_pictures(tmp_path, visit):
     evaluate("Pursuit-v0", {}, entrants("cover", "chase"), 10, out=tmp_path)
     page = visit(tmp_path / "report.html")
