@@ -33,7 +33,14 @@ MAX_GAMES = 2_000_000  # of all players together
 GAMES, GAMES_WITH_CODE = 200, 20
 #: By default two players meet on so many seeds, where one that is clearly better can lose one.
 _SEEDS_TO_MEET = 10
-_LIMITS_THAT_DECIDE = ("turn_seconds", "overage_seconds", "memory_mb")
+_LIMITS_THAT_DECIDE = (
+    "turn_seconds",
+    "overage_seconds",
+    "memory_mb",
+    "disk_mb",
+    "files",
+    "processes",
+)
 
 
 def evaluate(

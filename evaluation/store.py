@@ -143,7 +143,9 @@ class Store:
                 raise ValueError(
                     f"{self._out}: was started with more --games; give at least as many"
                 )
-            limits = {name: self.plan["limits"].get(name) for name in plan["limits"]}
+            limits = {
+                name: self.plan["limits"].get(name, own) for name, own in plan["limits"].items()
+            }
             before = self.plan | {"games": plan["games"], "limits": limits}
             if key := next((key for key in plan if plan[key] != before.get(key)), None):
                 raise ValueError(

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from covey.core.jit import Array
 from covey.core.shared_levels import addresses
 from covey.core.state_ops import map_leaves
+from covey.core.wrapper import layers
 from covey.envs.flatland.batch import find_deadlocks
 from covey.envs.flatland.render import draw_track
 from covey.envs.flatland.state import DONE, MALFUNCTION, MOVING, NOBODY, STATE_NAMES, TRAIN, State
@@ -44,6 +45,13 @@ class FlatlandEpisode(Episode):
             end._replace(time=np.array([time]), trains=trains[None])
             for time, trains in enumerate(self.trains)
         ]
+        if self._draws_itself:
+            super().play_back(seed)
+
+    @property
+    def _draws_itself(self) -> bool:
+        """Whether a user's wrapper has pictures of its own, for which it needs its own States."""
+        return any(not own.internal and own._overrides("render") for own in layers(self.game))
 
     def curves(self) -> Array:
         return (self.trains["state"] == DONE).mean(axis=1)[None]
@@ -54,6 +62,8 @@ class FlatlandEpisode(Episode):
 
     def picture(self, state: State) -> Array:
         """The game's own knows nothing of jams, which show only once the episode is over."""
+        if self._draws_itself:
+            return super().picture(state)
         frame = Image.fromarray(self.game.unwrapped.render(state, 0))
         image = Image.new(
             "RGB", (frame.width, frame.height + _FOOTER_PIXELS), frame.getpixel((0, 0))

@@ -6,6 +6,7 @@ import sqlite3
 import numpy as np
 import pytest
 from flatland_levels import E, S, W, level, line, oddities, train
+from PIL import Image
 
 from covey.core.bots import Bot
 from covey.core.wrapper import GameWrapper
@@ -231,3 +232,14 @@ def test_the_heading_names_the_rules_and_rewards(rules, options, words):
     data = line(train([0, 1, E], (0, 3)), steps=5, rules=rules, version=2)
     results = evaluate("Flatland-v0", ["idle"], options={"level": data, **options})
     assert leaderboard(results).splitlines()[0].endswith(words)
+
+
+def test_a_wrappers_own_pictures_are_in_the_gif(tmp_path):
+    class Blue(GameWrapper):
+        def render(self, state, world):
+            return np.full((40, 40, 3), (0, 0, 255), np.uint8)
+
+    options = {"n_agents": 2, "max_episode_steps": 5}
+    evaluate("Flatland-v0", ["idle"], games=1, options=options, wrappers=[Blue], out=tmp_path)
+    frame = np.array(Image.open(next(tmp_path.glob("*.gif"))).convert("RGB"))
+    assert (frame[..., 2] > frame[..., 0] + 200.0).mean() > 0.3
