@@ -50,7 +50,7 @@ notice = _Notice()
 class _Impl(CompileResultCacheImpl):
     """numba's places for a cache, in its order. numba would pass over one that it cannot write."""
 
-    _locator_classes = [  # noqa: RUF012
+    _locator_classes: list[Any] = [  # noqa: RUF012
         type(kind.__name__, (kind,), {"ensure_cache_path": lambda self: None})
         for kind in cast(Any, CompileResultCacheImpl)._locator_classes
     ]
