@@ -2,7 +2,7 @@
 
 from covey.envs.flatland.formats.sources import load_level, save_level
 from covey.envs.flatland.level import Level
-from covey.envs.flatland.observations.builders import ObsBuilder
+from covey.envs.flatland.obs_builder import ObsBuilder
 from covey.envs.flatland.robust.wrapper import Guard
 from covey.envs.flatland.schedule import plan_level
 from covey.envs.flatland.trajectories import write_trajectory

@@ -158,7 +158,7 @@ def _frozen(arrays: T) -> T:
 
 
 @kernel
-def _bookings(trains: Array, begun: Array, runs: Array, visits: Array) -> Array:
+def _bookings(trains: Any, begun: Array, runs: Any, visits: Array) -> Array:
     """The three fields of Bookings, (3, W, A, L). Nothing else here reads the guard's plans."""
     first, counts = np.zeros(trains.shape, np.int64), np.zeros(trains.shape, np.int64)
     for world, number in np.ndindex(trains.shape):

@@ -41,7 +41,7 @@ class _Batch:
             if old is not None:
                 self.tables[name][*map(slice, old.shape)] = old
         self.tables[name][row] = padding
-        self.tables[name][row, *map(slice, table.shape)] = table
+        self.tables[name][row, ...][tuple(map(slice, table.shape))] = table
 
 
 _WINDOW = ("earliest_departure", "latest_arrival")

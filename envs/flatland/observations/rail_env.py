@@ -156,8 +156,8 @@ def _optionals(timetable: Timetable) -> dict[str, Any]:
     """With covey's distances, since flatland-rl takes longer to find them than to play."""
     rail, found = timetable.rail, timetable.distances[timetable.services["goal"]]
     distances = np.full((len(found), *rail.index.shape), np.inf)
-    places = (rail.places[name] for name in ("row", "column", "heading"))
-    distances[:, *places] = np.where(found < UNREACHABLE, found, np.inf)
+    rows, columns, headings = (rail.places[name] for name in ("row", "column", "heading"))
+    distances[:, rows, columns, headings] = np.where(found < UNREACHABLE, found, np.inf)
     return {
         "distance_map": distances,
         "level_free_positions": set(map(tuple, rail.level_free.tolist())),

@@ -130,7 +130,7 @@ class ObsBuilder(GameWrapper[WrapperState]):
 
     def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
         """Flatland's bots find their part of any State, so these are shown the history too."""
-        return self.game.adopt(bots)
+        return self.game.game.adopt(bots)  # the layer that keeps the scores would hide it
 
     def shared_level_from(self, data: Any) -> Any:
         if not (isinstance(data, dict) and "builder_seed" in data):

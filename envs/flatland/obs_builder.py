@@ -10,8 +10,8 @@ import numpy as np
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import brief
+from covey.envs.flatland import obs_builder_game
 from covey.envs.flatland.formats.official_reader import require_known_release
-from covey.envs.flatland.observations import builder_game
 from covey.envs.flatland.observations.arrays import as_array
 
 
@@ -43,13 +43,13 @@ class ObsBuilder:
         depths = {own.max_depth for own in trees}
         self._depth = depths.pop() if len(depths) == 1 else None
         #: What results and exports say of it. It is the same in every process.
-        self.text = _described(first)
+        self.text = _as_call(first)
         if to_array is not None:
             self.text += f", to_array={getattr(to_array, '__name__', type(to_array).__name__)}"
         self.__name__ = f"ObsBuilder({self.text})"
 
     def __call__(self, game: Game[Any]) -> Game[Any]:
-        return builder_game.ObsBuilder(game, self)
+        return obs_builder_game.ObsBuilder(game, self)
 
     def __repr__(self) -> str:
         return self.__name__
@@ -123,15 +123,20 @@ def _detached(builder: Any) -> Any:
 
 
 def _described(value: Any) -> str | None:
-    """A builder as a call, with the arguments that it keeps under their names. None if unknown."""
+    """None for what is neither plain data nor a builder's part, whose text might be an address."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, dict):
+        value = sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, list | tuple):
         return f"[{', '.join(_described(own) or '...' for own in value)}]"
     if value is None or isinstance(value, str | int | float):
         return repr(value).removesuffix(".0")
-    if not _is_part(value):
-        return None
+    return _as_call(value) if _is_part(value) else None
+
+
+def _as_call(value: Any) -> str:
+    """A builder or a predictor, with the arguments that it keeps under their names."""
     makers = (vars(kind).get("__init__") for kind in type(value).__mro__[:-1])
     names = {name for own in filter(None, makers) for name in inspect.signature(own).parameters}
     kept = {name.lstrip("_"): own for name, own in vars(value).items()}
