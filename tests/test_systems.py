@@ -20,7 +20,10 @@ setup = tomllib.loads((tests.parent / "pyproject.toml").read_text())["tool"]["se
 for package in setup["packages"]:
     for path in tests.parent.joinpath(*package.split(".")[1:]).glob("[!_]*.py"):
         if not (package.endswith(("bot_runtime", "experiments")) or path.stem == "export_host"):
-            importlib.import_module(f"{package}.{path.stem}")
+            try:
+                importlib.import_module(f"{package}.{path.stem}")
+            except ModuleNotFoundError as error:
+                assert error.name == "flatland", (path, error)  # which only its users have
 
 from covey.evaluation import Limits, evaluate
 from covey.evaluation.submissions.interpreters import build_kaggle_python
