@@ -8,9 +8,10 @@ import typer
 from covey.cli.compare import compare
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate, kaggle_python
+from covey.cli.export import export
 from covey.cli.pursuit import solve
 from covey.cli.replay import replay
-from covey.cli.train import export, train
+from covey.cli.train import train
 from covey.core.options import printable
 
 app = typer.Typer(

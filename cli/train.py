@@ -1,4 +1,4 @@
-"""`covey train` and `covey export`."""
+"""`covey train`."""
 
 import contextlib
 import gc
@@ -13,7 +13,7 @@ import typer
 
 from covey.cli.arguments import Settings, parse_pairs
 from covey.cli.quiet import quiet_ray
-from covey.core.files import claim_file, claim_folder, claim_new_folder
+from covey.core.files import claim_folder, claim_new_folder
 from covey.core.options import printable
 from covey.core.status import Status
 
@@ -103,25 +103,3 @@ def _stopping_ray(status: Status) -> Iterator[None]:
         if ray.is_initialized() and not was_running:
             status.phase("stopping Ray")
             ray.shutdown()
-
-
-def export(
-    # As text, since a Path would make ./trained the name of the shipped player.
-    checkpoint: Annotated[str, typer.Argument(help="A checkpoint that you trust, or a run.")],
-    out: Annotated[Path, typer.Option(help="The folder to make, or with --kaggle the file.")],
-    kaggle: Annotated[
-        bool, typer.Option("--kaggle", help="Halite: write a submission that needs only numpy.")
-    ] = False,
-) -> None:
-    """Turn a checkpoint into an export, which holds no pickle."""
-    with claim_file(out) if kaggle else claim_folder(out, "choose another --out"), quiet_ray():
-        if kaggle and out.exists():
-            raise ValueError(f"{out}: already exists; give --out the name of a new file")
-        from covey.envs.registry import make_game
-        from covey.policies.export import policies_of, write_export
-        from covey.policies.halite.submission import write_submission
-        from covey.policies.shipped import TRAINED, shipped_export
-
-        shipped = kaggle and checkpoint == TRAINED and shipped_export(make_game("Halite-v0"))
-        (write_submission if kaggle else write_export)(policies_of(shipped or checkpoint), out)
-    print(f"{'Submission' if kaggle else 'Policy'}: {printable(out)}")

@@ -12,7 +12,7 @@ from ray.rllib.core.columns import Columns
 from untrained import exported, policy_set
 
 from covey.callbacks import Curriculum, OpponentPool
-from covey.cli.train import export
+from covey.cli.export import export
 from covey.core.choices import SLOT, STRIDE, unit_rows
 from covey.envs import GameWrapper, Worlds, make_game, parallel_env
 from covey.envs.halite import kaggle

@@ -11,7 +11,7 @@ import torch
 from halite_games import ask_kaggle, play_here
 from ray.rllib.core.columns import Columns
 
-from covey.cli.train import export
+from covey.cli.export import export
 from covey.core.state_ops import take_rows
 from covey.envs import make_game
 from covey.envs.adapters.rllib import masked_space
