@@ -5,7 +5,7 @@ import difflib
 import operator
 import reprlib
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pydantic
@@ -26,6 +26,8 @@ class Options(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, arbitrary_types_allowed=True, allow_inf_nan=False
     )
+    #: Names that users may try and that are no options, each with what to do instead.
+    remedies: ClassVar[Mapping[str, str]] = {}
 
     @pydantic.field_validator("*", mode="wrap")
     @classmethod
@@ -88,6 +90,8 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> ValueError:
 def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
     """`values` as a `model`. `kind` says in messages what one of its keys is."""
     for name in values:
+        if remedy := getattr(model, "remedies", {}).get(name):
+            raise ValueError(f"there is no {kind} {name!r}; {remedy}")
         if name not in model.model_fields and model.model_config["extra"] == "forbid":
             raise unknown(kind, name, model.model_fields)
     try:

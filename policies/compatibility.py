@@ -120,7 +120,9 @@ def viewed_as(trained: Game[Any], game: Game[Any]) -> Game[Any]:
         source = then.id if is_own(then.source) else viewed.source
         known = type((then if is_own(then.source) else viewed).options).model_fields
         shared = {name: value for name, value in viewed.options.given().items() if name in known}
-        wrappers = viewed.wrappers if _changing(viewed) else ()
+        # What the game's wrappers show its agents is nothing to a form that has other agents.
+        alike = not is_own(then.source) or not {*then.agents}.isdisjoint(viewed.agents)
+        wrappers = viewed.wrappers if alike and _changing(viewed) else ()
         viewed = make_game(
             dataclasses.replace(source_of(source), wrappers=wrappers), **shared | view
         )

@@ -64,6 +64,11 @@ _Interval = Annotated[float, Field(ge=0)]
 
 
 class FlatlandOptions(DependentOptions):
+    remedies = dict.fromkeys(
+        ("obs_builder", "obs_builder_object"),
+        "give wrappers=[ObsBuilder(builder)], from covey.envs.flatland",
+    )
+
     level: Any = Field(
         None,
         description="a .pkl, .mpk or .json file, a RailEnv, or a folder or list from which each "

@@ -139,7 +139,13 @@ def check_odd_track(folder):
     save_level(level, folder / "odd.pkl")
     live = RailEnvPersister.load_new(folder / "odd.pkl", obs_builder=Everything())[0]
     live.obs_builder.reset(live), live._get_observations()
-    assert play_alike(live, steps=None, level=folder / "odd.pkl").dones["__all__"]
+    assert play_alike(live, steps=None).dones["__all__"]
+
+
+def check_a_live_train_keeps_every_heading_of_its_target():
+    live = rail_env(Everything(), n_cities=3, x_dim=40, line_length=3)
+    ours = [len(train["targets"]) for train in load_level(live).to_data()["trains"]]
+    assert ours == [len(agent.targets) for agent in live.agents] == [2] * 5
 
 
 def check_flatlands_own():
@@ -319,6 +325,7 @@ if __name__ == "__main__":
         else:
             check_all_that_a_builder_reads()
             check_odd_track(Path(scratch))
+            check_a_live_train_keeps_every_heading_of_its_target()
             check_flatlands_own()
             check_copies_of_an_episode_keep_the_builders_memory()
             check_malfunctions_to_come_are_out_of_reach()

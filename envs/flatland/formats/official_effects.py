@@ -76,6 +76,8 @@ def live_effects(effect: Any) -> dict[str, Any]:
     else:
         return {"cls": name}
     ring = {_RING: generator._cached_random_state, _LOOKED: generator._rand_idx}
+    if ring[_RING] is None:  # as after loading a file that holds the ring itself
+        ring["malfunction_cached_rand"] = generator._cached_rand
     return {"cls": name, "specs": {"kwargs": own | ring}}
 
 

@@ -70,7 +70,7 @@ def read_live(env: Any, luck: bool = True) -> dict[str, Any]:
     saved = {
         "grid": env.rail.grid.tolist(),
         "level_free_positions": env.resource_map.level_free_positions,
-        "agents": [agent.to_agent() for agent in env.agents],
+        "agents": [*map(_live_train, env.agents)],
         "max_episode_steps": env._max_episode_steps,
         "elapsed_steps": env._elapsed_steps,
         "np_random_state": env.np_random.get_state() if luck else None,
@@ -83,6 +83,13 @@ def read_live(env: Any, luck: bool = True) -> dict[str, Any]:
         },
     }
     return read_saved(pickle.dumps(saved), in_play=not luck)
+
+
+def _live_train(agent: Any) -> Any:
+    """It arrives at any of its `targets`, of which its last waypoints may list only one."""
+    waypoint = type(agent.waypoints[0][0])
+    targets = [waypoint(*target) for target in sorted(agent.targets)]
+    return agent.to_agent()._replace(waypoints=[*agent.waypoints[:-1], targets])
 
 
 def require_known_release() -> None:

@@ -12,8 +12,9 @@ import pytest
 from flatland_levels import E, line, oddities, started, train
 
 from covey.core.state_ops import take_rows
-from covey.envs import make_game
+from covey.envs import GameWrapper, make_game
 from covey.envs.flatland import ObsBuilder, RailView, view_tables
+from covey.evaluation import evaluate
 
 SMALL = {"n_agents": 5, "x_dim": 24, "y_dim": 24, "malfunction_interval": 30}
 PARTS = ("trains", "track", "timetable", "stops", "bookings")
@@ -31,6 +32,20 @@ def test_what_is_no_builder_or_state_is_refused():
         ObsBuilder("tree")
     with pytest.raises(ValueError, match="give the State of a Flatland game"):
         RailView(make_game("Pursuit-v0").allocate(1))
+    with pytest.raises(ValueError, match=r"no Flatland-v0 option 'obs_builder'.*ObsBuilder"):
+        make_game("Flatland-v0", obs_builder=object())
+
+
+def test_the_dispatcher_plays_beside_a_policy_that_has_its_own_observations():
+    class Halved(GameWrapper):
+        def observation(self, state, worlds, agents, observations):
+            return observations / 2
+
+    scores = [
+        evaluate("Flatland-v0", ["trained"], games=2, options=SMALL, wrappers=own)["players"][0]
+        for own in ([], [Halved])
+    ]
+    assert scores[0]["score"] == scores[1]["score"] and scores[0]["arrived"] > 0
 
 
 def begun(game, seeds):
