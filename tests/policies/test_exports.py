@@ -123,6 +123,8 @@ def test_a_registered_game_exports_without_its_code(tmp_path, monkeypatch):
 
 
 class Scaled(GameWrapper):
+    hides_nothing = True
+
     def __init__(self, game, factor=-9):
         super().__init__(game)
         self.factor = factor
@@ -132,6 +134,8 @@ class Scaled(GameWrapper):
 
 
 class Doubled(GameWrapper):
+    hides_nothing = True
+
     def observation_space(self, group):
         return gymnasium.spaces.Box(-np.inf, np.inf, (2 * group.observation_space.low.size,))
 

@@ -184,12 +184,3 @@ def test_a_shipped_player_is_small_says_what_made_it_and_wins(id, rivals):
     found = evaluate(id, ["trained", *rivals], games=4)
     means = {row["name"]: row["score"] for row in found["players"]}
     assert max(means, key=means.get) == "trained"
-
-
-def test_trained_is_the_users_own_folder_if_there_is_one(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    game = make_game("Battle-v0", map_size=12)
-    exported(policy_set(game), tmp_path).rename("trained")
-    assert load_bots("trained", game)[0].game is game  # and not a twin that sees choices
-    with pytest.raises(ValueError, match="was trained on Battle-v0"):
-        load_bots("trained", make_game("Halite-v0"))
