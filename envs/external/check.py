@@ -10,7 +10,7 @@ from covey.core.bots import RandomBot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.state_ops import leaves, map_leaves
-from covey.envs.external.chance import OwnGenerators
+from covey.envs.external.chance import OwnGenerators, set_aside
 from covey.envs.external.copies import keeps_own_state, layers
 from covey.envs.external.game import ExternalGame, State
 from covey.envs.external.stage import Position
@@ -24,7 +24,8 @@ def require_copies(game: ExternalGame) -> None:
     if game.copies_checked:
         return
     try:
-        with OwnGenerators(0):  # imagined steps would draw from the user's
+        with set_aside():  # imagined steps would draw from the user's generators
+            np.random.set_bit_generator(np.random.MT19937(0))
             _require_copies(game)
     except ValueError as error:
         if not game.bound:

@@ -88,6 +88,7 @@ class ObservationForm:
                 "numbers; wrap the environment to give such arrays"
             )
         self.space, self.scale = space, 1.0
+        self._usual = isinstance(space, spaces.Box) and (space.shape, space.dtype)
         self.network: dict[str, Any] = {}
         self.stored: tuple[int, ...] = (spaces.flatdim(space),)
         self.dtype: Any = space.dtype if isinstance(space, spaces.Box) else np.float32
@@ -107,7 +108,11 @@ class ObservationForm:
         else:
             parts, mask = tuple(observation[key] for key in self._keys), observation[MASK]
             observation = parts[0] if len(parts) == 1 else parts
-        if not _fits(self.space, observation):
+        usual = (
+            type(observation) is np.ndarray
+            and (observation.shape, observation.dtype) == self._usual
+        )
+        if not (usual or _fits(self.space, observation)):
             raise ValueError(f"{brief(observation)} is not in {self.space}")
         if not isinstance(self.space, spaces.Box):
             observation = spaces.flatten(self.space, observation)

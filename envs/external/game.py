@@ -1,5 +1,6 @@
 """An ordinary environment as a Game. Its rules run in Python, one world after another."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
@@ -227,11 +228,13 @@ class ExternalGame(Game[State]):
         state.illegal[...] += illegal
         live = is_live(state.status) if self.division.by_rewards else None
         pairs = zip(state.status.tolist(), actions.tolist(), strict=True)
-        for row, (status, units) in enumerate(pairs):
-            if move := {agent: units[agent] for agent, now in enumerate(status) if now == ACTING}:
-                position, frame = self.stage.advance(state.positions[row], move)
-                self.enter(state, row, position, frame)
-                self._pay(frame.rewards, rewards[row])
+        real = any(not position.imagined for position in state.positions.tolist())
+        with self.stage.playing() if real else contextlib.nullcontext():
+            for row, (status, units) in enumerate(pairs):
+                if move := {a: units[a] for a, now in enumerate(status) if now == ACTING}:
+                    position, frame = self.stage.advance(state.positions[row], move)
+                    self.enter(state, row, position, frame)
+                    self._pay(frame.rewards, rewards[row])
         if not np.isfinite(rewards).all():
             raise ValueError(f"{self.id} pays a reward that is NaN or infinite; pay finite ones")
         if live is not None and rewards.any():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from covey.envs.external.apis import Api, Frame, Ledger
-from covey.envs.external.chance import OwnGenerators
+from covey.envs.external.chance import OwnGenerators, set_aside
 from covey.envs.external.copies import Copier, Saved, layers, reseed, unchecked
 from covey.envs.external.forms import ActionForm
 
@@ -24,9 +24,9 @@ class Episode:
 
     frame: Frame
 
-    def __init__(self, env: Any, generators: Any = None) -> None:
+    def __init__(self, env: Any) -> None:
         self.env, self.ledger = env, Ledger()
-        self.generators = generators or contextlib.nullcontext()
+        self.generators: Any = contextlib.nullcontext()
 
 
 class Position:
@@ -86,19 +86,27 @@ class Stage:
         self.names, self._forms = list(forms), list(forms.items())
         self.copier = Copier()
         self.spares: list[Any] = []
+        self._spare_generators: list[OwnGenerators] = []  # each takes long to make
         self._redrawn: Any = None  # what `redraw_hidden` last returned
 
     @cached_property
     def understudy(self) -> Any:
-        return self._begin(unchecked(self.create()), 0).env
+        return self.replay(unchecked(self.create()), Position(0, [], 0)).env
+
+    def playing(self) -> Any:
+        """The context for `advance` of real positions, which many can share."""
+        return contextlib.nullcontext() if self.obeys_seed else set_aside()
 
     def start(self, seed: int) -> tuple[Position, Frame]:
         position = Position(seed % SEEDS, [], 0)
-        position.episode = self._begin(self._spare(), position.seed)
-        return position, position.episode.frame
+        return position, self.episode_at(position).frame
 
     def _begin(self, env: Any, seed: int) -> Episode:
-        episode = Episode(env, None if self.obeys_seed else OwnGenerators(seed))
+        episode = Episode(env)
+        if not self.obeys_seed:
+            spares = self._spare_generators
+            episode.generators = spares.pop() if spares else OwnGenerators()
+            episode.generators.seed(seed)
         with episode.generators:
             episode.frame = self.api.reset(env, seed)
         return episode
@@ -106,6 +114,8 @@ class Stage:
     def release(self, position: Position) -> None:
         if position.episode is not None:
             self.spares.append(position.episode.env)
+            if isinstance(own := position.episode.generators, OwnGenerators):
+                self._spare_generators.append(own)
             position.episode = None
 
     def episode_at(self, position: Position) -> Episode:
@@ -130,13 +140,15 @@ class Stage:
         return episode.frame
 
     def replay(self, env: Any, position: Position) -> Episode:
-        episode = self._begin(env, position.seed)
-        for move in position.moves[: position.count]:
-            if isinstance(move, int):
+        with self.playing():
+            episode = self._begin(env, position.seed)
+            for move in position.moves[: position.count]:
+                if not isinstance(move, int):
+                    self._go_on(episode, move)
+                    continue
                 self._redraw(env, move)
-                episode.generators = contextlib.nullcontext()  # or it would know the luck to come
-            else:
-                self._go_on(episode, move)
+                if not self.obeys_seed:  # or it would know the luck to come
+                    episode.generators.seed(move % SEEDS)
         return episode
 
     def look_again(self, position: Position) -> Frame:

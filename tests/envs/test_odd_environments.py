@@ -115,8 +115,10 @@ def plain_return(env, seed):
         {"at_reset": lambda seed: np.random.rand()},
         {"in_step": lambda: random.random() + np.random.randint(9)},
         {"at_reset": lambda seed: np.random.seed(seed), "in_step": lambda: np.random.rand()},
+        {"in_step": lambda: random.gauss()},  # which draws every second time
+        {"in_step": lambda: sum(random.random() for _ in range(312))},  # to the state's very end
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_an_episode_that_draws_from_a_global_generator_follows_from_its_seed(draws):
     make, seeds = functools.partial(Lottery, **draws), [3, 4, 3]
