@@ -21,7 +21,11 @@ from covey.evaluation.player_lists import (
 )
 from covey.evaluation.submissions import bundle
 from covey.evaluation.submissions.bots import SubmissionBot
-from covey.evaluation.submissions.interpreters import find_interpreter, portable_name
+from covey.evaluation.submissions.interpreters import (
+    find_interpreter,
+    portable_name,
+    require_module,
+)
 from covey.evaluation.submissions.process import Limits, Submission
 from covey.evaluation.submitted_exports import ExportBot, SubmittedExport, load_submitted
 from covey.policies.export_folders import several_policies
@@ -31,6 +35,7 @@ from covey.policies.spec import PlayerSpec
 MAX_PLAYERS = 200
 #: The ways to call a submission, by its kind. The first that suits it is taken.
 PROTOCOLS = {
+    "flatland-kit": "covey.evaluation.submissions.flatland:KitBot",
     "kaggle": "covey.evaluation.submissions.halite:KaggleBot",
     "act": "covey.evaluation.submissions.bots:ActBot",
 }
@@ -148,9 +153,11 @@ def _code(
     spec: PlayerSpec, path: Path, files: bundle.Bundle, python: Any, game: Game[Any], limits: Limits
 ) -> PlayerSpec:
     limits.require_support()
-    find_interpreter(python := portable_name(python and str(python), Path.cwd()))
+    interpreter = find_interpreter(python := portable_name(python and str(python), Path.cwd()))
     try:
         kind = next(kind for kind in PROTOCOLS if _bot_type(kind).suits(files, game))
+        if module := _bot_type(kind).needs:
+            require_module(interpreter, module)
         own, finish = game.full.split_player_settings(spec.settings)
         if own:
             raise ValueError(f"code takes no setting {next(iter(own))!r}; leave it out")

@@ -78,7 +78,7 @@ def expand(spec: PlayerSpec, built_in: Collection[str]) -> list[Candidate]:
 
 def is_one_player(folder: Path) -> bool:
     """A file that a rival adds must not make a folder of players pass for a checkpoint."""
-    if (folder / bundle.MAIN).is_file():
+    if (folder / bundle.MAIN).is_file() or bundle.holds_kit(folder):
         return True
     if (folder / RECORD).is_file() and (folder / POLICY / MANIFEST).is_file():
         return True

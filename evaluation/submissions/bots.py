@@ -26,6 +26,8 @@ class SubmissionBot(Bot):
 
     #: The other end of its protocol, a module of bot_runtime.
     runtime: ClassVar[str]
+    #: A module that the submission's interpreter must have.
+    needs: ClassVar[str | None] = None
 
     def __init__(
         self,

@@ -19,10 +19,13 @@ from covey.core.options import brief
 MAIN, MANIFEST = "main.py", "manifest.json"
 #: What a folder or archive is played by, in order of preference. A manifest is an export's.
 MAINS = (MAIN, "agent.py", "submission.py", MANIFEST)
+#: The Flatland starter kit's. Its policy's file counts only beside its observation builder's.
+DOCKERFILE, KIT_POLICY, _KIT_BUILDER = "Dockerfile", "my_policy.py", "my_observation_builder.py"
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 MAX_BYTES, MAX_FILES, MAX_PATH = 512 * MEGABYTE, 10_000, 240
 _DEPTH = 3  # of folders that are searched for the main file
 _PLAYS = re.compile(rb"^(def +)?(act|agent) *[(=:]|^def +\w+\(\s*obs", re.MULTILINE)
+_NAMES_POLICY = re.compile(rb"^[ \t]*((?i:ENV)[ \t]+|ENV .* )?POLICY(_CLS)?[= \t]", re.MULTILINE)
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
@@ -36,6 +39,11 @@ class Bundle:
     files: dict[str, bytes]
     executables: frozenset[str] = frozenset()
     alone: bool = False  # whether it was submitted as one file
+
+    @property
+    def is_kit(self) -> bool:
+        """Whether it is in the format of the Flatland starter kit."""
+        return self.main == DOCKERFILE or (self.main == KIT_POLICY and _KIT_BUILDER in self.files)
 
     def digest(self) -> str:
         summed = hashlib.sha256(self.main.encode(errors="replace"))
@@ -63,9 +71,23 @@ def is_archive(name: str) -> bool:
 
 
 def seems_to_play(path: Path) -> bool:
-    """Whether a Python file looks like a player, and not like a module that one imports."""
+    """Whether a Python file looks like a player, and not like a module that one imports.
+
+    A Dockerfile does if it names a policy.
+    """
     with path.open("rb") as file:
-        return bool(_PLAYS.search(file.read(MAX_BYTES)))
+        return _plays(path.name, file.read(MAX_BYTES))
+
+
+def _plays(name: str, content: bytes) -> bool:
+    return bool((_PLAYS if is_code(name) else _NAMES_POLICY).search(content))
+
+
+def holds_kit(folder: Path) -> bool:
+    """Whether `folder` is a submission to the Flatland kit, or the package of one."""
+    if (folder / DOCKERFILE).is_file() and seems_to_play(folder / DOCKERFILE):
+        return True
+    return all((folder / name).is_file() for name in (KIT_POLICY, _KIT_BUILDER))
 
 
 def main_in(folder: Path) -> Path | None:
@@ -81,9 +103,12 @@ def _choose_main(names: Collection[str], plays: Callable[[str], bool]) -> str | 
     paths = [path for path in map(PurePosixPath, names) if not is_litter(path)]
     for depth in sorted({len(path.parts) for path in paths}):
         level = [path for path in paths if len(path.parts) == depth]
-        for wanted in MAINS:
-            if found := [str(path) for path in level if path.name == wanted]:
-                return found[0] if len(found) == 1 else None
+        images = [path for path in level if path.name == DOCKERFILE and plays(str(path))]
+        usual = ([path for path in level if path.name == wanted] for wanted in MAINS)
+        kits = [p for p in level if p.name == KIT_POLICY and p.with_name(_KIT_BUILDER) in level]
+        for mains in (images, kits, *usual):
+            if mains:
+                return str(mains[0]) if len(mains) == 1 else None
         found = [str(path) for path in level if is_code(path.name) and plays(str(path))]
         if len(found) == 1 and not any(path.name == MAIN for path in paths):
             return found[0]
@@ -180,7 +205,7 @@ def read_bundle(path: Path, private: Collection[Path] = ()) -> Bundle:
         return replace(collector.bundle(real.name), alone=True)
     else:
         _read_archive(path, collector)
-        name = _choose_main(collector.files, lambda n: bool(_PLAYS.search(collector.files[n])))
+        name = _choose_main(collector.files, lambda n: _plays(n, collector.files[n]))
     if not name or name not in collector.files:
         raise no_player(path)
     return collector.bundle(name)

@@ -65,15 +65,27 @@ def _parts_of(*prefixes: str) -> tuple[str, ...]:
     return tuple(str(p) for p in parts if p.resolve().is_relative_to(p.parent.resolve()))
 
 
-def _probe(program: str) -> list:
+def _run(program: str, code: str) -> subprocess.CompletedProcess[bytes]:
     """Confined where that can be, since a list of players may name any program."""
     start: Callable[..., Any] = (
         subprocess.run if confinement.obstacle() else confinement.run_confined
     )
+    command = [program, "-I", "-c", code]
+    return start(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+
+
+@functools.cache
+def require_module(python: Interpreter, module: str) -> None:
+    if _run(python.program, f"import importlib.util as u; u.find_spec({module!r}).name").returncode:
+        raise ValueError(
+            f"needs the package {module}, which {python.program} lacks; install the submission's "
+            "requirements in a new environment, and name that with --python"
+        )
+
+
+def _probe(program: str) -> list:
     try:
-        command = [program, "-I", "-c", _PROBE]
-        run = start(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-        version, executable, prefix, base = json.loads(run.stdout)
+        version, executable, prefix, base = json.loads(_run(program, _PROBE).stdout)
     except (OSError, TypeError, ValueError, subprocess.TimeoutExpired):
         raise ValueError(f"python {program}: does not run as Python; give another") from None
     return [version, executable, prefix, base]

@@ -16,7 +16,8 @@ from untrained import exported, policy_set, searching
 
 from covey.cli.export import export
 from covey.envs import GameWrapper, make_game, parallel_env
-from covey.policies import load_player
+from covey.evaluation import Limits, evaluate
+from covey.policies import PlayerSpec, load_player
 from covey.policies.flatland_kit import write_kit
 from covey.policies.flatland_kit_player import read_player
 
@@ -73,6 +74,19 @@ def test_the_folder_plays_under_the_kits_command_as_in_covey(python, tmp_path):
         (theirs,) = csv.DictReader(file, delimiter="\t")
     assert float(theirs["normalized_reward"]) == pytest.approx(ours["normalized_reward"][0])
     assert float(theirs["success_rate"]) == ours["arrived"][0] > 0.5 and ours["malfunctions"]
+
+
+def test_the_trained_dispatchers_folder_scores_as_it_does(python, tmp_path):
+    write_kit("trained", tmp_path)
+    options = SMALL | {"n_agents": 14}
+    (ours,) = evaluate("Flatland-v0", ["trained"], games=1, options=options)["players"]
+    with (tmp_path / "Dockerfile").open("a") as file:
+        file.writelines(f"ENV {name}={value}\n" for name, value in lend_kernels(tmp_path).items())
+    entry, limits = PlayerSpec(tmp_path, {"python": str(python)}), Limits(sandbox=False)
+    results = evaluate("Flatland-v0", [entry], games=1, options=options, limits=limits)
+    (theirs,) = results["players"]
+    assert not theirs["failures"] and theirs["metrics"] == ours["metrics"]
+    assert "onnxruntime==" in (tmp_path / "submission" / "requirements.txt").read_text()
 
 
 def test_a_policy_with_memory_steers_behind_its_guard_as_in_covey(tmp_path):

@@ -73,6 +73,9 @@ def load(setup: dict[str, Any], protocol: Any) -> tuple[str, Caller]:
     path = os.path.abspath(setup["main"])
     sys.argv = [path]
     sys.path.insert(0, os.getcwd())
+    if hasattr(protocol, "load"):
+        name, function = protocol.load(setup["main"])
+        return name, Caller(function)
     # A real module, so that dataclasses and pickle find what it defines.
     module = sys.modules["submission"] = type(sys)("submission")
     module.__file__ = path
