@@ -52,7 +52,7 @@ GENERATOR_ONLY = (
 #: Beside `level`, each of these replaces the level's own only if it is set.
 LEVEL_CHANGES = (
     *("malfunction_interval", "malfunction_duration_min", "malfunction_duration_max"),
-    *("acceleration_delta", "braking_delta", "rewards", "penalties", "max_episode_steps"),
+    *("acceleration_delta", "braking_delta", "rules", "rewards", "penalties", "max_episode_steps"),
 )
 
 #: These shape an observation.
@@ -129,6 +129,9 @@ class FlatlandOptions(DependentOptions):
     max_episode_steps: _Steps | None = Field(None, description="replaces the timetable's")
     acceleration_delta: Acceleration = Field(1, description="speed gained in a step")
     braking_delta: Braking = Field(-1, description="speed lost in a step, as a negative number")
+    rules: Literal["ecml2026"] | None = Field(
+        None, description="'ecml2026': that competition's rewards, and every halt is a collision"
+    )
     rewards: str | None = Field(
         None, description="whose penalties count: 'default', 'ecml2026' or 'delay'"
     )
@@ -142,7 +145,8 @@ class FlatlandOptions(DependentOptions):
         if self.level is not None:
             left_open = (*GENERATOR_ONLY, *LEVEL_CHANGES, "malfunctions")
             return {name: value for name, value in self if name not in left_open} | given
-        penalties = Penalties(**dict(REWARDS[self.rewards or "default"]) | self.penalties.given())
+        named = REWARDS[self.rewards or self.rules or "default"]
+        penalties = Penalties(**dict(named) | self.penalties.given())
         return dict(self) | PRESETS.get(self.preset or "", {}) | given | {"penalties": penalties}
 
     def conditions(self) -> dict[str, str]:

@@ -38,18 +38,22 @@ def note_visits(level: Tables, service: Any, train: Any, visits: Array, time: in
 
 @helper
 def _stops_reward(level: Tables, service: Any, visits: Array) -> float:
-    """Each stop counts its best visit, among the places at which the train ever stood still."""
-    total, best = 0.0, -np.inf
+    """Each stop counts its best visit, among the places at which the train ever stood still.
+
+    In flatland-rl 4.2.6 the places that it ran through count too, if it stood at any.
+    """
+    total, best, served = 0.0, -np.inf, False
     for row in range(service.first_stop, service.end_stop):
         stop, visit = level.stops[row], visits[row]
-        if visit.stopped:
+        served |= visit.stopped != 0
+        if visit.stopped or level.terms.stops_collide:
             best = max(best, visit.best)
             if visit.since:
                 still_there = _punctuality(level.terms, stop, visit.since, stop.earliest_departure)
                 best = max(best, still_there)
         if row + 1 == service.end_stop or level.stops[row + 1].stop != stop.stop:
-            total += best if best > -np.inf else -level.terms.intermediate_not_served_penalty
-            best = -np.inf
+            total += best if served else -level.terms.intermediate_not_served_penalty
+            best, served = -np.inf, False
     return total
 
 

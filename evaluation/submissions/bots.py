@@ -1,6 +1,7 @@
 """Submissions as bots of one world: what they are shown, and what is made of their answers."""
 
 import base64
+import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -42,7 +43,9 @@ class SubmissionBot(Bot):
         self.turn = getattr(game.options, "act_timeout", TURN_SECONDS) if turn is None else turn
         self.overage = OVERAGE_SECONDS if overage is None else overage
         self.timing = Timing()
-        self.process = Process(submission, self.runtime, limits, seed)
+        # All that an episode hides follows from its seed.
+        hashed = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:4])
+        self.process = Process(submission, self.runtime, limits, hashed)
 
     def act(self, memory: Any, state: Any, actions: Array) -> None:
         acting = self.agents[self.game.status(state)[0, self.agents] == ACTING].tolist()

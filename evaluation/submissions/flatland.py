@@ -1,7 +1,6 @@
 """The format of the Flatland starter kit: a policy and an observation builder, in flatland-rl."""
 
 import base64
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,9 +38,7 @@ class KitBot(SubmissionBot):
         limits: Limits,
         seed: int,
     ) -> None:
-        # The episode's malfunctions follow from its seed.
-        hidden = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:4])
-        super().__init__(game, agents, submission, limits, hidden)
+        super().__init__(game, agents, submission, limits, seed)
         if limits.overage_seconds is None:
             self.overage = LEVEL_SECONDS
 

@@ -323,3 +323,18 @@ def test_a_submission_gets_the_environments_own_observations_and_not_its_infos(t
     )
     (row,) = evaluate(Telling, [path], games=1)["players"]
     assert (row["score"], row["forfeits"]) == (1, [])
+
+
+def test_a_submission_cannot_draw_what_the_environment_drew(tmp_path):
+    class Doors(Lottery):
+        action_space = spaces.Discrete(10_000)
+
+        def step(self, action):
+            return 0, float(action == self.prize), True, False, {}
+
+    (path := tmp_path / "bot.py").write_text(
+        "import numpy\ndef act(seen): return {'agent': numpy.random.randint(10_000)}"
+    )
+    make = functools.partial(Doors, lambda seed: np.random.randint(10_000))
+    (row,) = evaluate(make, [path], games=2)["players"]
+    assert (row["score"], row["failures"]) == (0, 0)

@@ -30,8 +30,10 @@ def _malfunction_settings(values: dict[str, Any]) -> dict[str, Any]:
 def _rule_settings(options: FlatlandOptions) -> dict[str, Any]:
     """Only those that were set, so that a level keeps the rest of its own."""
     settings = options.model_dump(include=set(Rules.model_fields), exclude_unset=True)
-    if options.rewards:
-        settings["penalties"] = dict(REWARDS[options.rewards]) | settings.get("penalties", {})
+    if rewards := options.rewards or options.rules:
+        settings["penalties"] = dict(REWARDS[rewards]) | settings.get("penalties", {})
+    if options.rules:
+        settings["stops_collide"] = True
     return settings
 
 
