@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-_GLOBAL: Any = random.random.__self__  # type: ignore[attr-defined]
+_PYTHON: Any = random.random.__self__  # type: ignore[attr-defined]
+_NUMPY: Any = np.random  # whose annotations leave out its bit generator
 
 
 @contextlib.contextmanager
 def set_aside() -> Iterator[None]:
     """The user's generators are as they were after it. Episodes may use their own within it."""
-    python, numpy = random.getstate(), np.random.get_bit_generator()
+    python, numpy = random.getstate(), _NUMPY.get_bit_generator()
     try:
         yield
     finally:
         random.setstate(python)
-        np.random.set_bit_generator(numpy)
+        _NUMPY.set_bit_generator(numpy)
 
 
 class OwnGenerators:
@@ -41,14 +42,14 @@ class OwnGenerators:
 
     def __enter__(self) -> None:
         random.setstate(self._python)
-        self._outer = np.random.get_bit_generator()
-        np.random.set_bit_generator(self._numpy)
+        self._outer = _NUMPY.get_bit_generator()
+        _NUMPY.set_bit_generator(self._numpy)
 
     def __exit__(self, *error: Any) -> None:
-        np.random.set_bit_generator(self._outer)
+        _NUMPY.set_bit_generator(self._outer)
         # One word tells whether anything was drawn. Reading the state takes longer than many steps.
         word = random.getrandbits(32)
-        if word != self._next_word or _GLOBAL.gauss_next != self._python[2]:
+        if word != self._next_word or _PYTHON.gauss_next != self._python[2]:
             version, (*words, position), gauss = random.getstate()
             self._python, self._next_word = (version, (*words, position - 1), gauss), word
 

@@ -25,8 +25,9 @@ def require_copies(game: ExternalGame) -> None:
         return
     try:
         with set_aside():  # imagined steps would draw from the user's generators
-            np.random.set_bit_generator(np.random.MT19937(0))
-            _require_copies(game)
+            (generators := OwnGenerators()).seed(0)
+            with generators:
+                _require_copies(game)
     except ValueError as error:
         if not game.bound:
             raise
@@ -70,7 +71,7 @@ def _changes(game: Any) -> Iterator[str]:
     state = first.allocate(1)
     while len(episodes) < _REPEATED_EPISODES and sum(map(len, episodes)) < _REPEATED_STEPS:
         first.reset(state, [0], [len(episodes)])
-        episodes.append(steps := [])
+        episodes.append(steps := list[tuple[Array, Array, State]]())
         while len(steps) < _REPEATED_MOVES and not first.over(state)[0]:
             bot.act(rng, state, actions := first.blank_actions(1))
             steps.append((actions, first.step(state, actions), map_leaves(np.copy, state)))

@@ -147,4 +147,4 @@ def _fits(space: Any, value: Any) -> bool:
     if array.dtype == space.dtype or array.dtype.kind not in "biuf":
         return array.dtype.kind in "biuf"
     with np.errstate(invalid="ignore"):
-        return space.dtype.kind == "f" or np.array_equal(array.astype(space.dtype), array)
+        return np.dtype(space.dtype).kind == "f" or np.array_equal(array.astype(space.dtype), array)

@@ -156,8 +156,10 @@ def _refuse_strays(rows: list[Row], edges: list[Any], comments: list[Row], heade
         rows[0].refuse_if(all(zeros), "begins an adjacency matrix", "write one edge a row")
     for at in (0, -1) if len(rows) > 2 else ():
         edge, on_top = edges[at], at == 0 and not headed
-        apart = uses[edge[0]] == uses[edge[1]] == 1 and (words & {*edge} or edge == ("0", "1"))
+        alone = all(uses[node] == edge.count(node) for node in edge)
+        apart = alone and (words & {*edge} or edge == ("0", "1"))
         counts = edge[1] == str(len(edges) - 1) and edge[0] == str(len(set().union(*edges[1:])))
+        counts |= edge[1] == str(len(edges) - 1) and alone
         title = (words == {edge[0]} and uses[edge[0]] == 1) or _named(rows[at].cells, None)
         total = at and rows[at].cells[0] not in edge and re.fullmatch(_TOTAL, rows[at].cells[0])
         heading = on_top and (counts or title or re.match(r"0,1,2\b(?!\.)", rows[0].text))

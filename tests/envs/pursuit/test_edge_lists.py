@@ -195,6 +195,8 @@ FAULTS = [
     (",7\n" + RING, None, "line 1, ',7', does not name two nodes"),
     (RING + "2,#REF!\n" + RING, None, "line 5, '2,#REF!'"),
     (RING + "Made by,me\n", None, "line 5, 'Made by,me', may be no edge"),
+    ("16 3\n10 11\n11 12\n12 15\n", None, "line 1, .16 3., may be no edge"),
+    ("from,to\nid,id\n" + RING, None, "line 2, .id,id., may be no edge"),
     ("from,to\n1,NA\n" + RING, None, "line 2, '1,NA'"),
     (RING + "1.23457E+11,1\n", None, "line 5"),
     ("[1, 2]\n[2, 3]\n", None, "names no node"),
