@@ -6,9 +6,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import torch
+from own_games import Lifting
 from playing import covey
 from seed_trials import SHAPES, coverage, false_alarms
+from untrained import exported, policy_set
 
+from covey.envs import make_game
 from covey.training.comparison import statistics
 from covey.training.runs.folder import RunRecord, TrialRecord, save_record
 
@@ -152,3 +156,13 @@ def test_a_mistake_is_one_line_that_names_the_folder(tmp_path, call, message):
     covey_run(tmp_path / "battle", TRAINED / "Battle-v0")
     status, out, errors = call("compare", *MISTAKES[message].split())
     assert (status, out, errors.count("\n")) == (2, "", 1) and message in errors
+
+
+def test_teammates_are_compared_together(tmp_path, call):
+    for name, bias in (("lifts", [0, 50]), ("rests", [50, 0])):
+        policies = policy_set(make_game(Lifting))
+        *_, last = (own for own in policies.modules["p"].parameters() if own.shape == (2,))
+        last.data[:] = torch.tensor(bias)
+        covey_run(tmp_path / name, exported(policies, tmp_path / f"made_{name}"))
+    arguments = "compare", "lifts", "rests", "--env=own_games:Lifting", "--games=4", "--json"
+    assert [run["score"] for run in json.loads(call(*arguments)[1])["runs"]] == [10, 0]
