@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.files import MEGABYTE, claim_folder, is_litter, replacing
+from covey.core.files import MEGABYTE, claim_folder, is_litter, replacing, require_unused
 from covey.core.game import ACTING
 from covey.core.jit import Array
 from covey.core.options import brief, unknown
@@ -106,6 +106,7 @@ def write_trajectory(
         raise ValueError("the episode's actions were not kept; make Flatland-v0 with record=True")
     if not re.fullmatch(r"[A-Za-z][\w-]{0,99}", episode_id):
         raise ValueError(f"episode_id {brief(episode_id)} must be a letter, then letters or digits")
+    require_unused(folder, "choose another folder")
     level = state.levels[world]
     with naming(folder):
         remedy = "pass level_format='json', which covey alone replays"
