@@ -6,6 +6,7 @@ has the file's own malfunctions, and each later one has others.
 
 import argparse
 import importlib.metadata
+import json
 import sys
 import time
 import warnings
@@ -45,10 +46,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("player")
     parser.add_argument("levels", nargs="+", type=Path)
+    parser.add_argument("--settings", type=json.loads, default={}, help="the player's, as JSON")
     parser.add_argument("--episodes", type=int, default=4, help="on each level")
     args, rows = parser.parse_args(), {}
     print("flatland-rl", importlib.metadata.version("flatland-rl"))
-    policy = CoveyPolicy(args.player)
+    policy = CoveyPolicy(args.player, **args.settings)
     for path in args.levels:
         rows[path.stem] = [play(path, policy, episode) for episode in range(args.episodes)]
     rows["mean"] = [row for own in rows.values() for row in own]

@@ -36,7 +36,7 @@ def count_stops(state: State) -> dict[str, int]:
 
 def play(path: Path, args: argparse.Namespace) -> tuple[Path, np.ndarray, dict[str, Any]]:
     game = make_game(args.env, level=path, record=True, **args.options).for_evaluation()
-    bots, started = load_bots(args.player, game), time.process_time()
+    bots, started = load_bots(args.player, game, **args.settings), time.process_time()
     state = play_through(game, bots, episode_seeds(args.seed, 1))
     row = {name: float(values[0]) for name, values in game.metrics(state).items()}
     row |= count_stops(state) | {"seconds": time.process_time() - started}
@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("player")
     parser.add_argument("levels", nargs="+", type=Path, help="files or folders")
     parser.add_argument("--options", type=json.loads, default={}, help="the env's, as JSON")
+    parser.add_argument("--settings", type=json.loads, default={}, help="the player's, as JSON")
     parser.add_argument("--seed", type=int, default=0, help="the player's")
     parser.add_argument("--no-replay", action="store_true")
     args, tests, means = parser.parse_args(), defaultdict(list), []

@@ -59,3 +59,18 @@ def tangle(seed):
         trains.append(train)
     data = {"format": "covey-flatland-level", "version": 1, "max_episode_steps": STEPS}
     return load_level(data | {"grid": grid.tolist(), "trains": trains})
+
+
+def varied(seed, stops=True):
+    """The data of a tangle with any speeds and acceleration, and with stops."""
+    rng, level = np.random.default_rng([seed, 1]), tangle(seed)
+    data, usable = level.to_data(), np.flatnonzero(level.rail.places["exits"] > 0)
+    data["rules"]["acceleration_delta"] = str(rng.choice(["1", "1", "1/2", "1/5", "3/20"]))
+    for train in data["trains"]:
+        top = int(rng.integers(3, 21))
+        train["max_speed"], train["speed"] = f"{top}/20", f"{rng.choice([0, 2, top, top, top])}/20"
+        train["stops"] = [
+            {"places": [level.rail.coordinates(place)], "earliest_departure": int(rng.integers(40))}
+            for place in rng.choice(usable, rng.integers(3) * stops)
+        ]
+    return data

@@ -114,7 +114,8 @@ class FlatlandDispatch(GameWrapper[WrapperState]):
         self.game.require_trains(own)
         subjects = addresses(own.levels), itineraries(own.levels), own.time, own.trains
         guard, bonus = (own.guard.priorities, *own.guard.booked), float(self.options.arrival_bonus)
-        rules.decide(*subjects, guard, tuple(desk), workspace(own.levels), bonus, chosen)
+        work = workspace(own.levels, own.guard.booked.visits.shape[2])
+        rules.decide(*subjects, guard, tuple(desk), work, bonus, chosen)
 
     def drive(self, state: State) -> Array:
         """The five-way actions (W, A) with which the trains keep their bookings for a step."""

@@ -16,6 +16,7 @@ from covey.envs.flatland.dispatch.state import (
 )
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.planner.bookings import Bookings, first_after
+from covey.envs.flatland.planner.motion import least_steps
 from covey.envs.flatland.planner.plan import FOREVER, Plan
 from covey.envs.flatland.rail import UNREACHABLE
 from covey.envs.flatland.routes import next_place
@@ -156,7 +157,9 @@ def _describe_times(
     row[DUE_LATER] = _level(_due(level, number) - firsts[2], 60)
     cells = level.distances[level.services[number].goal, route[0].place] + 1
     row[DETOUR] = _level(len(route) - cells, 8)
-    row[WAITING] = _level(arrives - departs - run.pace * (len(route) - 1), 10)
+    row[WAITING] = _level(
+        arrives - departs - least_steps(plan.motions[number], len(route) - 1, 0), 10
+    )
 
 
 @helper
@@ -168,7 +171,7 @@ def _describe_track(
     by_resource: Array,
     row: Array,
 ) -> None:
-    (slots, counts, flows), share, occupied = bookings, 1 / len(route), 0.0
+    (slots, counts, flows, _), share, occupied = bookings, 1 / len(route), 0.0
     for index in range(len(route)):
         place, enters = route[index].place, route[index].enters
         leaves = route[index + 1].enters if index + 1 < len(route) else enters + 1

@@ -11,7 +11,8 @@ from covey.envs.flatland.planner import execute
 from covey.envs.flatland.planner.bookings import Bookings, link_visits
 from covey.envs.flatland.planner.costs import HASTE, run_cost
 from covey.envs.flatland.planner.plan import FOREVER, Plan, first_runs, open_plan
-from covey.envs.flatland.planner.routing import find_route, plan_unrouted, take_over
+from covey.envs.flatland.planner.repair import note_hazard, rebook, take_stock
+from covey.envs.flatland.planner.routing import best_route, find_route, plan_unrouted, take_over
 from covey.envs.flatland.planner.search import TOLL, Scratch
 from covey.envs.flatland.planner.workspace import open_workspace
 from covey.envs.flatland.rail import NOWHERE
@@ -44,18 +45,21 @@ def decide(
         if chosen[world] == PASS:
             continue
         address, own, asks = levels[world], trains[world], requests[world]
-        level, plan = open_level(address), open_plan(itineraries[world], runs[world], visits[world])
-        bookings, scratch = open_workspace(level, work)
+        level = open_level(address)
+        plan = open_plan(itineraries[world], own, runs[world], visits[world])
+        bookings, scratch = open_workspace(level.terms.cells, len(level.places), work)
         slots, queue, booked = desk.slots[world], desk.queue[world], NOBODY
         if chosen[world] == START:
             begin(first_runs(itineraries[world]), bonus, plan, asks)
             execute.forget(plan, own)
-            execute.take_stock(address, plan, own, time[world])
+            take_stock(address, plan, time[world])
             prioritize(level, own, time[world], MIDPOINT, priorities[world])
             begun[world], desk.turn[world] = True, 0
         else:
             booked = _take(plan, desk, world, chosen[world], asks, priorities[world])
-        execute.rebook(address, plan, own, bookings)
+        note_hazard(own[: len(plan.runs)], time[world], bookings)
+        rebook(level, plan, bookings, True)
+        rebook(level, plan, bookings, False)
         if chosen[world] == START:
             _line_up(level, plan, bookings, scratch, own, priorities[world], slots, queue)
         _make_offers(level, plan, bookings, scratch, desk, world, booked)
@@ -145,7 +149,9 @@ def _make_offers(
             # The second search would fail as the first did, and a failure takes longest.
             if kind != IN_LANE or desk.offers[world, slot, 0].length:
                 toll = _LANE_TOLL if kind == IN_LANE else TOLL // 4
-                find_route(level, plan, bookings, scratch, number, np.inf, toll, NOWHERE)
+                find_route(
+                    level, plan, bookings, scratch, number, np.inf, best_route(toll, NOWHERE)
+                )
             offer.length, offer.cost = run.length, run.cost
             for index in range(run.length):
                 route[index] = plan.visits[number, index]

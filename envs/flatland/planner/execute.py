@@ -7,9 +7,8 @@ than a ring that moves as one. No delay can therefore cause a deadlock.
 from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.flatland import routes
 from covey.envs.flatland.level import Tables, open_level
-from covey.envs.flatland.planner.bookings import Bookings, book
-from covey.envs.flatland.planner.costs import arrival_cost, cancellation_cost, run_cost
-from covey.envs.flatland.planner.plan import NO_STOP, NOT_DEPARTED, Plan, leaves, may_leave
+from covey.envs.flatland.planner.motion import cross, gains_speed
+from covey.envs.flatland.planner.plan import FOREVER, NO_STOP, NOT_DEPARTED, Plan, not_before
 from covey.envs.flatland.rail import NOWHERE
 from covey.envs.flatland.state import DONE, MOVING, NOBODY, STOPPED, off_map, on_map
 
@@ -40,7 +39,9 @@ def follow(address: int, plan: Plan, trains: Array, time: int) -> int:
             standing = ASTRAY
         elif train.malfunctions != run.malfunctions and run.arrives:
             ready = routes.first_departure(level.services[number], train, time)
-            if departed or ready > visits[number, 0].enters:
+            if departed:  # one that had to wait in any case may still leave in time
+                ready = time + train.broken + run.pace + 1 + FOREVER * plan.motions[number].gradual
+            if ready > visits[number, min(run.cursor + 1, run.length - 1)].enters:
                 standing = max(standing, DELAYED)
         run.malfunctions = train.malfunctions
     return standing
@@ -72,80 +73,9 @@ def drop(plan: Plan, number: int) -> None:
     runs[number].length, runs[number].arrives = 0, False
 
 
-@kernel
-def take_stock(address: int, plan: Plan, trains: Array, time: int) -> None:
-    """Work out how soon each train could move on, and arrive."""
-    level, legs = open_level(address), plan.legs
-    for number in range(len(plan.runs)):
-        run, train, service = plan.runs[number], trains[number], level.services[number]
-        if train.state == DONE:
-            run.cost = run.least_cost = 0.0
-            continue
-        cells = plan.distances[service.goal, train.place]
-        run.rolling = train.state == MOVING and not train.broken
-        if off_map(train.state):
-            run.ready = routes.first_departure(service, train, time)
-        else:
-            crossing = -((train.progress - level.terms.unit) // service.max_speed)
-            run.ready, cells = time + train.broken + min(crossing, run.pace), cells - 1
-            stop = plan.visits[number, run.cursor].stop
-            if stop != NO_STOP:
-                run.ready = max(run.ready + (not run.halted), legs[stop].earliest_departure)
-                run.rolling &= run.halted
-        run.soonest = min(run.ready + cells * run.pace, level.terms.horizon + 1)
-        run.least_cost = arrival_cost(level.terms, plan, number, run.soonest)
-        if off_map(train.state):
-            run.least_cost = min(run.least_cost, cancellation_cost(level.terms, run))
-
-
 @helper
 def has_passed(runs: Array, number: int, index: int) -> bool:
     return number == NOBODY or runs[number].cursor > index
-
-
-@kernel
-def retime(plan: Plan, time: int) -> None:
-    """Give every visit to come the earliest time that keeps the order, and the departure time.
-
-    Where halts can cost, trains keep to their times, so none is brought forward.
-    """
-    runs, visits, rounds = plan.runs, plan.visits, 2
-    for number in range(len(runs)):
-        run = runs[number]
-        rounds += run.length
-        for index in range(max(run.cursor, 0), run.length):
-            if index == run.cursor or (index and not run.headway):
-                visits[number, index].enters = time
-    changed = True
-    while changed and rounds:  # only a damaged State could use them up
-        changed, rounds = False, rounds - 1
-        for number in range(len(runs)):
-            run = runs[number]
-            earliest = run.ready
-            for index in range(run.cursor + 1, run.length):
-                visit = visits[number, index]
-                if not has_passed(runs, visit.ahead, visit.ahead_visit):
-                    earliest = max(earliest, leaves(runs, visits, visit.ahead, visit.ahead_visit))
-                if earliest > visit.enters:
-                    visit.enters, changed = earliest, True
-                earliest = may_leave(plan.legs, visit.stop, visit.enters, run.pace)
-
-
-@kernel
-def rebook(address: int, plan: Plan, trains: Array, bookings: Bookings) -> None:
-    """Cut off the visits that are past, and book the rest, but no departure that cannot arrive."""
-    level, runs, visits = open_level(address), plan.runs, plan.visits
-    for number in range(len(runs)):
-        run, past = runs[number], max(runs[number].cursor, 0)
-        run.length, run.cursor = run.length - past, run.cursor - past
-        for index in range(run.length):
-            visits[number, index] = visits[number, index + past]
-        waits = run.arrives and run.cursor == NOT_DEPARTED
-        if waits and visits[number, run.length - 1].enters > level.terms.horizon:
-            run.length, run.arrives = 0, False
-        if trains[number].state != DONE:
-            book(level.places, runs, visits, bookings, number)
-            run.cost = run_cost(level, plan, number)
 
 
 @kernel
@@ -169,10 +99,16 @@ def drive(level: Tables, plan: Plan, trains: Array, time: int, actions: Array) -
             if visits[number, run.cursor].stop != NO_STOP and not run.halted:
                 continue
             beyond = visits[number, run.cursor + 1].place
-            action = routes.action_into(level.moves, train.place, beyond)
+            motion, stands = plan.motions[number], train.state != MOVING
+            gains = gains_speed(level.places, level.moves, motion, train.place, beyond)
             # A train that has departed at speed 0 can pull away round a curve only from a halt.
-            if train.state != MOVING or train.speed:
-                actions[number] = action
+            waits = not (stands or train.speed or gains)
+            # With nothing to lose by it, a train that is to wait puts off its halt.
+            if motion.punctual and (stands or motion.gradual):
+                steps = cross(motion, train.speed, train.progress, stands, gains)[0]
+                waits |= time + steps < visits[number, run.cursor + 1].enters
+            if not waits:
+                actions[number] = routes.action_into(level.moves, train.place, beyond)
         elif time + 1 >= visits[number, 0].enters:
             goal, start = level.services[number].goal, train.place
             actions[number] = routes.ranked_moves(level.moves, level.distances, goal, start)[0]
@@ -188,8 +124,8 @@ def clear(level: Tables, plan: Plan, trains: Array, time: int, actions: Array) -
         run.cleared = wanted[number] != NOWHERE and run.cursor + 1 < run.length
         if run.cleared and run.cursor != NOT_DEPARTED:
             stop, due = visits[number, run.cursor].stop, visits[number, run.cursor + 1].enters
-            early = stop != NO_STOP and time + 1 < plan.legs[stop].earliest_departure
-            run.cleared = not early and not (run.headway and time + 1 < due)
+            due *= plan.motions[number].punctual
+            run.cleared = time + 1 >= max(due, not_before(plan.legs, stop))
     keep_order(runs, visits)
     for number in range(len(runs)):
         if wanted[number] != NOWHERE and not runs[number].cleared:

@@ -8,18 +8,21 @@ import math
 
 import numpy as np
 
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array, helper, kernel, unlocked_kernel
 from covey.core.rng import below, uniform
 from covey.envs.flatland.level import open_level
-from covey.envs.flatland.planner.bookings import Bookings, book, first_after, unbook
-from covey.envs.flatland.planner.plan import NOT_DEPARTED, Plan, copy_run
-from covey.envs.flatland.planner.routing import plan_train, withdraw
-from covey.envs.flatland.planner.search import Scratch
+from covey.envs.flatland.planner.bookings import Bookings, first_after
+from covey.envs.flatland.planner.costs import HASTE
+from covey.envs.flatland.planner.motion import least_steps
+from covey.envs.flatland.planner.plan import NOT_DEPARTED, Plan, same_route
+from covey.envs.flatland.planner.routing import ANY_MARGIN, FEW_NODES, REPLANNED, best_route, replan
+from covey.envs.flatland.planner.search import Scratch, Wish
 from covey.envs.flatland.rail import LEFT, NOWHERE, RIGHT, UNREACHABLE
 
-MOST_REPLANNED = 8
+LARGEST_GROUP = 8
 NEGLIGIBLE = 1e-6
 LEAST_CHANCE = 1e-3
+_WORK_TO_PICK = 100
 
 
 @helper
@@ -54,14 +57,14 @@ def add_blockers(
     The run is a random one of the nearly shortest. Returns the group's new size.
     """
     run, legs, distances = plan.runs[number], plan.legs, plan.distances
-    slots, counts, _ = bookings
+    slots, counts = bookings.slots, bookings.counts
     place, leg, time, count = plan.visits[number, 0].place, run.leg, run.ready, 0
     arrival = plan.visits[number, run.length - 1].enters if run.arrives else horizon
     if below(rng, 0, 2):
         time += below(rng, 0, max(arrival - run.soonest, 0) + 1)
     if run.cursor != NOT_DEPARTED:
         time -= run.pace
-    spare = 2 * below(rng, 0, 3)
+    spare, began, cells = 2 * below(rng, 0, 3), time, 0
     while 0 < distances[legs[leg].goal, place] < UNREACHABLE:
         resource, goal = places[place].resource, legs[leg].goal
         at = first_after(slots, counts, resource, time + run.pace) - 1
@@ -79,8 +82,10 @@ def add_blockers(
                 ways += 1
                 chosen = beyond if ways == 1 or below(rng, 0, ways) == 0 else chosen
         spare -= distances[goal, chosen] + 1 - distances[goal, place]
-        place, time = chosen, time + run.pace
-        leg += leg < run.last_leg and distances[goal, place] == 0
+        place, cells = chosen, cells + 1
+        time = began + least_steps(plan.motions[number], cells, 0)
+        if leg < run.last_leg and distances[goal, place] == 0:
+            leg, began = leg + 1, began + max(legs[leg].earliest_departure - time - run.pace, 1)
     while count and size < len(group):
         index = below(rng, 0, count)
         group[size], met[index] = met[index], met[count - 1]
@@ -95,26 +100,33 @@ def shuffle(group: Array, first: int, rng: Array) -> None:
         group[index], group[other] = group[other], group[index]
 
 
-@kernel
+@unlocked_kernel
 def improve(
     address: int,
     plan: Plan,
     bookings: Bookings,
     scratch: Scratch,
-    live: Array,
     rng: Array,
-    iterations: int,
+    batches: Array,
+    live: Array,
+    limits: tuple[int, int],
     temperature: float,
     toll: int,
-) -> None:
-    """Take `iterations` steps of annealing over the `live` trains."""
-    level, runs, visits = open_level(address), plan.runs, plan.visits
+) -> tuple[int, float]:
+    """Anneal over the `live` trains, up to `limits` of iterations and of work.
+
+    Return the iterations and what they saved. In `batches` (N,), trains that changed together get
+    one number above 0.
+    """
+    level, runs, saved = open_level(address), plan.runs, 0.0
     places, moves, terms = level.places, level.moves, level.terms
-    old_runs = np.empty(MOST_REPLANNED, runs.dtype)
-    old_visits = np.empty((MOST_REPLANNED, visits.shape[1]), visits.dtype)
-    members, met = np.empty(MOST_REPLANNED, np.int64), np.empty(len(runs) + 1, np.int64)
-    for _ in range(iterations):
-        group, size = members[: 2 + below(rng, 0, MOST_REPLANNED - 1)], 1
+    members, met = np.empty(LARGEST_GROUP, np.int64), np.empty(len(runs) + 1, np.int64)
+    wish = Wish(toll, NOWHERE, ANY_MARGIN * plan.motions[0].halts_collide, FEW_NODES)
+    batches.fill(0)
+    done, most_work = 0, scratch.work[0] + limits[1]
+    while done < limits[0] and scratch.work[0] < most_work:
+        done, scratch.work[0] = done + 1, scratch.work[0] + _WORK_TO_PICK
+        group, size = members[: 1 + below(rng, 0, LARGEST_GROUP)], 1
         group[0] = pick_delayed(runs, live, rng)
         for _ in range(3):
             if size < len(group):
@@ -126,22 +138,22 @@ def improve(
         shuffle(group, below(rng, 0, 2), rng)  # half the time, the delayed train goes first
         # Drawing the threshold first lets each search give up as soon as it must be rejected.
         spare = NEGLIGIBLE - temperature * math.log(1 - uniform(rng, 0))
-        for index in range(size):
-            number = group[index]
-            copy_run(runs, visits, number, old_runs, old_visits, index)
-            spare += runs[number].cost - runs[number].least_cost
-            withdraw(places, plan, bookings, number)
-        accepted = True
-        for number in group:
-            allowance = runs[number].least_cost + spare
-            own = toll * below(rng, 0, 4) // 2
-            accepted = plan_train(level, plan, bookings, scratch, number, allowance, own, NOWHERE)
-            spare = allowance - runs[number].cost
-            if not (accepted := accepted and spare >= 0):
-                break
-        if not accepted:
-            for number in group:
-                unbook(places, runs, visits, bookings, number)
-            for index in range(size):
-                copy_run(old_runs, old_visits, index, runs, visits, group[index])
-                book(places, runs, visits, bookings, group[index])
+        failed, gain = replan(level, plan, bookings, scratch, group, spare, wish, rng)
+        saved += gain
+        for index in range(size if failed == REPLANNED else 0):
+            if not same_route(scratch.runs, scratch.visits, index, runs, plan.visits, group[index]):
+                former, batches[group[index]] = batches[group[index]], done
+                for other in range(len(runs) if former else 0):
+                    batches[other] = done if batches[other] == former else batches[other]
+    return done, saved
+
+
+@kernel
+def improve_singly(
+    address: int, plan: Plan, bookings: Bookings, scratch: Scratch, order: Array, toll: int
+) -> None:
+    """Give each train of `order` a better route, if there is one among the others as they are."""
+    level, no_rng = open_level(address), np.empty(0, np.uint64)
+    for rank in range(len(order)):
+        group = order[rank : rank + 1]
+        replan(level, plan, bookings, scratch, group, -HASTE / 2, best_route(toll, NOWHERE), no_rng)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.checks import within
-from covey.core.jit import Array, helper, inline
+from covey.core.jit import Array, helper, hot_helper, inline
 from covey.core.shared_levels import SharedArrays, matrix, table
 from covey.envs.flatland.level import Level
+from covey.envs.flatland.planner.motion import MOTION, motions_of
 from covey.envs.flatland.rail import UNREACHABLE
 from covey.envs.flatland.timetable import Timetable
 
@@ -54,15 +55,12 @@ RUN = np.dtype(
         ("cleared", "i8"),  # whether it was let into its next cell in the last step
         ("malfunctions", "i8"),  # that the plan knows of
         ("ready", "i8"),  # the first step in which it can enter its next cell
-        ("soonest", "i8"),  # its arrival if it were alone
+        ("soonest", "i8"),  # its arrival if it were alone, and passed its stops
         ("cost", "f8"),
-        ("least_cost", "f8"),  # of arriving `soonest`, or of staying off the map
+        ("least_cost", "f8"),  # if it were alone, or of staying off the map
         ("cancellation", "f8"),  # the penalty for never departing, stops apart
         ("collision", "f8"),  # and that for a halt which the rules count as one
-        (
-            "exposure",
-            "f8",
-        ),  # the halts to expect, since it keeps close to trains that may break down
+        ("exposure", "f8"),  # the part of its cost that is for keeping close to other trains
         ("bonus", "f8"),  # what its arrival is worth beyond the reward
     ]
 )
@@ -73,6 +71,8 @@ class Plan(NamedTuple):
 
     legs: Array  # of LEG; a train's are adjacent
     distances: Array  # (goals, P): the level's, and then those to stops
+    motions: Array  # (N,) of MOTION
+    trains: Array  # the State's, as they are now
     runs: Array  # (N,) of RUN
     visits: Array  # (N, L) of VISIT
 
@@ -100,12 +100,15 @@ class Itinerary(SharedArrays):
         #: Visits that are enough for a train's route with its detours.
         self.room = 2 * int(longest) + 16
         self.legs, self.distances, self.runs = legs, distances, runs
-        super().__init__([legs, distances, runs])
+        self.motions = motions_of(timetable)
+        super().__init__([legs, distances, runs, self.motions])
 
-    def empty_plan(self, bonus: float) -> Plan:
+    def empty_plan(self, trains: Array, bonus: float) -> Plan:
         runs, visits = self.runs.copy(), np.zeros((len(self.runs), self.room), VISIT)
         runs["bonus"] = bonus
-        return Plan(self.legs.copy(), self.distances.copy(), runs, visits)
+        return Plan(
+            self.legs.copy(), self.distances.copy(), self.motions.copy(), trains, runs, visits
+        )
 
 
 _itineraries = weakref.WeakKeyDictionary[Timetable, Itinerary]()
@@ -124,11 +127,11 @@ def itineraries(levels: Array) -> Array:
 
 
 @inline
-def open_plan(itinerary: int, runs: Array, visits: Array) -> Plan:
+def open_plan(itinerary: int, trains: Array, runs: Array, visits: Array) -> Plan:
     """From one world's `runs` and `visits`, which may have rows to spare."""
     count = len(table(itinerary, 2, RUN))
     legs, distances = table(itinerary, 0, LEG), matrix(itinerary, 1, np.int32)
-    return Plan(legs, distances, runs[:count], visits[:count])
+    return Plan(legs, distances, table(itinerary, 3, MOTION), trains, runs[:count], visits[:count])
 
 
 @inline
@@ -202,15 +205,27 @@ def _calls(rows: Array) -> list[tuple[tuple[int, ...], int, int]]:
     return [(tuple(row[0] for row in stop), stop[0][2], stop[0][3]) for stop in stops if stop]
 
 
-@helper
-def may_leave(legs: Array, stop: int, enters: int, pace: int) -> int:
-    """The first step in which a train can leave a cell. Standing still at a stop takes one more."""
-    if stop == NO_STOP:
-        return enters + pace
-    return max(enters + pace + 1, legs[stop].earliest_departure)
+@hot_helper
+def not_before(legs: Array, stop: int) -> int:
+    """The first step in which the timetable lets a train leave a cell."""
+    return 0 if stop == NO_STOP else legs[stop].earliest_departure
 
 
-@helper
+@hot_helper
+def present_motion(plan: Plan, number: int) -> tuple[int, int, int, bool, bool]:
+    """What `leave` must know of a train in its present cell, or in its first if it is off the map.
+
+    That is when it can next move, its speed, its progress, whether it stands, and whether it calls.
+    """
+    run, train = plan.runs[number], plan.trains[number]
+    if run.cursor == NOT_DEPARTED:
+        return run.ready, train.speed, 0, False, False
+    visit = plan.visits[number, run.cursor]
+    calls = visit.stop != NO_STOP and not run.halted
+    return visit.enters + train.broken, train.speed, train.progress, not run.rolling, calls
+
+
+@hot_helper
 def leaves(runs: Array, visits: Array, number: int, index: int) -> int:
     """The first step in which another train may enter the cell of this visit."""
     if index + 1 < runs[number].length:
@@ -231,3 +246,14 @@ def copy_run(
     to_runs[to] = runs[row]
     for index in range(max(runs[row].length, 1)):
         to_visits[to, index] = visits[row, index]
+
+
+@helper
+def same_route(runs: Array, visits: Array, row: int, others: Array, theirs: Array, to: int) -> bool:
+    if runs[row].length != others[to].length:
+        return False
+    for index in range(runs[row].length):
+        one, other = visits[row, index], theirs[to, index]
+        if one.place != other.place or one.enters != other.enters or one.stop != other.stop:
+            return False
+    return True

@@ -13,18 +13,18 @@ from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.flatland import batch, routes
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.planner import execute
-from covey.envs.flatland.planner.bookings import Bookings, book, link_visits, unbook
+from covey.envs.flatland.planner.bookings import Bookings, link_visits
 from covey.envs.flatland.planner.costs import HASTE
 from covey.envs.flatland.planner.plan import (
+    NO_STOP,
     NOT_DEPARTED,
     Plan,
-    arrival,
-    copy_run,
     first_runs,
     open_plan,
 )
-from covey.envs.flatland.planner.routing import plan_train, plan_unrouted, take_over, withdraw
-from covey.envs.flatland.planner.search import TOLL, Scratch
+from covey.envs.flatland.planner.repair import repair
+from covey.envs.flatland.planner.routing import best_route, plan_unrouted, replan, take_over
+from covey.envs.flatland.planner.search import LIGHT_TOLL, TOLL, Scratch
 from covey.envs.flatland.planner.workspace import open_workspace
 from covey.envs.flatland.rail import NOWHERE, STOP
 from covey.envs.flatland.robust.priorities import insert_by_priority, prioritize
@@ -69,7 +69,7 @@ def book_worlds(
         if not batch.running(status[world]):
             continue
         level, own, now = open_level(levels[world]), trains[world], time[world]
-        plan, asks = open_plan(itineraries[world], runs[world], visits[world]), requests[world]
+        plan, asks = open_plan(itineraries[world], own, runs[world], visits[world]), requests[world]
         actions, count = safe[world].reshape(-1), len(plan.runs)
         batch.five_way(level, mode, own, status[world], chosen[world, :, 0], actions)
         wanted = routes.wanted_places(level, own, now + 1, actions)
@@ -87,14 +87,14 @@ def book_worlds(
         changes, gaps = note_requests(level, plan, own, now, wanted, room > 0, repairs, asks)
         if repairs or changes or gaps:
             prioritize(level, own, now, priorizer, priorities[world])
-            bookings, scratch = open_workspace(level, work)
-            execute.take_stock(levels[world], plan, own, now)
-            execute.retime(plan, now)
-            execute.rebook(levels[world], plan, own, bookings)
+            bookings, scratch = open_workspace(level.terms.cells, len(level.places), work)
+            revised = repair(levels[world], plan, bookings, scratch, now)
             order = booking_order(plan, own, priorities[world])
             if standing == execute.ASTRAY:
                 take_over(level, plan, bookings, scratch, order)
-            revise(level, plan, bookings, scratch, own, wanted, order, repairs or gaps, asks)
+            for number in range(0 if repairs or gaps else count):
+                revised[number] = False
+            revise(level, plan, bookings, scratch, wanted, order, revised, asks)
             link_visits(plan.visits, bookings)
         begun[world] = True
         enforce(level, plan, own, now, wanted, room, actions, reasons[world])
@@ -157,7 +157,7 @@ def note_requests(
                 execute.drop(plan, number)
         elif train.state != DONE:
             asks = goes and has_room and requests[number] == DECLINED
-            if asks or (repairs and requests[number] == UNSERVED):
+            if asks:
                 requests[number], changes = WANTED, True
     return changes, gaps
 
@@ -182,33 +182,29 @@ def revise(
     plan: Plan,
     bookings: Bookings,
     scratch: Scratch,
-    trains: Array,
     wanted: Array,
     order: Array,
-    repairs: bool,
+    chosen: Array,
     requests: Array,
 ) -> None:
-    """Book those that lack a booking or want a detour, and in `repairs` those that can gain."""
-    runs, visits, places = plan.runs, plan.visits, level.places
-    old_runs, old_visits = np.empty(1, runs.dtype), np.empty((1, visits.shape[1]), visits.dtype)
+    """Book those that lack a booking or want a detour, and those `chosen` (N,) that can gain."""
+    no_rng = np.empty(0, np.uint64)
     freed = False  # a train that stood on the map with no route, and so held its cell for ever
-    for number in order:
-        run, via = runs[number], detour(level, plan, trains[number], number, wanted[number])
+    for rank, number in enumerate(order):
+        run, via = (
+            plan.runs[number],
+            detour(level, plan, plan.trains[number], number, wanted[number]),
+        )
         if not run.arrives:
             departed, request = run.cursor != NOT_DEPARTED, requests[number]
-            if departed or request == WANTED or (freed and request == UNSERVED):
+            if departed or request == WANTED or (request == UNSERVED and (freed or chosen[number])):
                 plan_unrouted(level, plan, bookings, scratch, number, TOLL)
                 freed |= departed and run.arrives != 0
                 requests[number] = WANTED if run.arrives else UNSERVED
-        elif via != NOWHERE or (repairs and arrival(plan, number) > run.soonest):
-            allowance = np.inf if via != NOWHERE else run.cost - HASTE / 2
-            copy_run(runs, visits, number, old_runs, old_visits, 0)
-            withdraw(places, plan, bookings, number)
-            booked = plan_train(level, plan, bookings, scratch, number, allowance, TOLL, via)
-            if not (booked and run.arrives and run.cost <= allowance):
-                unbook(places, runs, visits, bookings, number)
-                copy_run(old_runs, old_visits, 0, runs, visits, number)
-                book(places, runs, visits, bookings, number)
+        elif via != NOWHERE or (chosen[number] and run.cost > run.least_cost + HASTE / 2):
+            spare, group = np.inf if via != NOWHERE else -HASTE / 2, order[rank : rank + 1]
+            wish = best_route(LIGHT_TOLL, via)
+            replan(level, plan, bookings, scratch, group, spare, wish, no_rng)
 
 
 @subroutine
@@ -237,10 +233,16 @@ def enforce(
         elif not run.arrives:
             reason = NO_ROUTE
         elif booked[number] == STOP:
-            reason = STALLED if train.state == MOVING and not train.speed else TIMETABLE
+            reason = TIMETABLE if plan.visits[number, run.cursor].stop != NO_STOP else CONFLICT
+            reason = STALLED if train.state == MOVING and not train.speed else reason
         elif wanted[number] != NOWHERE:
             keeps_to_it = wanted[number] == plan.visits[number, run.cursor + 1].place
             reason = ALLOWED if keeps_to_it else REROUTED
+        elif plan.motions[number].gradual and actions[number] != booked[number]:
+            # The exit that it makes for decides whether it gains speed on the way there.
+            goal = level.services[number].goal
+            best = routes.ranked_moves(level.moves, level.distances, goal, train.place)[0]
+            reason = REROUTED if actions[number] == best else ALLOWED
         if reason != ALLOWED:
             reasons[number] = reason
             actions[number] = booked[number] if reason == REROUTED else routes.halt(train)

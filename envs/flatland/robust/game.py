@@ -176,7 +176,8 @@ class RobustFlatland(GameWrapper[Any]):
         if not self.books:
             return guard_worlds(addresses(levels), *subjects, guard[:-1], settings, actions)
         kept = guard.priorities, guard.reasons, guard.taken, guard.tally, *guard.booked
-        given = addresses(levels), itineraries(levels), *subjects, kept, workspace(levels)
+        work = workspace(levels, guard.booked.visits.shape[2])
+        given = addresses(levels), itineraries(levels), *subjects, kept, work
         return book_worlds(*given, settings[1:3], actions)
 
     def _step(self, state: Any, actions: Array, rewards: Array) -> None:

@@ -11,7 +11,7 @@ from flatland_stress import AMPLE_STEPS, HEAVY, on_map, play_through, prolonged,
 from covey.core.bots import Lineup
 from covey.envs import Worlds, make_game
 from covey.envs.flatland import plan_level, save_level
-from covey.envs.flatland.planner import player
+from covey.envs.flatland.planner import budget, threads
 from covey.envs.flatland.state import DONE
 from covey.policies.players import load_bots
 
@@ -35,10 +35,10 @@ def with_ample_time(count, **options):
 class Running:
     """One world with the planner at the controls, step by step."""
 
-    def __init__(self, **options):
+    def __init__(self, settings=QUICK, **options):
         self.game = make_game("Flatland-v0", observation="none", **options)
         self.state = Worlds(self.game, 1, seeds=[0]).state
-        self.lineup = Lineup(load_bots("planner", self.game, **QUICK))
+        self.lineup = Lineup(load_bots("planner", self.game, **settings))
         self.memory = self.lineup.allocate(1)
         self.lineup.reset(self.memory, self.state, np.arange(1), np.zeros(1, np.uint64))
 
@@ -104,13 +104,39 @@ def test_search_improves_on_the_first_plan_and_is_repeatable():
     assert (state.log == again.log).all()
 
 
-def test_a_budget_in_seconds_ends_the_search(monkeypatch):
-    clock, calls, improve = iter(range(10**6)), [], player.improve
-    made = Worlds(make_game("Flatland-v0", preset="Test_03"), 1, seeds=[0]).state.levels[0]
-    monkeypatch.setattr(player, "improve", lambda *given: calls.append(improve(*given)))
-    monkeypatch.setattr(time, "perf_counter", lambda: next(clock))
-    plan_level(made, seconds=5)
-    assert len(calls) == 4
+@pytest.mark.parametrize("interval", [0, 200])
+def test_a_budget_in_seconds_is_spread_over_the_episode(monkeypatch, capsys, interval):
+    clock, improve = [0.0], threads.improve
+
+    def a_second_a_call(*given):
+        clock[0] += 1
+        return improve(*given)
+
+    monkeypatch.setattr(threads, "improve", a_second_a_call)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    run, spent = Running({"seconds": 300}, preset="Test_04", malfunction_interval=interval), []
+    while not run.game.over(run.state)[0]:
+        run.game.step(run.state, run.choose())
+        spent.append(clock[0])
+    assert spent[0] == 75 and 200 < spent[-1] <= 330
+    assert len(set(spent)) > (20 if interval else 1)
+    assert "planner: step 0 of" in capsys.readouterr().err
+
+
+def test_threads_improve_one_sound_plan_and_repeat():
+    def run(count):
+        options = {"preset": "Test_07", "malfunctions": "none"}
+        return planned(range(8), {"iterations": 150, "threads": count}, **options)
+
+    (_, alone), (state, together), (again, _) = run(1), run(4), run(4)
+    assert together["normalized_reward"].mean() > alone["normalized_reward"].mean()
+    assert not together["deadlocks"].any() and (state.log == again.log).all()
+
+
+def test_the_usual_budget_is_counted_in_work_and_so_repeats(monkeypatch):
+    monkeypatch.setattr(budget, "USUAL_SECONDS", 0.3)
+    first, again = (planned(settings={}, preset="Test_04", **HEAVY)[0] for _ in range(2))
+    assert (first.log == again.log).all()
 
 
 @pytest.mark.parametrize(
