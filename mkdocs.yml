@@ -26,7 +26,7 @@ plugins:
             separate_signature: true
 nav:
   - Home: index.md
-  - Tutorials: [tutorials/existing-project.md, tutorials/compare-a-reward.md, tutorials/tournament.md]
+  - Tutorials: [tutorials/existing-project.md, tutorials/compare-a-reward.md, tutorials/steer-trains.md, tutorials/tournament.md]
   - Games: [environments.md, pursuit.md, flatland.md, flatland-observations.md, scheduling.md, delays.md, flatland-kit.md, halite.md, swarms.md]
   - Your own: [wrappers.md, games.md, own-games.md, players.md]
   - Training: [training.md, choices.md, search.md, self-play.md, clusters.md]

@@ -12,7 +12,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from covey.training import PairedSeedRunner, Run, configure, run_as_script
 
 
-# flatland_robust and flatland_curriculum share it.
+# flatland_curriculum shares it.
 def ppo() -> PPOConfig:
     return (
         PPOConfig()

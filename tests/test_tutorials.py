@@ -42,3 +42,12 @@ def test_a_class_has_its_tournament(tmp_path, call):
     assert "broken" in rows[-1]["player"]
     assert [row["failures"] for row in rows] == ["0", "0", "0", "24"]
     assert "AttributeError" in next(tmp_path.glob("contest/logs/*broken*")).read_text()
+
+
+@pytest.mark.xdist_group("flatland")
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_trains_are_steered(tmp_path, call, whole, ray_running):
+    briefly = [("--steps 400000", "--steps 2000"), ("Test_04 --games 100", "Test_00 --games 2")]
+    follow("steer-trains.md", tmp_path, call, [] if whole else briefly)
+    (pair,) = json.loads((tmp_path / "steered" / "results.json").read_text())["head_to_head"]
+    assert (pair["apart"] and pair["difference"] > 0) if whole else pair["seeds"] == 2

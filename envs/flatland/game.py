@@ -24,6 +24,7 @@ from covey.envs.flatland.rail import ACTIONS, DO_NOTHING
 from covey.envs.flatland.robust.bots import Guarded
 from covey.envs.flatland.robust.game import RobustFlatland, is_guarded
 from covey.envs.flatland.robust.options import BookedOptions, GuardOptions
+from covey.envs.flatland.robust.steering import SteeredFlatland
 from covey.envs.flatland.state import DONE, MOVING, TRAIN, VISIT, State, find_state, with_fields
 from covey.envs.flatland.timetable import MAX_STEPS
 from covey.envs.unused import validate_used
@@ -298,4 +299,6 @@ def rules_of(options: FlatlandOptions, **changes: Any) -> Flatland:
 
 
 def build_robust(options: BookedOptions) -> RobustFlatland:
+    if plain := options.of_the_booking():
+        return SteeredFlatland(rules_of(options, **plain), options)
     return RobustFlatland(rules_of(options), options)

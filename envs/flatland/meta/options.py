@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from covey.envs.flatland.options import FlatlandOptions
 from covey.envs.flatland.robust.options import RobustOptions
 from covey.envs.flatland.robust.state import GUARDS
 
@@ -20,6 +21,7 @@ class MetaOptions(RobustOptions):
     observation: _Observation = Field(  # type: ignore[assignment]
         "schedule", description="'schedule', or one of Flatland-v0's"
     )
+    reward: Literal["official", "arrival", "dense"] = FlatlandOptions.model_fields["reward"]  # type: ignore[assignment]
     team_reward: bool = Field(False, description="pay each train the sum of all trains' rewards")
     plan_iterations: int = Field(0, ge=0, description="of the planner's first search")
     repair_iterations: int = Field(0, ge=0, description="of its search after a malfunction")

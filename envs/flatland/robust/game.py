@@ -28,7 +28,8 @@ from covey.envs.flatland.robust.state import ALLOWED, REASONS, GuardState, Reaso
 from covey.envs.flatland.state import State, find_state, with_fields
 
 _REASONS = np.array([*map(Reason, range(len(REASONS)))], object)
-_OF_THE_RULES = FlatlandOptions.model_fields.keys() - {"observation"}  # a wrapper may have others
+#: A wrapper may have other observations and rewards.
+_OF_THE_RULES = FlatlandOptions.model_fields.keys() - {"observation", "reward"}
 _ARRAYS_WITHOUT_DETOURS = 12  # in a snapshot from before the guard counted them
 
 

@@ -1,6 +1,6 @@
 """The options of FlatlandRobust: a guard's, and all of Flatland-v0's."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_serializer, field_validator
@@ -12,6 +12,8 @@ from covey.envs.flatland.robust.state import GUARDS
 from covey.envs.flatland.timetable import MAX_TRAINS
 from covey.envs.unused import DependentOptions
 
+BOOKING = "booking"
+_Observation = Literal["booking", "tree", "raw_tree", "path", "traffic", "global", "none"]
 _GUARD = "'booked' or 'reserved' (no deadlock or livelock), 'timed' or 'timeless'"
 _PRIORIZER = (
     "'midpoint', 'distance', 'same_start', 'same_start_heading', 'slack', a score for each train, "
@@ -67,6 +69,18 @@ class GuardOptions(DependentOptions):
 
 class BookedOptions(FlatlandOptions, GuardOptions):
     id: ClassVar[str] = "FlatlandRobust-v1"
+
+    observation: _Observation = Field(  # type: ignore[assignment]
+        "tree", description="'booking', or one of Flatland-v0's"
+    )
+    reward: Literal["official", "arrival", "dense", "booking"] = Field(  # type: ignore[assignment]
+        "official", description="'booking', or one of Flatland-v0's; scores are always official"
+    )
+
+    def of_the_booking(self) -> dict[str, str]:
+        """The options that are "booking", each with what the plain game has in its place."""
+        plain = {"observation": "none", "reward": "official"}
+        return {name: value for name, value in plain.items() if getattr(self, name) == BOOKING}
 
 
 class RobustOptions(BookedOptions):
