@@ -29,6 +29,7 @@ from covey.envs.unused import DependentOptions, validate_used
 FIRST_ITERATIONS, REPAIR_ITERATIONS = (800, 100_000), (120, 8_000)
 # Temperatures are in steps of lateness. A repair starts cooler, from a plan that was good.
 HOT, WARM, COLD = 20.0, 10.0, 1.5
+HEAT = 2.5  # times what the others cost a train on average, where that is hotter still
 LONG_SEARCH = 50  # iterations a train
 # The clock is read, and the temperature changed, between rounds.
 ROUNDS, LONGEST_ROUND, ITERATIONS_A_ROUND, TRAINS_A_ROUND = 8, 0.015, 50, 10
@@ -147,12 +148,14 @@ class Dispatcher:
         link_visits(plan.visits, bookings)
         first, floor = (runs.copy(), plan.visits.copy()), runs["least_cost"][live].sum()
         done, saved, share = 0, 0.0, (budget.spent() - began) / seconds
+        excess = (runs["cost"][live].sum() - floor) / len(live)
+        hot = max(HOT, HEAT * excess) if thorough else WARM
         work = int(min(seconds / ROUNDS, LONGEST_ROUND) * WORK_A_SECOND) + 1
         with Annealer(level, plan, bookings, scratch, self.rng) as annealer:
             while share < 1 and runs["cost"][live].sum() > floor + NEGLIGIBLE:
                 # A short search would have no time to cool down again.
                 length = min(done / share / len(live) / LONG_SEARCH, 1) if done else 0.0
-                temperature = length * COLD * ((HOT if thorough else WARM) / COLD) ** (1 - share)
+                temperature = length * COLD * (hot / COLD) ** (1 - share)
                 limits = int(min(ITERATIONS_A_ROUND, iterations - done)), work
                 count, gain = annealer.round(live, limits, temperature, self.toll)
                 done, saved = done + count, saved + gain
