@@ -1,7 +1,11 @@
 """One budget of time for an episode, spread over its searches."""
 
+import contextlib
 import sys
 import time
+from collections.abc import Iterator
+
+from numba.core import event
 
 from covey.core.jit import Array
 
@@ -13,31 +17,32 @@ _SECONDS_BETWEEN_LINES = 15
 
 
 class Budget:
-    """The time that is spent between `start` and `stop`, out of `seconds`."""
+    """`seconds` of wall time, or else the usual amount of work."""
 
     def __init__(self, seconds: float | None, progress: bool) -> None:
-        self.total, self._clocked, self._progress = (
-            seconds or USUAL_SECONDS,
-            bool(seconds),
-            progress,
-        )
+        self.total = seconds or USUAL_SECONDS
+        self._clocked, self._progress = seconds is not None, progress
         self._spent = self._searched = self._real = self._said = 0.0
         self._last_search = 0
 
-    def start(self, work: Array) -> None:
-        """`work` (1,) is the count that searches add to."""
-        self._work, self._began = work, time.perf_counter()
-        work[0] = 0
-
-    def stop(self) -> None:
-        self._spent = self.spent()
-        self._real += time.perf_counter() - self._began
+    @contextlib.contextmanager
+    def running(self, work: Array) -> Iterator[None]:
+        """Time is spent within it. `work` (1,) is the count that searches add to."""
+        work[0], self._work, self._compiling = 0, work, event.TimingListener()
+        self._began = time.perf_counter()
+        with event.install_listener("numba:compiler_lock", self._compiling):
+            yield
+        self._spent, self._real = self.spent(), self._real + self._elapsed()
         del self._work  # which belongs to the thread
 
+    def _elapsed(self) -> float:
+        """Without compiling, which would leave a first use no time to search."""
+        compiling = self._compiling.duration if self._compiling.done else 0.0
+        return time.perf_counter() - self._began - compiling
+
     def spent(self) -> float:
-        if self._clocked:
-            return self._spent + time.perf_counter() - self._began
-        return self._spent + int(self._work[0]) / WORK_A_SECOND
+        more = self._elapsed() if self._clocked else int(self._work[0]) / WORK_A_SECOND
+        return self._spent + more
 
     def grant(self, now: int, end: int, calm: bool) -> float:
         """The time for a search in step `now`, if the last train is to arrive in step `end`.
@@ -61,7 +66,7 @@ class Budget:
 
     def report(self, now: int, end: int) -> None:
         """Say now and then, on standard error, that the planner is at work."""
-        real = self._real + time.perf_counter() - self._began
+        real = self._real + self._elapsed()
         if self._progress and real - self._said >= _SECONDS_BETWEEN_LINES:
             used, self._said = self.spent() / self.total, real
             line = f"planner: step {now} of {end}, {real:.0f} s, {used:.0%} of its budget"

@@ -97,10 +97,9 @@ class Dispatcher:
         if calm or standing != execute.ON_PLAN:
             work = workspace(np.array([level]), self.plan.visits.shape[1])
             bookings, scratch = open_workspace(level.rail.cells, len(level.rail.places), work)
-            self.budget.start(scratch.work)
-            delayed = self._mend(level, bookings, scratch, now, standing == execute.ASTRAY)
-            self._search(level, bookings, scratch, now, calm, delayed)
-            self.budget.stop()
+            with self.budget.running(scratch.work):
+                delayed = self._mend(level, bookings, scratch, now, standing == execute.ASTRAY)
+                self._search(level, bookings, scratch, now, calm, delayed)
         self.started = True
 
     def _mend(

@@ -94,7 +94,8 @@ def _take_changes(
     for first in range(len(runs)):
         if not batches[first]:
             continue
-        members, gain, fits = np.flatnonzero(batches == batches[first]), 0.0, True
+        members: Array = np.flatnonzero(batches == batches[first])
+        gain, fits = 0.0, True
         for number in members:
             batches[number], gain = 0, gain + runs[number].cost - other.runs[number].cost
         if gain + spare < 0:
