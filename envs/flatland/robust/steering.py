@@ -67,7 +67,7 @@ class SteeredFlatland(RobustFlatland):
         rewards /= _STEPS
 
 
-def _subjects(state: State) -> tuple[Array, ...]:
+def _subjects(state: State) -> Any:
     return addresses(state.levels), state.time, state.trains, *state.guard.booked
 
 
