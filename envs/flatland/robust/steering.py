@@ -67,8 +67,9 @@ class SteeredFlatland(RobustFlatland):
         rewards /= _STEPS
 
 
-def _subjects(state: State) -> Any:
-    return addresses(state.levels), state.time, state.trains, *state.guard.booked
+def _subjects(state: State) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    begun, requests, runs, visits = state.guard.booked
+    return addresses(state.levels), state.time, state.trains, begun, requests, runs, visits
 
 
 @helper
