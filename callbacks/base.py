@@ -1,4 +1,4 @@
-"""What the callbacks that steer a training run share."""
+"""What the callbacks share that change a run's games, and are part of its checkpoints."""
 
 import copy
 import zlib
@@ -7,15 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
+from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from covey.callbacks.runner import Steering
 from covey.callbacks.sync import GameStateSync, sync_of
 from covey.core.bots import Bot
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.options import Options, validate
 from covey.envs.external.teams import require_teams
-from covey.envs.wrappers.held_state import get_held, held_for, set_held
+from covey.envs.wrappers.wrapper_states import get_wrapper_states, set_wrapper_states, usable_states
 from covey.evaluation.matches import Bounds, one_team, play
 from covey.policies.mapping import game_of_config, has_custom_connector, searches
 from covey.policies.snapshots import PolicyWeights, Snapshots
@@ -31,13 +31,18 @@ class CallbackSettings(Options):
     max_moves: int | None = Field(None, ge=1)
 
 
-class StatefulCallback(Steering):
+class StatefulCallback(RLlibCallback):
     """An instance goes into `config.callbacks`. RLlib calls it, and gets a copy to work with.
 
     The algorithm's copy does the work, and its `get_state` is part of each checkpoint.
     """
 
+    is_stateful = True
     Settings: ClassVar[type[CallbackSettings]]
+    #: Its key in the results and in a checkpoint.
+    name: ClassVar[str]
+    #: Lower numbers wrap the game first.
+    order: ClassVar[int] = 0
 
     def __init__(self, **settings: Any) -> None:
         self.settings: Any = validate(self.Settings, settings, f"{type(self).__name__} setting")
@@ -65,11 +70,15 @@ class StatefulCallback(Steering):
                     "and actions in a GameWrapper"
                 )
 
+    def wrap(self, game: Game[Any]) -> Game[Any]:
+        """In a training runner: the game to play in place of `game`."""
+        return game
+
     def start(self) -> None:
         """Set up a new run."""
 
     def share(self) -> None:
-        pass
+        """Tell the runners all that they need."""
 
     def after_iteration(self, result: dict[str, Any]) -> None:
         """Do what is due, and add figures to `result`."""
@@ -88,7 +97,7 @@ class StatefulCallback(Steering):
     def attach(self, sync: GameStateSync) -> None:
         self._sync, self.algorithm = sync, sync.algorithm
         self.game = game_of_config(self.algorithm.config)
-        self.learner = Snapshots(self.algorithm.env_runner, self.game)
+        self.networks = Snapshots(self.algorithm.env_runner, self.game)
         # A stream of its own: the bare seed's also gives a runner's training episodes.
         stream = (zlib.crc32(self.name.encode()),)
         seeds = np.random.SeedSequence(self.algorithm.config.seed, spawn_key=stream)
@@ -106,6 +115,7 @@ class StatefulCallback(Steering):
         return {"version": STATE_VERSION, "rng": self.rng.bit_generator.state} | self.get_state()
 
     def restore(self, state: dict[str, Any] | None) -> None:
+        """None is a checkpoint of a run without this callback."""
         if state is None:
             self.start()
         else:
@@ -117,23 +127,26 @@ class StatefulCallback(Steering):
     def on_runners(self, call: Callable[[Any, Any], Any]) -> list[Any]:
         """Call with each sampling runner's own copy of this callback, and that runner."""
         name = self.name
-        return self._sync.on_runners(lambda runner: call(runner.steering[name], runner))
+        return self._sync.on_runners(lambda runner: call(runner.stateful_callbacks[name], runner))
 
     def is_due(self, every: int) -> bool:
         return self.algorithm.iteration % every == 0
 
     def weights(self) -> PolicyWeights:
         """A copy of the learner's, which nothing can write to."""
-        return self.learner.frozen(self.algorithm.learner_group.get_weights())
+        return self.networks.frozen(self.algorithm.learner_group.get_weights())
 
     def bots(self, weights: PolicyWeights, game: Game[Any]) -> list[Bot]:
         """The learner's networks with `weights`, in every open seat of `game`."""
-        return self.learner.player(weights, self.settings.player).bots(game)
+        return self.networks.player(weights, self.settings.player).bots(game)
 
     def up_to_date(self, game: Game[Any]) -> Game[Any]:
         """`game` as it is scored, with all that training's wrappers and opponents now hold."""
         game = game.for_evaluation()
-        set_held(game, held_for(game, get_held(self._sync.game), self._sync.game.fingerprint))
+        set_wrapper_states(
+            game,
+            usable_states(game, get_wrapper_states(self._sync.game), self._sync.game.fingerprint),
+        )
         return game
 
     def new_seeds(self, count: int) -> Array:

@@ -9,7 +9,7 @@ from pydantic import Field
 from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 from covey.core.worlds import Worlds
 from covey.envs.registry import make_game
 from covey.envs.unused import stored_options
@@ -68,7 +68,7 @@ class Curriculum(StatefulCallback):
                     games.append(task := make_game(game.source, **(game.options.given() | options)))
                 require_fit(task, game)
             except (ValueError, FileNotFoundError) as error:
-                given = brief(self.settings.tasks[number])
+                given = short_repr(self.settings.tasks[number])
                 raise ValueError(f"task {number}, {given}: {error}") from None
             resolved = task.options.given()
             read.append({name: resolved.get(name, value) for name, value in options.items()})
@@ -102,7 +102,7 @@ class Curriculum(StatefulCallback):
         result[self.name] = {"stage": self.stage, **by_task}
 
     def _validate(self) -> None:
-        settings, player = self.settings, self.learner.player(self.weights(), self.settings.player)
+        settings, player = self.settings, self.networks.player(self.weights(), self.settings.player)
         self._means, self._failures = [], []
         for task, goal in zip(self._validated[: self.stage + 1], self._goals, strict=False):
             game, seeds = self.up_to_date(task), self.new_seeds(settings.episodes)

@@ -73,5 +73,5 @@ class Gating(StatefulCallback):
         return {"best": self.best, "figures": dict(self._figures)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.best = state["best"] and self.learner.frozen(state["best"])
+        self.best = state["best"] and self.networks.frozen(state["best"])
         self._figures = dict(state["figures"])

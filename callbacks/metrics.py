@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from covey.callbacks.episode_runner import EpisodeEnvRunner
 from covey.callbacks.sync import sync_of
 from covey.core.jit import Array
 from covey.envs.adapters.base import Adapter
@@ -42,7 +41,7 @@ class GameMetrics(RLlibCallback):
             metrics_logger=metrics_logger,
             metrics=metrics,
         )
-        if isinstance(env_runner, EpisodeEnvRunner):
+        if hasattr(env_runner, "defer"):
             env_runner.defer(report)
         else:
             report()

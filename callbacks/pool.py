@@ -197,8 +197,8 @@ class OpponentPool(StatefulCallback):
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._start = self.learner.frozen(state["start"])
-        self.snapshots = {n: self.learner.frozen(own) for n, own in state["snapshots"].items()}
+        self._start = self.networks.frozen(state["start"])
+        self.snapshots = {n: self.networks.frozen(own) for n, own in state["snapshots"].items()}
         self._recent = {name: list(window) for name, window in state["recent"].items()}
         if state["version"] == 1:  # it had a number for each game
             self._recent = {n: [(sum(own), len(own))] for n, own in state["recent"].items() if own}

@@ -1,28 +1,37 @@
-"""Keeps what a game's wrappers and the steering callbacks hold, across runners and checkpoints."""
+"""Keeps what a game's wrappers and the stateful callbacks hold, across runners and checkpoints."""
 
 import functools
-from collections.abc import Callable
+import pkgutil
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 
-from covey.callbacks.runner import GameEnvRunner, Steering, names_a_game, steering
 from covey.core.game import Game
 from covey.core.wrapper import GameWrapper
-from covey.envs.wrappers.held_state import get_held, held_for, holders, merge_held, set_held
 from covey.envs.wrappers.sampling import SamplingWrapper
 from covey.envs.wrappers.task_sampling import tasks_of
+from covey.envs.wrappers.wrapper_states import (
+    get_wrapper_states,
+    holders,
+    merge_wrapper_states,
+    set_wrapper_states,
+    usable_states,
+)
 from covey.policies.checkpoint_state import VERSION, checked_version
-from covey.policies.mapping import game_of_config
+from covey.policies.mapping import game_of_config, names_a_game
+
+#: For a config that never saw `configure`. By name, since `training` imports this package.
+_ADD_RUNNER = "covey.training.sampling.game_runner:add_state_sync"
 
 
 class GameStateSync(RLlibCallback):
     """After each iteration, merges what the runners' games hold, and sends the result back.
 
     Each sending is a round. A runner that cannot name the last one has restarted: what it holds is
-    left out, and every callback briefs it. The local runner carries `get_state` in its own state,
-    which puts it in checkpoints, where RLlib gives callbacks no place.
+    left out, and every callback shares its state again. The local runner carries `get_state` in its
+    own state, which puts it in checkpoints, where RLlib gives callbacks no place.
     """
 
     algorithm: Any = None
@@ -36,12 +45,12 @@ class GameStateSync(RLlibCallback):
     def attach(self, algorithm: Any, game: Game[Any]) -> None:
         #: A copy of the game that never plays, so it holds what was last sent out.
         self.algorithm, self.game = algorithm, game
-        self._callbacks = steering(algorithm.callbacks)
+        self._callbacks = stateful_callbacks(algorithm.callbacks)
         self._round, self._merged_at, self._in_use = 0, None, True
         algorithm.env_runner.sync = self
         for callback in self._callbacks.values():
             callback.attach(self)
-        self.send(brief=True)
+        self.send(with_callbacks=True)
 
     def on_train_result(self, **kwargs: Any) -> None:
         self.merge_once()
@@ -64,8 +73,8 @@ class GameStateSync(RLlibCallback):
         if holders(self.game) and not algorithm.config.evaluation_parallel_to_training:
             self._merge()
         if holders(self.game) and group is not None:
-            held, fingerprint = get_held(self.game), self.game.fingerprint
-            group.foreach_env_runner(functools.partial(_evaluate_with, held, fingerprint))
+            states, fingerprint = get_wrapper_states(self.game), self.game.fingerprint
+            group.foreach_env_runner(functools.partial(_evaluate_with, states, fingerprint))
 
     def on_evaluate_end(self, **kwargs: Any) -> None:
         if self._in_use and self.algorithm.eval_env_runner_group is None:
@@ -79,17 +88,17 @@ class GameStateSync(RLlibCallback):
 
     def _merge(self) -> None:
         round_ = self._round
-        reports = self.on_runners(lambda runner: runner.report_held(round_))
-        merge_held(self.game, [held for report in reports for held in report or ()])
-        self.send(brief=None in reports)
+        reports = self.on_runners(lambda runner: runner.report_wrapper_states(round_))
+        merge_wrapper_states(self.game, [states for report in reports for states in report or ()])
+        self.send(with_callbacks=None in reports)
 
-    def send(self, brief: bool = False) -> None:
-        """Give every training runner the state of `game`, and with `brief` the callbacks' too."""
+    def send(self, with_callbacks: bool = False) -> None:
+        """Give every training runner the state of `game`."""
         self._round += 1
-        held, round_ = get_held(self.game), self._round
+        states, round_ = get_wrapper_states(self.game), self._round
         group = self.algorithm.env_runner_group
-        group.foreach_env_runner(lambda runner: runner.receive_held(held, round_))
-        for callback in self._callbacks.values() if brief else ():
+        group.foreach_env_runner(lambda runner: runner.set_wrapper_states(states, round_))
+        for callback in self._callbacks.values() if with_callbacks else ():
             callback.share()
 
     def on_runners(self, call: Callable[[Any], Any]) -> list[Any]:
@@ -99,44 +108,43 @@ class GameStateSync(RLlibCallback):
 
     def get_state(self) -> dict[str, Any]:
         callbacks = {name: callback.save() for name, callback in self._callbacks.items()}
-        return {"version": VERSION, "game": get_held(self.game), "callbacks": callbacks}
+        return {"version": VERSION, "game": get_wrapper_states(self.game), "callbacks": callbacks}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        set_held(self.game, checked_version(state)["game"])
+        set_wrapper_states(self.game, checked_version(state)["game"])
         for name, callback in self._callbacks.items():
             callback.restore(state["callbacks"].get(name))
         self.restores, self._merged_at = self.restores + 1, None
-        self.send(brief=True)
+        self.send(with_callbacks=True)
 
 
-def _evaluate_with(held: dict[str, Any], fingerprint: str, runner: GameEnvRunner) -> None:
+def _evaluate_with(states: dict[str, Any], fingerprint: str, runner: Any) -> None:
     if runner.game is not None:
-        runner.receive_held(held_for(runner.game, held, fingerprint), 0)
+        runner.set_wrapper_states(usable_states(runner.game, states, fingerprint), 0)
 
 
-def equip(config: Any) -> None:
-    """Give `config` what carries its game's and callbacks' state."""
-    if not config.enable_env_runner_and_connector_v2:
-        return
-    own = config.env_runner_cls
-    if own is None or issubclass(GameEnvRunner, own):
-        config.env_runner_cls = GameEnvRunner
-    elif not issubclass(own, GameEnvRunner):
-        config.env_runner_cls = type(own.__name__, (own, GameEnvRunner), {})
-    callbacks = [own for own in force_list(config.callbacks_class) if own is not RLlibCallback]
-    if GameStateSync not in callbacks:
-        config.callbacks([*callbacks, GameStateSync])
+def stateful_callbacks(callbacks: Iterable[Any]) -> dict[str, Any]:
+    """The StatefulCallbacks among `callbacks` by name, in the order in which they wrap a game."""
+    found: dict[str, Any] = {}
+    stateful = (own for own in callbacks if getattr(own, "is_stateful", False))
+    for own in sorted(stateful, key=lambda callback: callback.order):
+        if own.name in found:
+            raise ValueError(f"the config has {own} twice; keep one")
+        found[own.name] = own
+    return found
 
 
 def check_callbacks(config: Any) -> None:
     """Refuse here what a runner or a callback would refuse later."""
-    if (callbacks := steering(force_list(config.callbacks_class))) or names_a_game(config):
+    if (callbacks := stateful_callbacks(force_list(config.callbacks_class))) or names_a_game(
+        config
+    ):
         game = game_of_config(config)
         if callbacks or holders(game):
             _check(config, game, callbacks)
 
 
-def _check(config: Any, game: Game[Any], callbacks: dict[str, Steering]) -> None:
+def _check(config: Any, game: Game[Any], callbacks: dict[str, Any]) -> None:
     if not config.create_local_env_runner:
         raise ValueError(
             "checkpoints keep the state of covey's callbacks and wrappers in the local runner; "
@@ -160,18 +168,15 @@ def sync_of(algorithm: Any) -> GameStateSync | None:
     if sync is None:  # the config was stored by an earlier covey, or never saw `configure`
         algorithm.callbacks.append(sync := GameStateSync())
     if sync.algorithm is None:
-        config, callbacks, sync.algorithm = (
-            algorithm.config,
-            steering(algorithm.callbacks),
-            algorithm,
-        )
+        sync.algorithm, config = algorithm, algorithm.config
+        callbacks = stateful_callbacks(algorithm.callbacks)
         game = game_of_config(config) if callbacks or names_a_game(config) else None
         if game is None or not (callbacks or holders(game)):
             return None
         _check(config, game, callbacks)
-        if not isinstance(algorithm.env_runner, GameEnvRunner):
+        if not hasattr(algorithm.env_runner, "stateful_callbacks"):
             algorithm.cleanup()
-            equip(config := config.copy(copy_frozen=False))
+            pkgutil.resolve_name(_ADD_RUNNER)(config := config.copy(copy_frozen=False))
             config.freeze()
             algorithm.config = config
             algorithm.setup(config)

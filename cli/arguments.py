@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from covey.core.files import parse_yaml
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 if TYPE_CHECKING:
     from covey.policies.spec import PlayerSpec
@@ -63,7 +63,7 @@ def parse_value(text: str, names: bool = False) -> Any:
             return parse_yaml(text, [""] if names else _NAME_KEYS)
         except (ValueError, RecursionError) as error:
             raise ValueError(
-                f"{brief(text)} is not a whole list or mapping ({error}); correct it"
+                f"{short_repr(text)} is not a whole list or mapping ({error}); correct it"
             ) from None
     if _NUMBERS.fullmatch(text):
         try:
@@ -78,7 +78,7 @@ def parse_numbers(text: str, flag: str) -> list[float]:
     try:
         return [float(part) for part in text.strip("[]() ").split(",")]
     except ValueError:
-        raise ValueError(f"{flag} {brief(text)} must be numbers with commas between") from None
+        raise ValueError(f"{flag} {short_repr(text)} must be numbers with commas between") from None
 
 
 def parse_pairs(pairs: Iterable[str] | None, flag: str = "--set") -> dict[str, Any]:
@@ -86,9 +86,9 @@ def parse_pairs(pairs: Iterable[str] | None, flag: str = "--set") -> dict[str, A
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals or not (key := key.strip()):
-            raise ValueError(f"{flag} {brief(pair)} must have the form KEY=VALUE")
+            raise ValueError(f"{flag} {short_repr(pair)} must have the form KEY=VALUE")
         if key in values:
-            raise ValueError(f"{flag} gives {brief(key)} twice; keep one")
+            raise ValueError(f"{flag} gives {short_repr(key)} twice; keep one")
         values[key] = text.strip() if key == "python" else parse_value(text, key in _NAME_KEYS)
     return values
 

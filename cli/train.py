@@ -33,6 +33,8 @@ def train(
         int | None, typer.Option(help="Train this many seeds, from --seed or 0.")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Train for env steps, not minutes.")] = None,
+    cpus: Annotated[int | None, typer.Option(help="The most CPUs. Default: all.")] = None,
+    gpus: Annotated[int | None, typer.Option(help="The most GPUs. Default: all.")] = None,
 ) -> None:
     """Train through tune.run, and export the policy to OUT/policy."""
     from covey.cli.experiments import find_experiment, load_train
@@ -46,6 +48,8 @@ def train(
         ("seed", seed, 0, _LAST_SEED),
         ("seeds", seeds, 1, _MOST_SEEDS),
         ("steps", steps, 1, 10**15),
+        ("cpus", cpus, 1, 10**6),
+        ("gpus", gpus, 0, 10**6),
     ):
         if value is not None and not least <= value <= most:
             raise ValueError(f"--{flag} must be from {least} to {most}, not {value}")
@@ -62,7 +66,7 @@ def train(
         # Python's last collection would walk all of torch and Ray, for seconds. The user's own
         # objects come later, so their open files are still closed.
         gc.freeze()
-        request = Request(path.stem, options, seed, seeds, minutes, steps)
+        request = Request(path.stem, options, seed, seeds, minutes, steps, cpus, gpus)
         run = Run(out, open_run(out, request, resume), request, status, address)
         try:
             with _stopping_ray(status), stored_options() if resume else contextlib.nullcontext():

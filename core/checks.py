@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from covey.core.jit import Array, kernel
-from covey.core.options import brief, check_seed
+from covey.core.options import check_seed, short_repr
 
 
 def within(values: Array, low: float, high: float | Array) -> bool:
@@ -22,7 +22,9 @@ def in_unit_range(values: Array) -> bool:
 def checked_indices(values: Any, limit: int, kind: str) -> Array:
     indices = np.asarray(values)
     if indices.ndim != 1 or (indices.dtype.kind not in "iu" and len(indices)):
-        raise ValueError(f"{kind}s must be a list of integers, such as [0], not {brief(values)}")
+        raise ValueError(
+            f"{kind}s must be a list of integers, such as [0], not {short_repr(values)}"
+        )
     indices = np.ascontiguousarray(indices, np.int64)
     if not all_below(indices, limit):
         wrong = indices[(indices < 0) | (indices >= limit)][0]
@@ -37,7 +39,7 @@ def checked_seeds(values: Any, count: int) -> Array:
         # One by one, since numpy would round a fraction, and make floats of large integers.
         seeds = np.array([*map(check_seed, values)], np.uint64)
     else:
-        raise ValueError(f"seeds must be a list with one for each world, not {brief(values)}")
+        raise ValueError(f"seeds must be a list with one for each world, not {short_repr(values)}")
     if seeds.shape != (count,):
         raise ValueError(f"there are {seeds.size} seeds for {count} worlds; give one for each")
     return seeds

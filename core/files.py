@@ -18,7 +18,7 @@ from typing import Any
 import filelock
 import yaml
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 MEGABYTE = 2**20
 _CLAIM, _CLAIM_TRIES = ".covey-lock", 5
@@ -124,7 +124,9 @@ def _keep_as_typed(node: yaml.Node, names: Collection[str], named: bool, seen: s
         keys = set()
         for key, value in node.value:
             if (word := key.value if isinstance(key, yaml.ScalarNode) else key) in keys:
-                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {brief(word)}")
+                raise ValueError(
+                    f"line {key.start_mark.line + 1} repeats the key {short_repr(word)}"
+                )
             keys.add(word)
             _keep_as_typed(value, names, word in names and value.tag != f"{_TAG}null", seen)
 
@@ -143,7 +145,7 @@ def _decimal(number: str) -> float | str:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(mapping := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"it repeats the key {brief(key)}")
+        raise ValueError(f"it repeats the key {short_repr(key)}")
     return mapping
 
 

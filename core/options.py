@@ -68,7 +68,7 @@ class Options(pydantic.BaseModel):
         return dict(self)
 
 
-def brief(value: Any) -> str:
+def short_repr(value: Any) -> str:
     """A user's value, quoted and short enough for one line."""
     return _brief.repr(value)
 
@@ -84,7 +84,7 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> ValueError:
     nearest = difflib.get_close_matches(str(name).lower()[:100], by_lower, n=1, cutoff=0.5)
     guess = f"did you mean {by_lower[nearest[0]]!r}? " if nearest else ""
     choices = ", ".join(list(by_lower.values())[:30])
-    return ValueError(f"unknown {kind} {brief(name)}; {guess}Choose from: {choices}")
+    return ValueError(f"unknown {kind} {short_repr(name)}; {guess}Choose from: {choices}")
 
 
 def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
@@ -100,7 +100,7 @@ def validate(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
         first = error.errors()[0]
         name = first["loc"][0] if first["loc"] else ""
         cause = first["msg"].removeprefix("Value error, ")
-        got = "" if first["type"] == "missing" else f" (got {brief(first['input'])})"
+        got = "" if first["type"] == "missing" else f" (got {short_repr(first['input'])})"
         raise ValueError(f"{kind} {name!r}: {cause[0].lower()}{cause[1:]}{got}") from None
 
 
@@ -109,4 +109,4 @@ def check_seed(seed: Any) -> int:
     with contextlib.suppress(TypeError):
         if not isinstance(seed, bool | np.bool_) and 0 <= operator.index(seed) < 2**64:
             return operator.index(seed)
-    raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {brief(seed)}")
+    raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {short_repr(seed)}")

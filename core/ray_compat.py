@@ -1,12 +1,14 @@
-"""The only code that touches Ray's private names. Check each of them when Ray's pin moves.
+"""The only code that touches Ray's private names. `make test-oldest-ray` tries them on 2.55.
 
 Importing this module loads Ray, so `covey.envs` must not.
 """
 
 import contextlib
 import functools
+import inspect
 import os
 import socket
+import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,6 +18,7 @@ from unittest import mock
 import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
+from ray._raylet import AuthenticationTokenLoader, Config
 from ray.train._internal.session import _TrainingResult
 from ray.tune import Checkpoint
 from ray.tune import utils as tune_utils
@@ -39,6 +42,12 @@ def keep_to_loopback() -> None:
     # The variable is for Ray's processes. This one read it when it imported Ray.
     os.environ[ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def read_token_settings() -> None:
+    """Before 2.61, this process read RAY_AUTH_MODE only when it imported Ray."""
+    AuthenticationTokenLoader.instance().reset_cache()
+    Config.initialize("")
 
 
 def resume_trial(trial: Any, checkpoint: Path, result: dict[str, Any] | None) -> None:
@@ -134,7 +143,7 @@ def registered_env(name: str) -> Any:
 # AlgorithmConfig
 
 
-def given(config: Any, setting: str) -> Any:
+def raw_setting(config: Any, setting: str) -> Any:
     """A setting as it was given, where the config shows none or only one merged with defaults.
 
     `setting` is "env_to_module_connector", "module_to_env_connector", "learner_connector",
@@ -143,8 +152,8 @@ def given(config: Any, setting: str) -> Any:
     return getattr(config, f"_{setting}")
 
 
-def give(config: Any, setting: str, value: Any) -> None:
-    """Set what `given` reads."""
+def set_raw_setting(config: Any, setting: str, value: Any) -> None:
+    """Set what `raw_setting` reads."""
     setattr(config, f"_{setting}", value)
 
 
@@ -166,6 +175,18 @@ def trial_storage(algorithm: Any) -> Any:
 
 
 # EnvRunner and Learner
+
+
+def runner_making_env() -> Any:
+    """The EnvRunner whose `make_env` is among the calls under way, or None.
+
+    RLlib tells an environment neither whose it is, nor that a reset is only its check of it.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "make_env" else None
+        if hasattr(caller, "worker_index"):
+            return caller
+    return None
 
 
 def callbacks_of(runner: Any) -> list[Any]:
@@ -191,6 +212,18 @@ def weights_version(runner: Any) -> int:
 
 def device_of(runner_or_learner: Any) -> Any:
     return runner_or_learner._device
+
+
+def learner_device(algorithm: Any) -> Any:
+    """That of the Learner in the algorithm's own process, or None if the Learners are remote."""
+    group = algorithm.learner_group
+    return group._learner.device if group.is_local else None
+
+
+def shard(data: Any) -> Any:
+    """One item of what `TrainingData.shard` returns. Before 2.61 it came with more arguments."""
+    parameters = inspect.signature(type(data).shard).parameters
+    return (data, {}) if "kwargs" in parameters else data
 
 
 def lr_schedules(learner: Any) -> dict[Any, Any]:

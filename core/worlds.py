@@ -9,7 +9,7 @@ import numpy as np
 
 from covey.core.game import ACTING, WAITING, Game
 from covey.core.jit import Array, kernel
-from covey.core.options import brief, check_seed
+from covey.core.options import check_seed, short_repr
 from covey.core.rng import next_seeds
 from covey.core.state_ops import count_rows
 
@@ -27,9 +27,11 @@ class Worlds:
         self, game: Game[Any], count: int, seed: int | None = None, seeds: Any = None
     ) -> None:
         if not isinstance(game, Game):
-            raise ValueError(f"Worlds takes a Game, not {brief(game)}; make one with make_game")
+            raise ValueError(
+                f"Worlds takes a Game, not {short_repr(game)}; make one with make_game"
+            )
         if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"count must be at least 1, and an integer, not {brief(count)}")
+            raise ValueError(f"count must be at least 1, and an integer, not {short_repr(count)}")
         self.game = game
         self.count = count
         self.state = game.allocate(count)
@@ -58,7 +60,7 @@ class Worlds:
                 return rows
         raise ValueError(
             f"rows must be a list of worlds from 0 to {self.count - 1}, such as [0], not "
-            f"{brief(given)}; give any seeds as seeds=[...]"
+            f"{short_repr(given)}; give any seeds as seeds=[...]"
         )
 
     def step(self, actions: Any) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from covey.core.game import Game
-from covey.core.options import Options, brief, unknown, validate
+from covey.core.options import Options, short_repr, unknown, validate
 from covey.envs.external import sources
 from covey.envs.external.game import ExternalGame, ExternalOptions
 from covey.envs.structure import build_checked, wrap_checked
@@ -135,11 +135,11 @@ def registered_ids() -> list[str]:
 def add(id: str, game: type[Game[Any]] | str) -> None:
     """The part of `register` that concerns covey alone."""
     if not isinstance(id, str) or not _ID.fullmatch(id):
-        raise ValueError(f"{brief(id)} cannot be a game's id; use one like 'Mine-v0'")
+        raise ValueError(f"{short_repr(id)} cannot be a game's id; use one like 'Mine-v0'")
     if not (isinstance(game, str) and ":" in game) and not _is_game_class(game):
         raise ValueError(
-            f"{id}: {brief(game)} is not a subclass of Game; register the class itself, or its "
-            "'module:name'"
+            f"{id}: {short_repr(game)} is not a subclass of Game; register the class itself, or "
+            "its 'module:name'"
         )
     # A package may both declare its game, and register it when it is imported.
     name = game if isinstance(game, str) else game.__qualname__
@@ -239,7 +239,7 @@ def make_game(id: Any, /, *, wrappers: Sequence[Wrapper] = (), **options: Any) -
     if not isinstance(wrappers, list | tuple) or len(wrappers) > MAX_WRAPPERS:
         raise ValueError(
             f"wrappers must be a list of up to {MAX_WRAPPERS} GameWrapper classes, not "
-            f"{brief(wrappers)}"
+            f"{short_repr(wrappers)}"
         )
     source = source_of(id)
     game, wrappers = _build(source, options), (*source.wrappers, *wrappers)

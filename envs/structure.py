@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from covey.core.choices import ChoiceLayout
 from covey.core.game import Game, Group
-from covey.core.options import Options, brief
+from covey.core.options import Options, short_repr
 from covey.core.wrapper import GameWrapper
 
 _MOST_DEPTH = 200  # of tuples in a State
@@ -38,11 +38,11 @@ def wrap_checked(game: Game[Any], wrapper: Any) -> Game[Any]:
     name = getattr(getattr(wrapper, "func", wrapper), "__name__", type(wrapper).__name__)
     if not callable(wrapper) or (isinstance(wrapper, type) and not issubclass(wrapper, Game)):
         raise ValueError(
-            f"wrappers has {brief(wrapper)}; give subclasses of GameWrapper, not yet made"
+            f"wrappers has {short_repr(wrapper)}; give subclasses of GameWrapper, not yet made"
         )
     _require_call(wrapper, game, f"give its other arguments as functools.partial({name}, ...)")
     if not isinstance(wrapped := wrapper(game), Game):
-        raise ValueError(f"the wrapper {name} returned {brief(wrapped)}; return a GameWrapper")
+        raise ValueError(f"the wrapper {name} returned {short_repr(wrapped)}; return a GameWrapper")
     if isinstance(wrapped, GameWrapper) and "_nested" not in vars(wrapped):
         raise ValueError(f"{name}.__init__ does not call super().__init__(game); add that")
     if wrapped.agents != game.agents:
@@ -55,7 +55,7 @@ def _require_call(maker: Callable[..., Any], argument: Any, remedy: str) -> None
     try:
         inspect.signature(maker).bind(argument)
     except TypeError as error:
-        name = getattr(maker, "__name__", brief(maker))
+        name = getattr(maker, "__name__", short_repr(maker))
         raise ValueError(f"{name} cannot be made ({error}); {remedy}") from None
 
 
@@ -66,7 +66,7 @@ def _require_structure(game: Game[Any], name: str) -> None:
 
 def _faults(game: Game[Any]) -> Iterator[str]:
     if len({*game.agents}) < len(game.agents) or not all(isinstance(a, str) for a in game.agents):
-        yield f"the agents are {brief(game.agents)}; give each a name of its own, as text"
+        yield f"the agents are {short_repr(game.agents)}; give each a name of its own, as text"
     if len({group.name for group in game.groups}) < len(game.groups):
         yield "two groups have one name; give each its own"
     for group in game.groups:

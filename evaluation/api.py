@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from covey.core.options import brief, printable
+from covey.core.options import printable, short_repr
 from covey.evaluation import scoring
 from covey.evaluation.report import tables
 from covey.evaluation.submissions.process import Limits
@@ -58,7 +58,7 @@ def evaluate(
     if isinstance(players, Mapping):
         players = [replace(PlayerSpec.of(own), name=str(name)) for name, own in players.items()]
     elif not isinstance(players, list | tuple):
-        raise ValueError(f"players must be a list, or a dict by name, not {brief(players)}")
+        raise ValueError(f"players must be a list, or a dict by name, not {short_repr(players)}")
     if wrappers and "wrappers" in (options or {}):
         raise ValueError("wrappers are given twice; leave them out of the options")
     return scoring.evaluate(
@@ -82,7 +82,7 @@ def evaluate(
 
 def _workers(count: int) -> Workers:
     if not isinstance(count, int) or count < 1:
-        raise ValueError(f"workers must be 1 or more, not {brief(count)}")
+        raise ValueError(f"workers must be 1 or more, not {short_repr(count)}")
     if count == 1:
         return Workers()
     import ray

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.core.game import Game
-from covey.core.options import brief, check_seed
+from covey.core.options import check_seed, short_repr
 from covey.core.worlds import Worlds
 from covey.envs.external.check import require_replays
 from covey.envs.registry import is_own
@@ -71,11 +71,11 @@ def evaluate(
     )
     form, within = _form(game, challenger), _score_range(game, score_range)
     if not isinstance(opening_moves, int) or opening_moves < 0:
-        raise ValueError(f"--opening-moves must be 0 or more, not {brief(opening_moves)}")
+        raise ValueError(f"--opening-moves must be 0 or more, not {short_repr(opening_moves)}")
     bounds = Bounds(opening_moves, _max_moves(game, max_moves))
     most = MAX_GAMES // len(entries) // len(setups)
     if games is not None and not (isinstance(games, Integral) and 1 <= games <= most):
-        raise ValueError(f"--games must be from 1 to {most:,}, not {brief(games)}")
+        raise ValueError(f"--games must be from 1 to {most:,}, not {short_repr(games)}")
     for entry in entries:
         for team in () if is_code(entry) else [None] if form == ALONE else range(len(game.teams)):
             entry.bots(game, team)
@@ -195,7 +195,7 @@ def _max_moves(game: Game[Any], given: int | None) -> int | None:
     if given is None:
         return None
     if isinstance(given, bool) or not isinstance(given, Integral) or given < 1:
-        raise ValueError(f"--max-moves must be 1 or more, not {brief(given)}")
+        raise ValueError(f"--max-moves must be 1 or more, not {short_repr(given)}")
     start = Worlds(game, 1, seed=0)
     perfect = (game.scores(start.state, start.returns) == game.score_range[1]).all()
     if perfect and len(game.full.teams) == 1:
@@ -212,7 +212,7 @@ def _score_range(game: Game[Any], given: Sequence[float] | None) -> Interval:
         return (0, 1) if is_rate else game.score_range
     pair = isinstance(given, list | tuple) and len(given) == 2
     if not pair or not all(isinstance(end, Real) for end in given) or not given[0] < given[1]:
-        raise ValueError(f"--score-range must be LOW,HIGH, such as 0,500, not {brief(given)}")
+        raise ValueError(f"--score-range must be LOW,HIGH, such as 0,500, not {short_repr(given)}")
     return float(given[0]), float(given[1])
 
 

@@ -16,10 +16,11 @@ def train(run: Run) -> None:
         .training(lr=2e-3, gamma=0.99, n_step=20, vf_loss_coeff=0.02)
         .training(replay_capacity=40_000, target_network_update_freq=20)
         .rl_module(model_config={"fcnet_hiddens": [64, 64]})
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=32, rollout_fragment_length=64)
+        .env_runners(num_envs_per_env_runner=32, rollout_fragment_length=64)
         .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=32)
     )
     configure(config, "CartPole-v1", **run.options)
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -18,11 +18,12 @@ def train(run: Run) -> None:
         .self_play(opening_moves=4, temperature_moves=30, max_moves=120, resign_below=-0.9)
         .training(train_batch_size_per_learner=64, replay_capacity=2000, replay_ratio=4)
         .rl_module(model_config={"conv_filters": [[32, 3, 1]] * 2, "fcnet_hiddens": [128]})
-        .env_runners(num_env_runners=min(run.cpus - 1, 8), num_envs_per_env_runner=8)
+        .env_runners(num_envs_per_env_runner=8)
         .reporting(min_time_s_per_iteration=10)
         .callbacks(Gating(every=10, seeds=8, player={"simulations": 4}))
     )
     configure(config, "classic/chess_v6", **run.options)
+    run.fill(config, runners=8)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

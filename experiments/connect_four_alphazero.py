@@ -18,10 +18,11 @@ def train(run: Run) -> None:
             lr=[[0, 2e-3], [400_000, 3e-4]], replay_capacity=100_000, replay_ratio=14, n_step=6
         )
         .rl_module(model_config={"conv_filters": [[32, 3, 1]] * 3, "fcnet_hiddens": [64]})
-        .env_runners(num_env_runners=min(run.cpus - 1, 4), num_envs_per_env_runner=128)
+        .env_runners(num_envs_per_env_runner=128)
         .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=200)
     )
     configure(config, "classic/connect_four_v3", **run.options)
+    run.fill(config, runners=4)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=20))
 
 

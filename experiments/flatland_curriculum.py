@@ -25,6 +25,7 @@ def train(run: Run) -> None:
         tasks, goals = map(list, zip(*STAGES, strict=True))
         config.callbacks(Curriculum(tasks=tasks, goal=goals, every=2, episodes=24))
     configure(config, "FlatlandDispatch-v0", arrays=True, **options)
+    run.fill(config, runners=8)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -23,6 +23,7 @@ def train(run: Run) -> None:
         .rl_module(model_config=MODEL)
     )
     configure(config, "Halite-v0", masks=True, **options)
+    run.fill(config, runners=0)  # learning takes most of the time, so the cores go to that
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -32,6 +32,7 @@ def train(run: Run) -> None:
         .callbacks(league)
     )
     configure(config, "Halite-v0", arrays=True, **run.options_over(**GAME))
+    run.fill(config)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=60))
 
 

@@ -14,10 +14,11 @@ def train(run: Run) -> None:
         .search(simulations=32, c_init=0.8, temperature=[[0, 1.0], [500_000, 0.5]])
         .training(lr=2e-3, replay_capacity=100_000, replay_ratio=6, target_temperature=0.7)
         .rl_module(model_config={"fcnet_hiddens": [96, 64]})
-        .env_runners(num_env_runners=min(run.cpus - 1, 2), num_envs_per_env_runner=256)
+        .env_runners(num_envs_per_env_runner=256)
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=1000)
     )
     configure(config, "Pursuit-v0", **run.options_over(attacker=None))
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=5))
 
 

@@ -39,6 +39,7 @@ def train(run: Run) -> None:
         scenario="random_maps", attacker="best_response", observation="choices"
     )
     configure(config, "Pursuit-v0", **options)
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -23,10 +23,11 @@ def train(run: Run) -> None:
             vf_loss_coeff=2,
         )
         .rl_module(model_config={"fcnet_hiddens": [96, 64]})
-        .env_runners(num_env_runners=min(run.cpus - 1, 2), num_envs_per_env_runner=256)
+        .env_runners(num_envs_per_env_runner=256)
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=1000)
     )
     configure(config, "Pursuit-v0", **run.options)
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -27,16 +27,13 @@ def train(run: Run) -> None:
             target_temperature=0.8,
         )
         .rl_module(model_config={"fcnet_hiddens": [96, 64]})
-        .env_runners(
-            num_env_runners=min(run.cpus - 1, 2),
-            num_envs_per_env_runner=256,
-            rollout_fragment_length=8,
-        )
+        .env_runners(num_envs_per_env_runner=256, rollout_fragment_length=8)
         .reporting(metrics_num_episodes_for_smoothing=1000)
     )
     options = run.options_over(attacker="best_response", signals=2)
     configure(config, "Pursuit-v0", **options)
     best = "study/worst_case" if options["attacker"] == "best_response" else None
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=3, best=best))
 
 

@@ -12,8 +12,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        # Learning takes most of the time, so a remote runner would add little.
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=256)
+        .env_runners(num_envs_per_env_runner=256)
         .training(
             lr=1e-3,
             train_batch_size_per_learner=4096,
@@ -27,6 +26,7 @@ def train(run: Run) -> None:
         .reporting(min_time_s_per_iteration=2, metrics_num_episodes_for_smoothing=1000)
     )
     configure(config, "Pursuit-v0", arrays=True, **run.options)
+    run.fill(config, runners=0)  # learning takes most of the time, so the cores go to that
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=2))
 
 

@@ -27,11 +27,12 @@ def train(run: Run) -> None:
             replay_ratio=4,
         )
         .rl_module(model_config={"fcnet_hiddens": [128, 64]})
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=512)
+        .env_runners(num_envs_per_env_runner=512)
         .reporting(min_time_s_per_iteration=5)
         .callbacks(curriculum)
     )
     configure(config, Sorting, **run.options_over(length=7, shortest=2))
+    run.fill(config, runners=2)
     tune.run(config.algo_class, config=config, **run.tune_settings(config, minutes=10))
 
 

@@ -13,7 +13,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=8)
+        .env_runners(num_envs_per_env_runner=8)
         .multi_agent(count_steps_by="agent_steps")
         .training(
             lr=1e-3,
@@ -35,6 +35,7 @@ def train(run: Run) -> None:
     # Under the usual penalty, predators give up tagging before they learn to aim.
     options = run.options_over(tag_penalty=-0.05, max_cycles=100)
     configure(config, "AdversarialPursuit-v0", arrays=True, **options)
+    run.fill(config, runners=0)  # learning takes most of the time, so the cores go to that
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 
 

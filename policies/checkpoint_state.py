@@ -4,7 +4,7 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from covey.envs.wrappers.held_state import EXPERIENCE
+from covey.envs.wrappers.wrapper_states import EXPERIENCE
 
 #: Its key in the state of the local EnvRunner.
 COMPONENT = "covey"

@@ -8,7 +8,7 @@ from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModule
 
 from covey.envs.registry import is_own, options_type
-from covey.envs.wrappers.held_state import set_held
+from covey.envs.wrappers.wrapper_states import set_wrapper_states
 from covey.policies.checkpoint_state import read_checkpoint_state
 from covey.policies.mapping import (
     agents_by_policy,
@@ -49,7 +49,7 @@ def read_checkpoint(path: Path) -> PolicySet:
             f"{path}: needs code that is not here ({error}); add it to PYTHONPATH, or use an export"
         ) from None
     _refuse_connectors(config, path)
-    set_held(game, saved["game"])
+    set_wrapper_states(game, saved["game"])
     for policy, weights in (saved["callbacks"].get("gating", {}).get("best") or {}).items():
         modules[policy].set_state({name: array.copy() for name, array in weights.items()})
     return PolicySet(game, modules, agents)

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from covey.core.game import Game, Group
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.core.wrapper import SEEING, GameWrapper, layers
 from covey.envs.external.game import ORDINARY
 from covey.envs.external.sources import as_data
 from covey.envs.game_spec import AsTrained
 from covey.envs.registry import is_own, make_game, source_of
-from covey.envs.wrappers.held_state import Held, holders, set_held
+from covey.envs.wrappers.wrapper_states import WrapperStates, holders, set_wrapper_states
 
 _ACTING = ("step", "_step")
 _ANYWAY = "or set any_game=True"
@@ -58,8 +58,8 @@ def _require_same_origin(then: Mapping[str, Any], now: Mapping[str, Any]) -> Non
     for name, value in then["arguments"].items():
         if (other := now["arguments"].get(name, value)) != value:
             raise ValueError(
-                f"was trained with {name}={brief(value)}, but this game has {brief(other)}; use "
-                f"the options that it was trained with, {_ANYWAY}"
+                f"was trained with {name}={short_repr(value)}, but this game has "
+                f"{short_repr(other)}; use the options that it was trained with, {_ANYWAY}"
             )
     here = iter(now["wrappers"])
     for wrapper in then["wrappers"]:
@@ -104,7 +104,7 @@ def _plainly(value: Any) -> str:
     return repr(value).removesuffix(".0")
 
 
-def needed_state(game: Game[Any]) -> Held:
+def needed_state(game: Game[Any]) -> WrapperStates:
     """What the needed wrappers hold outside the State, such as a normaliser's means."""
     if isinstance(game.full, AsTrained):
         return game.full.held
@@ -129,7 +129,7 @@ def viewed_as(trained: Game[Any], game: Game[Any]) -> Game[Any]:
         viewed = viewed.full
     if then is not viewed and (held := needed_state(then)):
         viewed = copy.deepcopy(viewed, {id(viewed.unwrapped): viewed.unwrapped})
-        set_held(viewed, held)
+        set_wrapper_states(viewed, held)
     return viewed
 
 

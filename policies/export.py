@@ -17,7 +17,7 @@ from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPP
 from covey.core.files import claim_folder, parse_data, replacing
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief, unknown, validate
+from covey.core.options import short_repr, unknown, validate
 from covey.core.renames import lookup
 from covey.envs.adapters.rllib import flat_space, masked_space
 from covey.envs.game_spec import GameSpec
@@ -75,7 +75,9 @@ def policies_of(source: Any) -> PolicySet:
         with tempfile.TemporaryDirectory() as folder:
             return read_checkpoint(Path(source.save_to_path(folder)))
     if not isinstance(source, str | os.PathLike):
-        raise ValueError(f"{brief(source)} cannot be exported; give an Algorithm or a checkpoint")
+        raise ValueError(
+            f"{short_repr(source)} cannot be exported; give an Algorithm or a checkpoint"
+        )
     if source == TRAINED:
         raise ValueError(
             f"{TRAINED!r} names a shipped player, which is an export already; for a folder of that "
@@ -179,7 +181,7 @@ def _open_export(files: Mapping[str, bytes]) -> PolicySet:
     if not isinstance(content, dict) or WEIGHTS not in files:
         raise ValueError(f"is not a whole export, with {MANIFEST} and {WEIGHTS}; copy it again")
     if content.get("version") not in range(1, VERSION + 1):
-        found = brief(content.get("version"))
+        found = short_repr(content.get("version"))
         raise ValueError(f"export version {found} is not one that this covey reads; upgrade covey")
     manifest = validate(Manifest, content, "manifest key")
     written, now = manifest.sha256, digests_of(content, files[WEIGHTS])
@@ -205,7 +207,7 @@ def _policies_in(manifest: Manifest, arrays: Mapping[str, Array]) -> PolicySet:
         try:
             module = modules[name] = _build(game, manifest, policy)
         except (LookupError, TypeError, RuntimeError) as error:
-            cause = brief(str(error))
+            cause = short_repr(str(error))
             raise ValueError(f"{name!r} cannot be built ({cause}); export it again") from None
         prefix = f"{number}/"
         own = {key.removeprefix(prefix): w for key, w in arrays.items() if key.startswith(prefix)}
@@ -222,7 +224,7 @@ def _build(game: Game[Any], manifest: Manifest, policy: StoredPolicy) -> Any:
     if policy.kind not in _KINDS:
         raise unknown("kind of policy", policy.kind, _KINDS)
     if not policy.agents or not set(policy.agents) <= set(game.agents):
-        raise ValueError(f"the agents {brief(policy.agents)} are not those of {game.id}")
+        raise ValueError(f"the agents {short_repr(policy.agents)} are not those of {game.id}")
     group = game.groups[game.group_of[game.agents.index(policy.agents[0])]]
     for name, widths in policy.model.items():
         if name.endswith("_hiddens") and widths:

@@ -14,7 +14,7 @@ from covey.envs.external.game import ExternalGame, ExternalOptions
 from covey.envs.external.stage import Episode, Position
 from covey.envs.external.teams import ALL
 from covey.policies.function_bot import FunctionBot
-from covey.policies.observing import Handed, by_agent, changed_observation
+from covey.policies.observing import CallerObservations, by_agent, changed_observation
 from covey.policies.spec import PlayerSpec
 
 
@@ -75,7 +75,7 @@ class ExternalPlayer:
     def _decide(self, frame: Any, asked: list[Any]) -> dict[Any, Any]:
         game, first = self._game, self._lineup.bots[0]
         if isinstance(first, FunctionBot):  # it speaks the environment's own terms
-            answer = first.ask(Handed(frame.observations, frame.infos), asked)
+            answer = first.ask(CallerObservations(frame.observations, frame.infos), asked)
             if missing := [name for name in asked if name not in answer]:
                 raise ValueError(f"{first.name} gave no action for {missing[0]}; give one")
             return {name: answer[name] for name in asked}

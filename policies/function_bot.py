@@ -8,11 +8,11 @@ import numpy as np
 
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.core.state_ops import take_rows
 from covey.envs.adapters.own_terms import OwnTerms, players_terms
 from covey.envs.adapters.pettingzoo import GameParallelEnv
-from covey.policies.observing import Handed, ObservingBot
+from covey.policies.observing import CallerObservations, ObservingBot
 
 
 class FunctionBot(ObservingBot):
@@ -45,26 +45,26 @@ class FunctionBot(ObservingBot):
         acting = self.game.status(state)[:, self.agents] == ACTING
         for world in np.flatnonzero(acting.any(axis=1)):
             agents = self.agents[acting[world]].tolist()
-            shown = Handed(*self._env.show(take_rows(state, np.array([world])), agents))
+            shown = CallerObservations(*self._env.show(take_rows(state, np.array([world])), agents))
             self._play(self.ask(shown, list(shown.observations)), agents, actions[world])
 
-    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: CallerObservations) -> None:
         if agents := handed.acting(self.game, state, self.agents):
             answer = self.ask(handed, [self.game.agents[agent] for agent in agents])
             self._play(answer, agents, actions[0])
 
-    def ask(self, handed: Handed, names: Sequence[Any]) -> Mapping[Any, Any]:
+    def ask(self, handed: CallerObservations, names: Sequence[Any]) -> Mapping[Any, Any]:
         """The function's actions for the agents `names`. It is shown no others."""
         observations = {name: handed.observations[name] for name in names}
         infos = {name: handed.infos.get(name) or {} for name in names}
         answer = self._function(*(observations, infos)[: 1 + self.reads_infos])
         if not isinstance(answer, Mapping):
-            raise ValueError(f"{self.name} returned {brief(answer)}; return a dict by agent")
+            raise ValueError(f"{self.name} returned {short_repr(answer)}; return a dict by agent")
         return answer
 
     def _play(self, answer: Mapping[Any, Any], agents: list[int], out: Array) -> None:
         if strangers := {*map(str, answer)} - {self.game.agents[agent] for agent in self.agents}:
-            stranger = brief(min(strangers))
+            stranger = short_repr(min(strangers))
             raise ValueError(f"{self.name} gave an action for {stranger}; play only its own agents")
         try:
             out[self.agents] = self._env.joint_actions(answer, agents)[0, self.agents]

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import Options, brief
+from covey.core.options import Options, short_repr
 from covey.envs.external.sources import as_data
 from covey.envs.game_spec import AsTrained, GameSpec, spec_of
 from covey.envs.registry import canonical_id, is_own, make_game, options_type
@@ -127,8 +127,8 @@ def _stored(value: Any, arrays: dict[str, Array]) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise ValueError(
-        f"a wrapper's get_state has {brief(value)}, which an export cannot hold; keep to arrays, "
-        "numbers, text, lists and dicts with text keys"
+        f"a wrapper's get_state has {short_repr(value)}, which an export cannot hold; keep to "
+        "arrays, numbers, text, lists and dicts with text keys"
     )
 
 

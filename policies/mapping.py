@@ -33,6 +33,15 @@ def env_config_of(config: Any) -> dict[str, Any]:
     return {**config.env_config, "game": registered_maker(config.env)}
 
 
+def names_a_game(config: Any) -> bool:
+    """Whether covey builds the config's environment."""
+    try:
+        env_config_of(config)
+    except ValueError:
+        return False
+    return True
+
+
 def game_of_config(config: Any) -> Game[Any]:
     with stored_options():
         game = game_of(env_config_of(config))
@@ -72,5 +81,5 @@ def agents_by_policy(config: Any, game: Game[Any]) -> dict[str, list[str]]:
 
 def has_custom_connector(config: Any, setting: str) -> bool:
     """Whether `setting`, such as "env_to_module_connector", has one that may change the data."""
-    builder = ray_compat.given(config, setting)
+    builder = ray_compat.raw_setting(config, setting)
     return builder is not None and not getattr(builder, "leaves_data_alone", False)

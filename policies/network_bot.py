@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.core.game import Game
 from covey.core.jit import Array
+from covey.core.renames import lookup
 from covey.policies.networks.inputs import (
     acting,
     into_unit_range,
@@ -17,13 +18,15 @@ from covey.policies.networks.inputs import (
     sample_actions,
     to_tensors,
 )
-from covey.policies.observing import Handed, ObservingBot
+from covey.policies.observing import CallerObservations, ObservingBot
 
 if TYPE_CHECKING:
     from covey.policies.networks.stepping import Stepper
 
+__getattr__ = lookup(__name__)  # for the classes that stored checkpoints name here
 
-class Recollection(NamedTuple):
+
+class RecurrentMemory(NamedTuple):
     """The memory of a bot whose module is stateful."""
 
     rng: Array  # (W,)
@@ -79,7 +82,7 @@ class NetworkBot(ObservingBot):
         if self._stepper is None:
             return rng
         shape = (worlds, len(self.agents), self._stepper.size)
-        return Recollection(rng, np.zeros(shape, np.float32))
+        return RecurrentMemory(rng, np.zeros(shape, np.float32))
 
     def reset(self, memory: Any, state: Any, rows: Array, seeds: Array) -> None:
         if self._stepper is None:
@@ -118,7 +121,7 @@ class NetworkBot(ObservingBot):
             chosen = self._choose(views, legal, memory, worlds, agents)
             actions[worlds, agents, : legal.shape[1]] = chosen
 
-    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: CallerObservations) -> None:
         if agents := handed.acting(self.game, state, self.agents):
             views, legal = handed.views(self.game, agents), handed.legal(self.game, state, agents)
             worlds = np.zeros(len(agents), np.int64)

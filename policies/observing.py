@@ -9,12 +9,12 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 OBSERVATION, MASK = "observation", "action_mask"
 
 
-class Handed(NamedTuple):
+class CallerObservations(NamedTuple):
     """What a caller gave to `player.act`, by agent."""
 
     observations: Mapping[str, Any]
@@ -73,23 +73,25 @@ class Handed(NamedTuple):
                 seen.astype(np.float32).ravel(), own.astype(np.float32).ravel(), equal_nan=True
             ):
                 return game.agents[agent]
-        changed = self.legal(game, state, agents) != Handed({}, {}).legal(game, state, agents)
+        changed = self.legal(game, state, agents) != CallerObservations({}, {}).legal(
+            game, state, agents
+        )
         return next((game.agents[agents[at]] for at in np.nonzero(changed)[0]), None)
 
 
 def by_agent(
     observations: Any, infos: Any, names: Collection[Any], turn: Any
-) -> tuple[Handed, bool]:
+) -> tuple[CallerObservations, bool]:
     """What `player.act` was given, and whether it was by agent. If not, it is for `turn`."""
     keys, known = set(observations) if isinstance(observations, Mapping) else None, set(names)
     # One observation may itself be a dict, with the key "agent" among others.
     if keys is not None and (keys <= known or (turn is None and keys & known)):
         if not isinstance(infos, Mapping | None):
-            raise ValueError(f"infos are {brief(infos)}; give a dict by agent")
-        return Handed(observations, infos or {}), True
+            raise ValueError(f"infos are {short_repr(infos)}; give a dict by agent")
+        return CallerObservations(observations, infos or {}), True
     if turn is None:
-        raise ValueError(f"give a dict of observations by agent, from {brief(list(names))}")
-    return Handed({turn: observations}, {} if infos is None else {turn: infos}), False
+        raise ValueError(f"give a dict of observations by agent, from {short_repr(list(names))}")
+    return CallerObservations({turn: observations}, {} if infos is None else {turn: infos}), False
 
 
 def changed_observation(agent: Any, network: bool = False) -> ValueError:
@@ -111,5 +113,5 @@ class ObservingBot(Bot):
     reads_infos = False
 
     @abstractmethod
-    def act_on(self, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+    def act_on(self, memory: Any, state: Any, actions: Array, handed: CallerObservations) -> None:
         """`act`, in a State of one world, for the agents that `handed` has."""

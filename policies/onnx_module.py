@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from covey.core.files import MEGABYTE
 from covey.core.jit import Array
-from covey.core.options import Options, brief, validate
+from covey.core.options import Options, short_repr, validate
 
 # onnxruntime reports to its makers over the network, unless it finds this when it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -82,7 +82,7 @@ class OnnxModule(TorchRLModule):
             if "Available memory of" in str(error):
                 most = MAX_WORKING_BYTES // MEGABYTE
                 raise _unfit(f"it needs more than {most:,} MB of working memory") from None
-            raise _unfit(f"it fails with {brief(str(error))}") from None
+            raise _unfit(f"it fails with {short_repr(str(error))}") from None
         return [torch.from_numpy(own) for own in found]
 
 
@@ -113,7 +113,7 @@ def _open(data: bytes) -> Any:
     try:
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     except Exception as error:
-        raise _unfit(f"it does not load ({brief(str(error))})") from None
+        raise _unfit(f"it does not load ({short_repr(str(error))})") from None
 
 
 @functools.cache
@@ -143,7 +143,7 @@ def _check(data: bytes) -> None:
     tensors = list(graph.initializer)
     for node in graph.node:
         if node.domain or not onnx.defs.has(node.op_type):
-            raise _unfit(f"{brief(node.op_type)} is not a standard operator")
+            raise _unfit(f"{short_repr(node.op_type)} is not a standard operator")
         for own in node.attribute:
             if own.HasField("g") or own.graphs or own.type in (kinds.GRAPH, kinds.GRAPHS):
                 raise _unfit(f"its {node.op_type} is a loop or a branch")

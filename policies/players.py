@@ -13,7 +13,7 @@ from covey.envs.adapters.base import Adapter
 from covey.envs.external.game import ExternalGame
 from covey.policies.external_player import ExternalPlayer
 from covey.policies.function_bot import FunctionBot
-from covey.policies.observing import Handed, ObservingBot, by_agent, changed_observation
+from covey.policies.observing import CallerObservations, ObservingBot, by_agent, changed_observation
 from covey.policies.spec import PlayerSpec
 
 
@@ -58,7 +58,9 @@ class Player:
         status = game.status(state)[0]
         live = is_live(status)
         asked = {a: s for a, s in self._seats.items() if a in handed.observations and live[s]}
-        handed = Handed({agent: handed.observations[agent] for agent in asked}, handed.infos)
+        handed = CallerObservations(
+            {agent: handed.observations[agent] for agent in asked}, handed.infos
+        )
         actions, fresh = self._decision(state, set(asked), status)
         for bot, memory in zip(self._lineup.bots, self._memories, strict=True):
             if isinstance(bot, ObservingBot) and bot.takes_handed:
@@ -86,7 +88,7 @@ class Player:
         self._pending = world, others, self._game.blank_actions(1)
         return self._pending[2], True
 
-    def _completed(self, handed: Handed, state: Any, bot: Bot) -> Handed:
+    def _completed(self, handed: CallerObservations, state: Any, bot: Bot) -> CallerObservations:
         """With the game's own observations in place of None, and its infos if none were given."""
         names = [self._game.agents[agent] for agent in bot.agents]
         blank = [name for name in names if handed.observations.get(name, 0) is None]
@@ -96,18 +98,22 @@ class Player:
         agents = [self._env.game.agents.index(name) for name in told]
         own, infos = self._env.show(self._env.game_state, agents)
         observations = {**handed.observations, **{name: own[name] for name in blank}}
-        return Handed(observations, {**infos, **handed.infos})
+        return CallerObservations(observations, {**infos, **handed.infos})
 
-    def _at_random(self, bot: Bot, memory: Any, state: Any, actions: Array, handed: Handed) -> None:
+    def _at_random(
+        self, bot: Bot, memory: Any, state: Any, actions: Array, handed: CallerObservations
+    ) -> None:
         bot.act(memory, state, actions)
         if agents := handed.acting(self._game, state, bot.agents):
             legal = handed.legal(self._game, state, agents)
             units = legal.shape[1]
-            if not np.array_equal(legal, Handed({}, {}).legal(self._game, state, agents)):
+            if not np.array_equal(
+                legal, CallerObservations({}, {}).legal(self._game, state, agents)
+            ):
                 rng = np.random.default_rng(next_seeds(memory, np.arange(1)))
                 actions[0, agents, :units] = (rng.random(legal.shape) + legal).argmax(axis=2)
 
-    def _require_own(self, handed: Handed, state: Any, bot: Bot) -> None:
+    def _require_own(self, handed: CallerObservations, state: Any, bot: Bot) -> None:
         """A bot that reads the State would play on what the caller meant to keep from it."""
         game = self._game
         acting = handed.acting(game, state, bot.agents)

@@ -13,7 +13,7 @@ import numpy as np
 
 from covey.core.bots import Bot, RandomBot, built_in_bots
 from covey.core.game import Game
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 from covey.policies.compatibility import is_ordinary, require_same_game
 from covey.policies.function_bot import FunctionBot
@@ -68,11 +68,11 @@ class PlayerSpec:
             raise ValueError(f"this {type(source).__name__} is made already; give its class")
         if not (isinstance(source, str | os.PathLike | PlayerSource) or callable(source)):
             raise ValueError(
-                f"{brief(source)} is not a player; give a built-in name, the path of an export, a "
-                "function act(observations, infos) or a subclass of Bot"
+                f"{short_repr(source)} is not a player; give a built-in name, the path of an "
+                "export, a function act(observations, infos) or a subclass of Bot"
             )
         if not isinstance(self.settings, Mapping):
-            raise ValueError(f"a player's settings are {brief(self.settings)}; give a dict")
+            raise ValueError(f"a player's settings are {short_repr(self.settings)}; give a dict")
         object.__setattr__(self, "settings", dict(self.settings))
         object.__setattr__(self, "name", self.name or _name_of(source))
 
@@ -157,7 +157,7 @@ class PlayerSpec:
 
 def _flag(settings: Mapping[str, Any], name: str) -> bool:
     if not isinstance(value := settings.get(name, False), bool):
-        raise ValueError(f"player setting {name!r}: give true or false (got {brief(value)})")
+        raise ValueError(f"player setting {name!r}: give true or false (got {short_repr(value)})")
     return value
 
 

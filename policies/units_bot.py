@@ -12,7 +12,7 @@ from covey.core.game import Game
 from covey.core.jit import Array, kernel
 from covey.core.rng import uniform
 from covey.policies.networks.inputs import acting, require_finite
-from covey.policies.observing import Handed, ObservingBot
+from covey.policies.observing import CallerObservations, ObservingBot
 
 _TABLES_AT_ONCE = 64  # bounds memory, since most of a table is empty
 
@@ -39,7 +39,7 @@ class UnitsBot(ObservingBot):
             tables = self.game.observe(state, worlds, agents)
             actions[worlds, agents] = self._choose(tables, memory, worlds)
 
-    def act_on(self, memory: Array, state: Any, actions: Array, handed: Handed) -> None:
+    def act_on(self, memory: Array, state: Any, actions: Array, handed: CallerObservations) -> None:
         if agents := handed.acting(self.game, state, self.agents):
             tables, own = (
                 handed.views(self.game, agents),

@@ -163,7 +163,7 @@ def test_a_stored_policy_for_one_map_says_so_on_another(samples, name):
 def test_a_stored_checkpoint_trains_on(ray_running, name):
     algorithm = Algorithm.from_checkpoint(str(SAMPLES / "checkpoints" / name))
     try:
-        assert name == "ppo" or algorithm.replay.size > 0
+        assert name == "ppo" or algorithm.loop.replay.size > 0
         assert algorithm.train()["training_iteration"] == 2
     finally:
         algorithm.stop()

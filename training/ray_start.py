@@ -74,6 +74,7 @@ def _start_locally(num_cpus: int | None, init_options: dict[str, Any]) -> None:
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     if "RAY_AUTH_TOKEN" not in os.environ:
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(home / "token"))
+    ray_compat.read_token_settings()
 
     real_home, name = str(Path.home()), "USERPROFILE" if sys.platform == "win32" else "HOME"
     runtime_env = dict(init_options.pop("runtime_env", None) or {})

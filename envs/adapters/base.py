@@ -13,7 +13,7 @@ from gymnasium import spaces
 from covey.core.checks import all_below, first_out_of_range, in_unit_range
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group
 from covey.core.jit import Array
-from covey.core.options import brief, check_seed, unknown
+from covey.core.options import check_seed, short_repr, unknown
 from covey.core.worlds import Viewing
 from covey.envs.adapters.window import FRAMES_A_SECOND, Window
 
@@ -24,7 +24,7 @@ _API_TEST_OPTIONS = {"options": 1}  # PettingZoo's API tests reset with these
 
 def checked_switch(name: str, value: Any) -> bool:
     if not isinstance(value, bool):
-        raise ValueError(f"option {name!r} must be True or False, not {brief(value)}")
+        raise ValueError(f"option {name!r} must be True or False, not {short_repr(value)}")
     return value
 
 
@@ -56,7 +56,9 @@ def _bad_action(agent: str, action: Any, group: Group) -> ValueError:
     elif given.dtype.kind not in kinds and not isinstance(action, int):
         cause = f"is of type {getattr(action, 'dtype', type(action).__name__)}"
     wanted = f"one {noun}" if group.units == 1 else f"{group.units} {noun}s"
-    return ValueError(f"action {brief(action)} for {agent} {cause}; give {wanted} from 0 to {most}")
+    return ValueError(
+        f"action {short_repr(action)} for {agent} {cause}; give {wanted} from 0 to {most}"
+    )
 
 
 class AgentView:
@@ -81,7 +83,7 @@ class Adapter:
 
     def _open(self, game: Game[Any], render_mode: str | None) -> None:
         if not isinstance(game, Game):
-            raise ValueError(f"{brief(game)} is not a Game; make one with make_game")
+            raise ValueError(f"{short_repr(game)} is not a Game; make one with make_game")
         if render_mode not in (None, *_RENDER_MODES):
             raise unknown("render_mode", render_mode, _RENDER_MODES)
         self._window = Window(game.id) if render_mode == "human" else None
@@ -184,8 +186,8 @@ class Adapter:
         """A seed is the episode's own, and also fixes the unseeded episodes that follow."""
         if options not in (None, {}, _API_TEST_OPTIONS):
             raise ValueError(
-                f"reset takes no options, and got {brief(options)}; give them when you make the "
-                "environment"
+                f"reset takes no options, and got {short_repr(options)}; give them when you make "
+                "the environment"
             )
         if seed is None:
             seed = int(self._seeds.integers(2**63))
@@ -256,7 +258,7 @@ class Adapter:
         """`actions` by agent as checked actions (1, A, U), given who is to act."""
         if not isinstance(actions, dict | Mapping):
             raise ValueError(
-                f"step takes a dict of actions by agent, not {brief(actions)}; give one like "
+                f"step takes a dict of actions by agent, not {short_repr(actions)}; give one like "
                 f"{{{self.possible_agents[0]!r}: 0}}"
             )
         game = self.game

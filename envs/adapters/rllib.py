@@ -1,14 +1,13 @@
 """A Game as an RLlib `MultiAgentEnv`. Importing this module loads Ray."""
 
-import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
+from covey.core import ray_compat
 from covey.core.game import ACTING, TERMINATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import check_seed
@@ -42,18 +41,6 @@ def game_of(env_config: Mapping[str, Any]) -> Game[Any]:
     return make_game(options.pop("game"), **options)
 
 
-def _runners_stream() -> tuple[int, ...]:
-    """The number and the run's seed of the EnvRunner that is making an environment, if one is.
-
-    Through a gymnasium id RLlib passes on neither, so they are read from the calls under way.
-    """
-    for frame, _ in traceback.walk_stack(None):
-        caller = frame.f_locals.get("self") if frame.f_code.co_name == "make_env" else None
-        if isinstance(caller, EnvRunner):
-            return caller.worker_index or 0, caller.config.seed or 0
-    return ()
-
-
 class GameMultiAgentEnv(Adapter, MultiAgentEnv):
     """Only agents that must act, or have just ended, get an observation, with all reward owed.
 
@@ -75,7 +62,8 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
         global_state: bool = False,
     ) -> None:
         MultiAgentEnv.__init__(self)
-        self._stream = _runners_stream()
+        runner = ray_compat.runner_making_env()
+        self._stream = (runner.worker_index or 0, runner.config.seed or 0) if runner else ()
         if isinstance(game, Mapping):
             masks, render_mode = game.get("masks", masks), game.get("render_mode", render_mode)
             global_state = game.get("global_state", global_state)
@@ -123,9 +111,9 @@ class GameMultiAgentEnv(Adapter, MultiAgentEnv):
             info["state"] = by_team[team]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
-        # RLlib checks each new environment with exactly this call. Were its seed to stay in force,
-        # all runners of an unseeded run would go on to play the same episodes.
-        probe = seed == 42 and options == {}
+        # RLlib checks each new environment with a fixed seed. Were that to stay in force, all
+        # runners of an unseeded run would go on to play the same episodes.
+        probe = seed is not None and self._stream and ray_compat.runner_making_env()
         if seed is not None and self._stream:
             # RLlib gives seed + runner + world, so runners, and runs, would share most seeds.
             mixed = np.random.SeedSequence(check_seed(seed), spawn_key=self._stream)

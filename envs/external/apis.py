@@ -10,7 +10,7 @@ import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
 
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, WAITING
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 #: The name of the one agent of a Gymnasium environment.
 AGENT = "agent"
@@ -45,7 +45,7 @@ class Ledger:
             sums = self._owed[agent], self._total[agent]  # and some never start the sum anew
             if not any(math.isclose(told, own, rel_tol=1e-4, abs_tol=1e-5) for own in sums):
                 raise ValueError(
-                    f"last() gives {brief(agent)} a reward of {told:g}, but its entries in "
+                    f"last() gives {short_repr(agent)} a reward of {told:g}, but its entries in "
                     f"`rewards` since its last move add up to {sums[0]:g}; in each step, set every "
                     "agent's entry to that step's reward, and then call _accumulate_rewards()"
                 )
@@ -55,7 +55,7 @@ def _parts(returned: Any, method: str, count: int) -> Any:
     if not isinstance(returned, tuple | list) or len(returned) != count:
         parts = "observations, rewards, terminations, truncations" if count > 2 else "observations"
         raise ValueError(
-            f"the environment's {method} returned {brief(returned)}; return {parts} and infos"
+            f"the environment's {method} returned {short_repr(returned)}; return {parts} and infos"
         )
     return returned
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 MASK = "action_mask"
 MAX_OBSERVED, MAX_CHOICES = 2**22, 2**20  # numbers in one agent's observation, and in its mask
@@ -113,7 +113,7 @@ class ObservationForm:
             and (observation.shape, observation.dtype) == self._usual
         )
         if not (usual or _fits(self.space, observation)):
-            raise ValueError(f"{brief(observation)} is not in {self.space}")
+            raise ValueError(f"{short_repr(observation)} is not in {self.space}")
         if not isinstance(self.space, spaces.Box):
             observation = spaces.flatten(self.space, observation)
         return np.asarray(observation).reshape(self.stored), mask

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field
 from covey.core.checks import within
 from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, WAITING, Game, Group, is_live
 from covey.core.jit import Array
-from covey.core.options import Options, brief
+from covey.core.options import Options, short_repr
 from covey.envs.external import known, sources
 from covey.envs.external.apis import Frame, api_of
 from covey.envs.external.copies import keeps_own_state, layers, unchecked
@@ -198,18 +198,18 @@ class ExternalGame(Game[State]):
     def _refuse_stranger(self, named: Mapping[Any, Any]) -> NoReturn:
         stranger = next(name for name in named if name not in self._index)
         raise ValueError(
-            f"{self.id} speaks of {brief(stranger)}, which is not among its possible_agents; list "
-            "it there, or leave it out"
+            f"{self.id} speaks of {short_repr(stranger)}, which is not among its possible_agents; "
+            "list it there, or leave it out"
         )
 
     def _misfit(self, name: Any, frame: Frame) -> ValueError:
         seen = frame.observations.get(name) if isinstance(frame.observations, Mapping) else None
-        shown = "nothing" if seen is None else brief(seen)
+        shown = "nothing" if seen is None else short_repr(seen)
         if isinstance(seen, np.ndarray):
-            shown = f"{brief(seen.tolist())} ({seen.dtype}, of shape {seen.shape})"
+            shown = f"{short_repr(seen.tolist())} ({seen.dtype}, of shape {seen.shape})"
         space = " ".join(str(self._spaces[name]).split())[:200]
         return ValueError(
-            f"{self.id} shows {brief(name)} {shown}, which does not fit its observation space "
+            f"{self.id} shows {short_repr(name)} {shown}, which does not fit its observation space "
             f"{space}; correct the observation or the space"
         )
 
@@ -248,7 +248,9 @@ class ExternalGame(Game[State]):
         except KeyError:
             self._refuse_stranger(paid)
         except (TypeError, ValueError, AttributeError):
-            raise ValueError(f"{self.id} pays {brief(paid)}; pay each agent one number") from None
+            raise ValueError(
+                f"{self.id} pays {short_repr(paid)}; pay each agent one number"
+            ) from None
 
     def _legal(self, state: State, out: Array) -> None:
         out[...] = state.legal
@@ -321,7 +323,9 @@ class ExternalGame(Game[State]):
 
         moves = list(data["moves"])
         if not all(map(fits, moves)):
-            raise ValueError(f"the state is damaged: {brief(moves)} are not moves of {self.id}")
+            raise ValueError(
+                f"the state is damaged: {short_repr(moves)} are not moves of {self.id}"
+            )
         return Position(data["seed"], moves, len(moves), any(isinstance(m, int) for m in moves))
 
     def _valid(self, state: State) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from covey.core.bots import RandomBot
 from covey.core.game import Game, is_live
 from covey.core.jit import Array
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 from covey.core.worlds import Worlds
 from covey.envs.external import known
 
@@ -92,13 +92,13 @@ def require_teams(game: Game[Any]) -> None:
         if 0 < len(teams := _plain_teams(rules) or {}) < len(rules.agents):
             raise ValueError(
                 f"agents of {rules.id} share their rewards, and would be taken for rivals; pass "
-                f"teams={brief(teams)} to Game.__init__, or a team for each if they are rivals"
+                f"teams={short_repr(teams)} to Game.__init__, or a team for each if they are rivals"
             )
         rules._teams_settled = True
 
 
 def _forms(agents: Sequence[str]) -> str:
-    example = brief([list(agents[:-1][:2]), list(agents[-1:])])
+    example = short_repr([list(agents[:-1][:2]), list(agents[-1:])])
     return f'"{ALL}" for one team, "{EACH}" if each agent plays for itself, or lists like {example}'
 
 
@@ -118,13 +118,15 @@ def _parsed(given: Any, agents: Sequence[str]) -> Teams:
     if not isinstance(lists, list | tuple) or not all(
         isinstance(own, list | tuple) and own for own in lists
     ):
-        raise ValueError(f"teams is {brief(given)}; give {_forms(agents)}")
+        raise ValueError(f"teams is {short_repr(given)}; give {_forms(agents)}")
     counts = Counter(str(agent) for own in lists for agent in own)
     numbers = {agent: number for number, agent in enumerate(agents)}
     if strangers := [agent for agent in counts if agent not in numbers]:
         raise unknown("agent in teams", strangers[0], agents)
     if wrong := [agent for agent in agents if counts[agent] != 1]:
-        raise ValueError(f"teams names {brief(wrong[0])} {counts[wrong[0]]} times; name it once")
+        raise ValueError(
+            f"teams names {short_repr(wrong[0])} {counts[wrong[0]]} times; name it once"
+        )
     members = [sorted(numbers[str(agent)] for agent in own) for own in lists]
     if isinstance(given, Mapping):
         return dict(zip(map(str, given), members, strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland import obs_builder_game
 from covey.envs.flatland.formats.official_reader import require_known_release
 from covey.envs.flatland.observations.arrays import as_array
@@ -27,7 +27,9 @@ class ObsBuilder:
 
     def __init__(self, builder: Any, to_array: Callable[[Any], Any] | None = None) -> None:
         if to_array is not None and not callable(to_array):
-            raise ValueError(f"to_array is {brief(to_array)}; give a function of one observation")
+            raise ValueError(
+                f"to_array is {short_repr(to_array)}; give a function of one observation"
+            )
         self._builder = _detached(builder) if _is_builder(builder) else builder
         self._to_array = to_array
         first, second = self.make(), self.make()
@@ -60,7 +62,7 @@ class ObsBuilder:
             return copy.deepcopy(self._builder)
         if not _takes_nothing(self._builder) or not _is_builder(made := self._builder()):
             raise ValueError(
-                f"ObsBuilder was given {brief(self._builder)}; give a flatland-rl "
+                f"ObsBuilder was given {short_repr(self._builder)}; give a flatland-rl "
                 "ObservationBuilder, or a function of no arguments that makes one"
             )
         return made

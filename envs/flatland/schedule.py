@@ -6,7 +6,7 @@ from covey.core.options import check_seed
 from covey.envs.flatland.formats.sources import load_level
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.options import FlatlandOptions
-from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
+from covey.envs.flatland.planner.player import EpisodePlanner, PlannerSettings
 from covey.envs.unused import validate_used
 
 
@@ -24,13 +24,13 @@ def plan_level(source: Any, seed: int = 0, **settings: Any) -> Schedule:
     """
     budget, level = validate_used(PlannerSettings, settings, "planner setting"), load_level(source)
     game = Flatland(FlatlandOptions(level=level, malfunctions="none", observation="none"))
-    state, dispatcher = game.allocate(1), Dispatcher(level, budget, check_seed(seed))
+    state, planner = game.allocate(1), EpisodePlanner(level, budget, check_seed(seed))
     game.reset(state, [0], [0])
-    dispatcher.update(level, state.trains[0], 0)
+    planner.update(level, state.trains[0], 0)
     routes = {
         agent: [(int(v["enters"]), *level.rail.coordinates(v["place"])) for v in own[:length]]
         for agent, length, own in zip(
-            game.agents, dispatcher.plan.runs["length"], dispatcher.plan.visits, strict=True
+            game.agents, planner.plan.runs["length"], planner.plan.visits, strict=True
         )
         if length
     }

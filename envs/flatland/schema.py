@@ -9,7 +9,7 @@ import numpy as np
 import pydantic
 from pydantic import Field
 
-from covey.core.options import Options, brief
+from covey.core.options import Options, short_repr
 from covey.envs.flatland.malfunctions import Malfunctions
 from covey.envs.flatland.rail import MAX_SIDE, NOWHERE, Rail, faces_across
 from covey.envs.flatland.timetable import (
@@ -69,7 +69,9 @@ def from_data(data: Any) -> tuple[Timetable, Malfunctions]:
     if not isinstance(data, Mapping) or data.get("format") != FORMAT:
         raise ValueError(f'not a level: it lacks "format": "{FORMAT}"')
     if data.get("version") not in range(1, VERSION + 1):
-        raise ValueError(f"level version {brief(data.get('version'))} is unknown; upgrade covey")
+        raise ValueError(
+            f"level version {short_repr(data.get('version'))} is unknown; upgrade covey"
+        )
     try:
         level = _Level.model_validate(data)
     except pydantic.ValidationError as error:

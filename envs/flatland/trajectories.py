@@ -14,7 +14,7 @@ import numpy as np
 from covey.core.files import MEGABYTE, claim_folder, is_litter, replacing, require_unused
 from covey.core.game import ACTING
 from covey.core.jit import Array
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 from covey.envs.flatland.formats.official_writer import official_pickle
 from covey.envs.flatland.formats.sources import load_level, naming, own_format
 from covey.envs.flatland.game import Flatland
@@ -105,7 +105,9 @@ def write_trajectory(
     if state is None or not state.log.shape[1]:
         raise ValueError("the episode's actions were not kept; make Flatland-v0 with record=True")
     if not re.fullmatch(r"[A-Za-z][\w-]{0,99}", episode_id):
-        raise ValueError(f"episode_id {brief(episode_id)} must be a letter, then letters or digits")
+        raise ValueError(
+            f"episode_id {short_repr(episode_id)} must be a letter, then letters or digits"
+        )
     require_unused(folder, "choose another folder")
     level = state.levels[world]
     with naming(folder):
@@ -220,7 +222,7 @@ def _number(path: Path, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise ValueError(f"{path}: {brief(text)} is not a number; correct the file") from None
+        raise ValueError(f"{path}: {short_repr(text)} is not a number; correct the file") from None
 
 
 def _reward(path: Path, text: str) -> float:
@@ -244,7 +246,7 @@ def _play_again(
     actions = np.full((level.horizon + 1, level.trains), FORWARD, np.int8)  # flatland-rl's filler
     for time, number, row in _events(folder / _ACTIONS, episode, level, "action"):
         if row["action"] not in _ACTION_OF:
-            raise ValueError(f"{folder / _ACTIONS}: unknown action {brief(row['action'])}")
+            raise ValueError(f"{folder / _ACTIONS}: unknown action {short_repr(row['action'])}")
         actions[time, number] = _ACTION_OF[row["action"]]
     return level, *_simulate(level, actions)
 
@@ -278,7 +280,7 @@ def _comparisons(
             continue
         listed[time - 1, number] = True
         text = _WRAPPED_NUMBER.sub(lambda match: match[1] or match[2], row["position"])
-        recorded: Any = None if not text or text.startswith(("(None", "None")) else brief(text)
+        recorded: Any = None if not text or text.startswith(("(None", "None")) else short_repr(text)
         if found := _POSITION.fullmatch(text):
             recorded = (int(found[1]), int(found[2])), int(found[3])
         played = _position(level, steps[time - 1].trains[number])

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from covey.core.game import ACTING, TERMINATED, Game
 from covey.core.jit import Array
-from covey.core.options import brief, validate
+from covey.core.options import short_repr, validate
 from covey.envs.halite.game import ID, Halite
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions, Settings
 from covey.envs.halite.state import FAULT_NAMES, ORDER_NAMES, SPAWN, State, id_text, place
@@ -123,7 +123,8 @@ def action_fault(action: Any) -> str | None:
     """Why Kaggle would call `action` INVALID, or None. Anything but a dict means no orders."""
     for unit, word in action.items() if isinstance(action, dict) else ():
         if not (isinstance(word, str) and word in _WORDS):
-            return f"{brief(word)} for {brief(unit)} is not one of {', '.join(sorted(_WORDS))}"
+            known = ", ".join(sorted(_WORDS))
+            return f"{short_repr(word)} for {short_repr(unit)} is not one of {known}"
     return None
 
 

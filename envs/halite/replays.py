@@ -12,7 +12,7 @@ import numpy as np
 
 from covey.core.files import MEGABYTE, gunzip, read_bytes, replacing
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.core.state_ops import map_leaves
 from covey.envs.halite import kaggle
 from covey.envs.halite.events import Event
@@ -81,9 +81,11 @@ def _frames_of(record: Any) -> list[Frame]:
     if not isinstance(record, dict) or "steps" not in record:
         raise ValueError("not a Kaggle replay, as it has no 'steps'; give an episode's JSON file")
     if (name := record.get("name", "halite")) != "halite":
-        raise ValueError(f"a replay of {brief(name)}, not of Halite; give a Halite IV episode")
+        raise ValueError(f"a replay of {short_repr(name)}, not of Halite; give a Halite IV episode")
     if (version := record.get("schema_version", SCHEMA_VERSION)) != SCHEMA_VERSION:
-        raise ValueError(f"schema_version {brief(version)} is not one that covey reads; upgrade it")
+        raise ValueError(
+            f"schema_version {short_repr(version)} is not one that covey reads; upgrade it"
+        )
     frames = record["steps"]
     if not isinstance(frames, list) or not frames:
         raise ValueError("holds no steps; fetch the replay again")
@@ -171,7 +173,7 @@ def _first_unlike_player(where: str, players: Any, ours: list[Any]) -> str:
             for part, kind in ((2, "ship"), (1, "shipyard")):
                 for id in (*own[part], *theirs[part]):
                     if (unit := theirs[part].get(id)) != own[part].get(id):
-                        what = f"{where}, player {number}, {kind} {brief(id)}"
+                        what = f"{where}, player {number}, {kind} {short_repr(id)}"
                         return _says(what, unit, own[part].get(id))
             if theirs[0] != own[0]:
                 return _says(f"{where}, player {number}, bank", theirs[0], own[0])
@@ -190,7 +192,7 @@ def _differences(where: str, recorded: Any, ours: Any) -> Iterator[str]:
 
 
 def _says(where: str, recorded: Any, ours: Any) -> str:
-    shown = ["none" if value is None else brief(value) for value in (recorded, ours)]
+    shown = ["none" if value is None else short_repr(value) for value in (recorded, ours)]
     return f"{where}: the record has {shown[0]}, and the rules give {shown[1]}"
 
 

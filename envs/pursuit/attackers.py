@@ -9,7 +9,7 @@ import numpy as np
 from covey.core.bots import Bot, Experience
 from covey.core.checks import within
 from covey.core.jit import Array, kernel
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.core.rng import below, uniform, weighted
 from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.escapes import follow_walks
@@ -60,13 +60,13 @@ class FixedAttacker(RandomAttacker):
         board, streets = game.board, game.level.scenario.streets
         nodes = [streets.number(node, "the attacker's route node") for node in walk]
         if nodes[0] != board.starts[0, -1]:
-            start = brief(streets.ids[board.starts[0, -1]])
+            start = short_repr(streets.ids[board.starts[0, -1]])
             raise ValueError(f"the attacker's route must begin at attacker_start, {start}")
         if len(nodes) > board.horizon + 1:
             raise ValueError(f"the attacker's route is longer than the horizon, {board.horizon}")
         for here, there in pairwise(nodes):
             if there not in board.moves[here]:
-                hop = f"{brief(streets.ids[here])} to {brief(streets.ids[there])}"
+                hop = f"{short_repr(streets.ids[here])} to {short_repr(streets.ids[there])}"
                 raise ValueError(f"the attacker's route goes from {hop}, but no edge does")
         self._route = np.pad(nodes, (0, board.horizon + 1 - len(nodes)), mode="edge")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.jit import Array, inline, kernel
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.pursuit.scenario import MAX_DEGREE, Scenario
 
 FAR = 1_000_000  # the distance to a node that cannot be reached
@@ -78,7 +78,7 @@ def build_board(scenario: Scenario) -> Board:
     degree = np.diff(first)
     if degree.max() - 1 > MAX_DEGREE:
         raise ValueError(
-            f"node {brief(ids[degree.argmax()])} has {degree.max() - 1} neighbours, "
+            f"node {short_repr(ids[degree.argmax()])} has {degree.max() - 1} neighbours, "
             f"more than the limit of {MAX_DEGREE}"
         )
     moves = np.repeat(nodes[:, None], degree.max(), axis=1).astype(np.int32)
@@ -90,7 +90,7 @@ def build_board(scenario: Scenario) -> Board:
     run[exits] = np.where(np.eye(len(exits), dtype=bool), 0, FAR)
     escape = run.min(axis=1)
     if (nearest := escape[scenario.attacker_start]) > scenario.horizon:
-        start = brief(ids[scenario.attacker_start])
+        start = short_repr(ids[scenario.attacker_start])
         remedy = "choose other exits" if nearest == FAR else f"set horizon to {nearest} or more"
         raise ValueError(
             f"no exit is reachable from attacker_start {start} in {scenario.horizon} steps; "

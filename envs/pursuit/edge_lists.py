@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.pursuit.scenario import typed_node
 from covey.envs.pursuit.weights import Weight
 
@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
     def refuse_if(self, fault: Any, cause: str, remedy: str = "correct or delete it") -> None:
         if fault:
-            raise ValueError(f"line {self.line}, {brief(self.text)}, {cause}; {remedy}")
+            raise ValueError(f"line {self.line}, {short_repr(self.text)}, {cause}; {remedy}")
 
 
 def read_edges(text: str, columns: Any, weight: Weight) -> list[tuple[Any, Any]]:
@@ -48,8 +48,10 @@ def read_edges(text: str, columns: Any, weight: Weight) -> list[tuple[Any, Any]]
     named = [columns] if columns and isinstance(columns[0], int) else named
     ends = named[0] if len(named) == 1 else filled
     if len(ends) != 2 or max(ends) >= width or (columns and len(named) != 1):
-        shown = ", ".join([brief(row.text) for row in rows if abs(len(row.cells) - width) < 2][:2])
-        lack = f"and not {brief(columns)}" if columns else "with no header that names two ends"
+        shown = ", ".join(
+            [short_repr(row.text) for row in rows if abs(len(row.cells) - width) < 2][:2]
+        )
+        lack = f"and not {short_repr(columns)}" if columns else "with no header that names two ends"
         rewrite = "A matrix or an adjacency list must be rewritten with one edge a row"
         raise ValueError(f"it begins {shown}: {width} column(s), {lack}; {_ASK}. {rewrite}")
     if header := header or _last_title(rows, ends, width):

@@ -9,7 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from covey.core.files import MEGABYTE, gunzip, parse_data, read_bytes
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.pursuit.edge_lists import read_edges
 from covey.envs.pursuit.scenario import MAX_EDGES, PLACES, node_id
 from covey.envs.pursuit.weights import Weight
@@ -65,7 +65,7 @@ def _text(data: bytes) -> str:
 def refuse_repeats(names: Iterable[Any], where: str) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
-            raise ValueError(f"{where} {brief(name)} twice; rename or remove one")
+            raise ValueError(f"{where} {short_repr(name)} twice; rename or remove one")
 
 
 @contextlib.contextmanager
@@ -107,7 +107,9 @@ def _read_graphml(data: bytes, weight: Weight) -> Any:
         )
         for item in (*graphs, *graphs[0]):
             used = (value.get("key") for value in item.iterfind("{*}data"))
-            refuse_repeats(used, f"{brief(item.get('id', item.get('source', 'it')))} has the key")
+            refuse_repeats(
+                used, f"{short_repr(item.get('id', item.get('source', 'it')))} has the key"
+            )
         # It would also refuse data under a key that is undeclared, or of another type.
         attributes = _defaults(keys, "graph") | _data(root, keys) | _data(graphs[0], keys)
         usual = _defaults(keys, "edge")
@@ -166,9 +168,9 @@ def from_node_link(content: Mapping[Any, Any]) -> Any:
         ends = [(node_id(own["source"]), node_id(own["target"]), own) for own in content[key]]
         # d3 may name an edge's ends by their places in the list, which would be other nodes here.
         for stranger in {end for edge in ends for end in edge[:2]} - set(ids) if ids else ():
-            raise ValueError(f"an edge names {brief(stranger)}, which is no node's id")
+            raise ValueError(f"an edge names {short_repr(stranger)}, which is no node's id")
         if not isinstance(directed := content.get("directed", False), int):
-            raise ValueError(f"'directed' is {brief(directed)}, and must be true or false")
+            raise ValueError(f"'directed' is {short_repr(directed)}, and must be true or false")
         graph = networkx.MultiDiGraph() if directed else networkx.MultiGraph()
         graph.add_nodes_from((node["id"], node) for node in nodes)
         graph.add_edges_from((source, target, None, own) for source, target, own in ends)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from covey.core.files import as_seen
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 MAX_NODES = 200_000
 MAX_EDGES = 2_000_000
@@ -37,7 +37,7 @@ def node_id(value: Any, nested: bool = False) -> Node:
         return int(math.floor(value)) if value == math.floor(value) else float(value)  # noqa: RUF046
     if isinstance(value, list | tuple) and not nested and len(value) <= 8:
         return tuple(node_id(part, nested=True) for part in value)
-    raise ValueError(f"{brief(value)} cannot be a node id; use a number, a string or a tuple")
+    raise ValueError(f"{short_repr(value)} cannot be a node id; use a number, a string or a tuple")
 
 
 def typed_node(text: str) -> Node:
@@ -81,7 +81,7 @@ class Streets:
             if count >= MAX_EDGES:
                 raise ValueError(f"the graph has more than the limit of {MAX_EDGES:,} edges")
             if not isinstance(edge, list | tuple) or len(edge) != 2:
-                raise ValueError(f"the edge {brief(edge)} must be a pair of node ids")
+                raise ValueError(f"the edge {short_repr(edge)} must be a pair of node ids")
             pairs.add((node_id(edge[0]), node_id(edge[1])))
         known = {node for pair in pairs for node in pair} | {node_id(node) for node in nodes}
         if len(known) > MAX_NODES:
@@ -125,8 +125,8 @@ class Streets:
         found = self.find(node)
         if found is None:
             raise ValueError(
-                f"{role} {brief(node)} is not in the graph; "
-                f"use one of its node ids, such as {brief(self.ids[0])}"
+                f"{role} {short_repr(node)} is not in the graph; "
+                f"use one of its node ids, such as {short_repr(self.ids[0])}"
             )
         return found
 
@@ -147,7 +147,7 @@ class Scenario:
 
     def __post_init__(self) -> None:
         if self.attacker_start in self.exits:
-            node = brief(self.streets.ids[self.attacker_start])
+            node = short_repr(self.streets.ids[self.attacker_start])
             raise ValueError(f"attacker_start {node} is an exit; move one of them")
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from covey.core.files import is_litter, refuse_twins
-from covey.core.options import Options, brief, unknown, validate
+from covey.core.options import Options, short_repr, unknown, validate
 from covey.envs.pursuit import graph_files
 from covey.envs.pursuit.generator import place, random_grid
 from covey.envs.pursuit.graph_files import refuse_repeats
@@ -187,7 +187,7 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
             streets, own = _streets_of(content), _attributes(content.graph, given)
         else:
             raise ValueError(
-                f"scenario {brief(source)} is not a name, a file, a mapping or a graph"
+                f"scenario {short_repr(source)} is not a name, a file, a mapping or a graph"
             )
         return place(streets, options, own | given)
 
@@ -204,7 +204,7 @@ def _attributes(attributes: Mapping[Any, Any], given: Mapping[str, Any]) -> dict
     missing = [name for name in PLACES if name not in attributes and name not in given]
     others = [str(key) for key in attributes if key not in PLACES]
     if near := [(key, name) for name in missing for key in others if _is_like(key, name)]:
-        found = ", and ".join(f"{brief(key)}, but no {name!r}" for key, name in near[:4])
+        found = ", and ".join(f"{short_repr(key)}, but no {name!r}" for key, name in near[:4])
         raise ValueError(f"it has {found}; correct the spelling, or give the place as an option")
     kept = {name: attributes[name] for name in PLACES if name in attributes and name not in given}
     return _given(validate(Places, kept, "graph attribute"))
@@ -247,7 +247,9 @@ def _built_in(name: str) -> Scenario:
 
 def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
     if isinstance(edges := content.get("edges"), str):
-        raise ValueError(f"'edges' is {brief(edges)}; list the pairs, or make a file the scenario")
+        raise ValueError(
+            f"'edges' is {short_repr(edges)}; list the pairs, or make a file the scenario"
+        )
     file = validate(ScenarioFile, content, "scenario key")
     positions = None
     if file.positions is not None:

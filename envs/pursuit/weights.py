@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 _TIME = re.compile(r"(edge[\W_]?)?weight|travel[\W_]?time", re.IGNORECASE)
 _PRINTED = re.compile(r"""[{ ]['"]([^'"]+)['"]: ?(?:np\.\w+\()?['"]?([^,})'"]*)""")
@@ -40,14 +40,18 @@ class Weight:
         data = list(data)
         keys = sorted(filter(self.reads, {key for own in data for key in own}), key=str)
         if self.said and not keys:
-            raise ValueError(f"no edge has {brief(self.name)}; correct weight=, or leave it out")
+            raise ValueError(
+                f"no edge has {short_repr(self.name)}; correct weight=, or leave it out"
+            )
         for key in keys:
             times = {_time(own.get(key)) for own in data}
             if times != {1} and (self.said or len(times) > 1):
-                found = " and ".join(sorted(brief(time).removesuffix(".0") for time in times)[:2])
+                found = " and ".join(
+                    sorted(short_repr(time).removesuffix(".0") for time in times)[:2]
+                )
                 raise ValueError(
-                    f"the edges have a {brief(key)}, such as {found}, but covey plays one step "
-                    "for each edge; give weight=None to play so"
+                    f"the edges have a {short_repr(key)}, such as {found}, but covey plays one "
+                    "step for each edge; give weight=None to play so"
                 )
 
 

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from covey.core.files import MEGABYTE, read_mapping, refuse_twins
 from covey.core.jit import Array
-from covey.core.options import Options, brief, unknown
+from covey.core.options import Options, short_repr, unknown
 
 MAX_MAP, MAX_UNITS, MAX_GROUPS, MAX_RULES, MAX_RANGE = 1000, 200_000, 16, 256, 15
 _MAX_FILE = 16 * MEGABYTE
@@ -145,7 +145,7 @@ def _check_map(scenario: Scenario) -> None:
         for x, y in cells:
             if min(x, y) < 1 or max(x, y) + width >= size:
                 raise ValueError(
-                    f"{name} at {brief((x, y))} is not within 1 to {size - 2}; move it"
+                    f"{name} at {short_repr((x, y))} is not within 1 to {size - 2}; move it"
                 )
             body = {(x + right, y + down) for right in range(width) for down in range(width)}
             if not taken.isdisjoint(body):

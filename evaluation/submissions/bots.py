@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from covey.core.bots import Bot
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.adapters.own_terms import OwnTerms, players_terms
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions.bundle import Bundle
@@ -94,9 +94,13 @@ class ActBot(SubmissionBot):
 
     def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
         if not isinstance(answer, dict):
-            raise Forfeit(f"returned {brief(answer)}, not a dict of actions by agent", "INVALID")
+            raise Forfeit(
+                f"returned {short_repr(answer)}, not a dict of actions by agent", "INVALID"
+            )
         if strangers := set(answer) - {self.game.agents[agent] for agent in self.agents}:
-            raise Forfeit(f"gave an action for {brief(min(strangers))}, not its agent", "INVALID")
+            raise Forfeit(
+                f"gave an action for {short_repr(min(strangers))}, not its agent", "INVALID"
+            )
         try:
             return self.adapter.joint_actions(answer, acting)[0]
         except ValueError as error:

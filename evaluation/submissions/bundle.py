@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PurePosixPath
 
 from covey.core.files import MEGABYTE, is_litter
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 MAIN, MANIFEST = "main.py", "manifest.json"
 #: What a folder or archive is played by, in order of preference. A manifest is an export's.
@@ -133,7 +133,7 @@ class _Collector:
         # As this system reads each part: on Windows, one may hold a drive or backslashes.
         if any(part.anchor or ".." in part.parts for part in map(PurePath, inner.parts)):
             raise ValueError(
-                f"{self.source}: {brief(name)} escapes its folder; pack it from inside"
+                f"{self.source}: {short_repr(name)} escapes its folder; pack it from inside"
             )
         self.size, self.count = self.size + size, self.count + 1
         if self.size > MAX_BYTES or self.count > MAX_FILES or len(os.fsencode(name)) > MAX_PATH:
@@ -144,7 +144,9 @@ class _Collector:
         if stat.S_ISDIR(mode) or is_litter(inner):
             return
         if not stat.S_ISREG(mode):
-            raise ValueError(f"{self.source}: {brief(name)} is a link or device; pack plain files")
+            raise ValueError(
+                f"{self.source}: {short_repr(name)} is a link or device; pack plain files"
+            )
         self.files[str(inner)] = read()
         if mode & stat.S_IXUSR:
             self.executables.add(str(inner))
@@ -235,4 +237,6 @@ def _read_archive(path: Path, collector: _Collector) -> None:
         raise ValueError(f"{path}: not a whole archive, or a locked one; pack it again") from None
     names = collector.files
     if clash := {str(p) for name in names for p in PurePosixPath(name).parents} & set(names):
-        raise ValueError(f"{path}: {brief(min(clash))} is both a file and a folder; pack it again")
+        raise ValueError(
+            f"{path}: {short_repr(min(clash))} is both a file and a folder; pack it again"
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland.formats.official_writer import official_pickle
 from covey.envs.flatland.game import Flatland
 from covey.envs.flatland.level import Level
@@ -77,7 +77,7 @@ class KitBot(SubmissionBot):
         trains = find_state(state).levels[0].trains
         whole = isinstance(answer, list) and len(answer) == trains
         if not (whole and all(action in range(ACTIONS) for action in answer)):
-            raise Forfeit(f"returned {brief(answer)}, not an action for each train", "INVALID")
+            raise Forfeit(f"returned {short_repr(answer)}, not an action for each train", "INVALID")
         chosen = np.zeros((len(self.game.agents), 1), np.int64)
         chosen[:trains, 0] = answer
         return chosen

@@ -9,7 +9,7 @@ from typing import Any
 from covey.core.files import MEGABYTE
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.halite import kaggle
 from covey.envs.halite.game import Halite
 from covey.evaluation.matches import Forfeit
@@ -52,7 +52,7 @@ class KaggleBot(SubmissionBot):
 
     def actions(self, state: Any, acting: list[int], answer: Any) -> Array:
         if answer and not isinstance(answer, dict):
-            raise Forfeit(f"returned {brief(answer)}, not a dict of orders by unit", "INVALID")
+            raise Forfeit(f"returned {short_repr(answer)}, not a dict of orders by unit", "INVALID")
         if fault := kaggle.action_fault(answer):
             raise Forfeit(f"gave a bad order: {fault}", "INVALID")
         answers = [answer if seat in acting else None for seat in range(len(self.game.agents))]

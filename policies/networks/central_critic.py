@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.policies.networks.layers import Layers, check_widths
 
 #: The column of a train batch. All agents of a world share its state, so no row holds a copy. It is
@@ -31,8 +31,8 @@ class SharedState:
 def check_state_shape(shape: Any) -> tuple[int, ...]:
     if not isinstance(shape, list | tuple) or not all(type(n) is int and n > 0 for n in shape):
         raise ValueError(
-            f"central_critic needs the shape of the global state, and has {brief(shape)}; give "
-            "the config to configure"
+            f"central_critic needs the shape of the global state, and has {short_repr(shape)}; "
+            "give the config to configure"
         )
     if math.prod(shape) > _MOST_NUMBERS or math.prod(_convolved(shape)[0]) > _MOST_INPUTS:
         raise ValueError(

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from covey.core.choices import ChoiceLayout
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.policies.networks.fused_scorer import can_fuse, fused_scores
 from covey.policies.networks.layers import MAX_DEPTH, Layers, check_widths
 
@@ -174,7 +174,7 @@ def check_filters(filters: Any) -> list[list[int]]:
         or not all(map(fits, filters))
     ):
         raise ValueError(
-            f"conv_filters {brief(filters)} must list at most {MAX_DEPTH} of [planes, kernel, "
+            f"conv_filters {short_repr(filters)} must list at most {MAX_DEPTH} of [planes, kernel, "
             f"stride], up to {list(_MOST_IN_A_FILTER)}"
         )
     return list(map(list, filters))

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import nn
 
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 
 L = TypeVar("L", nn.Linear, nn.Conv2d)
 
@@ -42,7 +42,7 @@ def check_widths(widths: Any, key: str = "fcnet_hiddens") -> list[int]:
     fits = isinstance(widths, list | tuple) and 0 < len(widths) <= MAX_DEPTH
     if not fits or not all(isinstance(w, int) and 0 < w <= MAX_WIDTH for w in widths):
         raise ValueError(
-            f"{key} {brief(widths)} must list 1 to {MAX_DEPTH} widths up to {MAX_WIDTH}"
+            f"{key} {short_repr(widths)} must list 1 to {MAX_DEPTH} widths up to {MAX_WIDTH}"
         )
     return list(widths)
 

@@ -10,7 +10,7 @@ from ray.rllib.models.catalog import MODEL_DEFAULTS
 from torch import nn
 
 from covey.core.game import Group
-from covey.core.options import Options, brief, unknown, validate
+from covey.core.options import Options, short_repr, unknown, validate
 from covey.policies.networks.board import board_settings
 from covey.policies.networks.encoders import check_filters
 from covey.policies.networks.layers import VERSION, Layers, LayerStyle, check_widths, keys_of
@@ -39,8 +39,8 @@ def check_model_config(given: Mapping[str, Any], groups: Sequence[Group], search
             raise unknown("model_config key", key, read)
         remedy = "remove it" if searches else "remove it, or give an rl_module_spec of your own"
         raise ValueError(
-            f"model_config {key}={brief(value)} would not change covey's network for this game; "
-            + remedy
+            f"model_config {key}={short_repr(value)} would not change covey's network for this "
+            f"game; {remedy}"
         )
     _check_values(given)
 

@@ -50,9 +50,9 @@ def test_search_learns_seated_opponents_of_all_tasks(build):
     algorithm = build(configure(config, "Pursuit-v0"))
     for _ in range(3):
         algorithm.train()
-    steps = algorithm.replay.steps
+    steps = algorithm.loop.replay.steps
     assert set(steps.state.task[steps.left > 0]) == {0, 1}
-    attacker = algorithm.replay.game.agents.index("attacker")
+    attacker = algorithm.loop.replay.game.agents.index("attacker")
     taught = steps.policy[steps.left > 0, attacker, 0]
     assert (taught.argmax(axis=1) == steps.actions[steps.left > 0, attacker, 0]).all()
     assert (taught.sum(axis=1) == 1).all() and taught[:, 1:].any()

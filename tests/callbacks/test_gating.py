@@ -103,13 +103,13 @@ def test_under_search_the_best_network_plays_while_the_learner_moves_on(build):
     gate.best = gate.weights()
     gate.share()
     algorithm.train()
-    playing = runner.running.bots[0].planner.model.predictor.state_dict()
+    playing = runner.sampler.actor.bots[0].planner.model.predictor.state_dict()
     assert same({f"predictor.{k}": v.numpy() for k, v in playing.items()}, gate.best["mcts"])
     assert not same(runner.module["mcts"].get_state(), gate.best["mcts"])
 
     algorithm.set_state(before_any_best)
     algorithm.train()
-    playing = runner.running.bots[0].planner.model.predictor.state_dict()
+    playing = runner.sampler.actor.bots[0].planner.model.predictor.state_dict()
     assert same({f"predictor.{k}": v.numpy() for k, v in playing.items()}, gate.weights()["mcts"])
 
 

@@ -58,7 +58,7 @@ def test_a_snapshot_never_changes_while_the_learner_does(build, path):
     assert result["size"] == 7 and 0 <= result["share"] <= 1 and sorted(pool.ratings) == [0, 2, 4]
     assert result["low"] < result["rating"] < result["high"]
     if path == "search":  # it learns the value of both sides, but only its own moves
-        steps = algorithm.replay.steps
+        steps = algorithm.loop.replay.steps
         assert not steps.outcome.sum(axis=1).any() and steps.outcome.any()
         taught = steps.policy.any(axis=(1, 2, 3))[steps.left > 0]
         assert 0.4 < taught.mean() < 0.9

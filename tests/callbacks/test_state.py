@@ -11,11 +11,11 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
 from covey.callbacks import Curriculum, Gating, OpponentPool
-from covey.callbacks.runner import GameEnvRunner
 from covey.envs import GameWrapper
-from covey.envs.wrappers.held_state import get_held
 from covey.envs.wrappers.task_sampling import tasks_of
+from covey.envs.wrappers.wrapper_states import get_wrapper_states
 from covey.training import configure
+from covey.training.sampling.game_runner import GameEnvRunner
 
 HALITE = {"size": 5, "episode_steps": 8}
 FIRST_FORMAT = Path(__file__).parent / "first_format"
@@ -52,8 +52,12 @@ def ppo(runners=0):
 
 
 def known(runner):
-    counts = [get_held(task)["Counting"]["steps"] for task in tasks_of(runner.game)]
-    return counts, list(runner.steering["pool"].roster.shares), runner.game.shares.tolist()
+    counts = [get_wrapper_states(task)["Counting"]["steps"] for task in tasks_of(runner.game)]
+    return (
+        counts,
+        list(runner.stateful_callbacks["pool"].roster.shares),
+        runner.game.shares.tolist(),
+    )
 
 
 def everywhere(algorithm, call):
@@ -62,7 +66,7 @@ def everywhere(algorithm, call):
 
 
 def restart(runner):
-    runner.game = runner._round = runner.running = None
+    runner.game = runner._round = runner.sampler = None
     runner.make_env()
 
 
@@ -90,7 +94,9 @@ def test_wrappers_and_callbacks_go_on_after_a_resume_and_a_restart(
     # Contests, validation and evaluation count for nothing.
     expected = [([steps] * 5, names, curriculum.shares().tolist())] * max(runners, 1)
     assert everywhere(algorithm, known) == expected
-    assert steps < get_held(algorithm.eval_env_runner.game)["Counting"]["steps"] < steps + 40
+    assert (
+        steps < get_wrapper_states(algorithm.eval_env_runner.game)["Counting"]["steps"] < steps + 40
+    )
     assert (list(pool.ratings), curriculum.stage) == ([0, 2], 2)
 
     saved = [callback.save() for callback in (pool, gate, curriculum)]
@@ -152,7 +158,10 @@ def test_the_first_format_gives_back_the_attacker_and_the_gate_under_rllibs_runn
 
 def test_the_first_format_gives_back_the_positions_of_each_task(resume):
     algorithm, stored = resume(FIRST_FORMAT / "curriculum.zip")
-    old, replay = stored("algorithm_state.pkl")["mcts"]["replay"]["steps"].state, algorithm.replay
+    old, replay = (
+        stored("algorithm_state.pkl")["mcts"]["replay"]["steps"].state,
+        algorithm.loop.replay,
+    )
     parts = list(replay.game.parts(replay.steps.state, np.arange(replay.size)))
     assert len(parts) == 2 and replay.size == len(old.task)
     for task, rows, part in parts:
@@ -165,5 +174,7 @@ def test_the_second_format_trains_on(resume):
     pool, gate, curriculum = algorithm.callbacks[:3]
     best = stored("env_runner/state.pkl")["covey"]["callbacks"]["gating"]["best"]
     np.testing.assert_equal(gate.best, best)
-    assert best and len(pool.snapshots) == 2 and curriculum.stage == 2 and algorithm.replay.size
+    assert (
+        best and len(pool.snapshots) == 2 and curriculum.stage == 2 and algorithm.loop.replay.size
+    )
     assert algorithm.train()["curriculum"]["stage"] == 3

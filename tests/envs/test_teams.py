@@ -20,7 +20,7 @@ from covey.evaluation.head_to_head import duel
 from covey.evaluation.matches import Bounds
 from covey.policies import PlayerSpec, load_player
 from covey.training import MCTSConfig, configure
-from covey.training.mcts.replay import Steps
+from covey.training.algorithms.mcts.replay import Steps
 
 ASKS = r'cannot tell which agents.*set the option teams to "all".*"each"'
 

@@ -158,7 +158,7 @@ def test_trains_nose_to_nose_are_jammed_though_one_could_turn_off():
     found = trains_of(data, {}, {}, {}, during(3, 20))
     assert [row["outcome"] for row in found] == ["jammed"] * 3 + ["under way"]
     assert [row["waited for"] for row in found] == ["train 1: 17", "train 0: 17", "train 0: 17", ""]
-    # Held apart, as a guard might.
+    # WrapperStates apart, as a guard might.
     apart = trains_of(data, *[during(3, 20)] * 4)
     assert [row["outcome"] for row in apart] == ["jammed"] * 3 + ["under way"]
 

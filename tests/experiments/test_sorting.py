@@ -6,7 +6,7 @@ from covey.envs import Worlds, make_game
 from covey.experiments.sorting import Sorting
 from covey.experiments.sorting import programs as p
 from covey.training import MCTSConfig, configure
-from covey.training.mcts.runner import SearchEnvRunner
+from covey.training.algorithms.mcts.runner import SearchEnvRunner
 
 pytestmark = pytest.mark.xdist_group("search")
 
@@ -87,7 +87,7 @@ def test_only_traces_whose_calls_succeeded_are_trained_on():
     logged = {}
     runner.log = lambda stats, figures: logged.update(figures)
     (played,) = runner.sample(num_episodes=2000, explore=True)
-    steps, failed = played.steps, logged["game", "failed_call"]
+    steps, failed = played.tables["mcts"], logged["game", "failed_call"]
     assert failed.any() and np.count_nonzero(steps.left == 0) == 2000 - failed.sum()
     assert not steps.state.worlds["depth"].any()
     calls = np.flatnonzero((p.LEVELS[steps.actions[:, 0, 0]] > 0) & (steps.left > 1))

@@ -55,7 +55,7 @@ def test_a_killed_runner_comes_back_with_the_weights_and_the_pool(build, name, w
     wait_until(lambda: algorithm.train()["num_env_steps_sampled_lifetime"] > steps + 600)
 
     def look(runner):
-        pool = runner.steering["pool"]
+        pool = runner.stateful_callbacks["pool"]
         return runner.module.get_state(), list(pool.roster.opponents)
 
     ((weights, rivals),) = group.foreach_env_runner(look, local_env_runner=False)

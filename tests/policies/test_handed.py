@@ -14,7 +14,7 @@ from untrained import policy_set, searching
 
 from covey.envs import Bot, aec_env, make_game, parallel_env, rllib_env
 from covey.policies import PlayerSpec, load_player
-from covey.training.frozen import frozen_spec
+from covey.training.config.frozen import frozen_spec
 
 GAME = make_game("Pursuit-v0")
 NETWORK, SEARCH = policy_set(GAME), searching(GAME)

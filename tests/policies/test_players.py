@@ -58,12 +58,12 @@ def test_it_gives_the_runners_logits_on_an_environment_with_other_observations(t
     algorithm, folder = trained
     runner = algorithm.env_runner
     runner.sample(num_timesteps=4)
-    worlds = runner.running.worlds
+    worlds = runner.sampler.worlds
     (bot,) = load_bots(folder / source, parallel_env("Pursuit-v0").game)
     rows, agents = np.nonzero(np.ones((4, 4)))
     legal = worlds.legal()[rows, agents]
     logits = bot.logits(bot.game.observe(worlds.state.inner, rows, agents), legal)
-    table = runner.sample(num_timesteps=4)[0].tables[0][1]
+    table = next(iter(runner.sample(num_timesteps=4)[0].tables.values()))
     np.testing.assert_array_equal(logits[:, 0], table[Columns.ACTION_DIST_INPUTS][:16])
 
 

@@ -4,7 +4,7 @@ import torch
 from configs import runner_of
 from ray.rllib.core.learner.training_data import TrainingData
 
-from covey.training.rollouts.buffer import Rollout
+from covey.training.sampling.step import Rollout
 
 
 def runner_and_learner(config):
@@ -27,7 +27,7 @@ def shake(module):
 def train_batches(learner, samples):
     """By policy, on either path."""
     if isinstance(samples[0], Rollout):
-        return learner.make_batches(samples)
+        return {policy: own.select() for policy, own in learner.make_batches(samples).items()}
     return learner._make_batch_if_necessary(TrainingData(episodes=samples)).policy_batches
 
 

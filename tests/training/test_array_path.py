@@ -13,7 +13,7 @@ from ray.rllib.policy.sample_batch import SampleBatch
 
 from covey.envs import GameWrapper, Worlds
 from covey.training import configure
-from covey.training.rollouts.buffer import ENDED, OPEN
+from covey.training.sampling.step import ENDED, OPEN
 
 
 def learner_of(algorithm):
@@ -59,7 +59,7 @@ def test_advantages_and_loss_match_stock_rllib(build, toy, monkeypatch, units):
     expected = learner_of(stock)._make_batch_if_necessary(TrainingData(episodes=episodes))
     found = learner_of(arrays).make_batches(rollouts)
     for policy in ("ants", "bees"):
-        theirs, ours = expected[policy], SampleBatch(found[policy])
+        theirs, ours = expected[policy], SampleBatch(found[policy].select())
         # RLlib standardises over padding rows too, whose values depend on the episodes' order.
         real = theirs[Columns.LOSS_MASK]
         raw = theirs[Columns.ADVANTAGES]
@@ -99,7 +99,9 @@ def test_no_reward_is_lost_or_doubled_across_fragments(ray_running, toy, monkeyp
         monkeypatch.setattr(runner, "new_seed", lambda: 5)
         rows = []
         for length in lengths:
-            for policy, table in runner.sample(num_timesteps=length, explore=False)[0].tables:
+            for policy, table in runner.sample(num_timesteps=length, explore=False)[
+                0
+            ].tables.items():
                 seen = table[Columns.OBS]["observation"].reshape(len(table["successors"]), -1)
                 for row, following in enumerate(table["successors"]):
                     if following != OPEN:
@@ -115,7 +117,7 @@ def test_no_reward_is_lost_or_doubled_across_fragments(ray_running, toy, monkeyp
 @pytest.mark.parametrize("explore", [True, False])
 def test_actions_are_legal_on_both_paths(ray_running, explore):
     arrays = runner_of(configure(ppo(64), "Pursuit-v0", arrays=True, attacker=None))
-    for _, table in arrays.sample(num_timesteps=2000, explore=explore)[0].tables:
+    for _, table in arrays.sample(num_timesteps=2000, explore=explore)[0].tables.items():
         taken = table["successors"] != OPEN
         masks = table[Columns.OBS]["action_mask"][taken]
         assert not masks.all()

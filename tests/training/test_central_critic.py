@@ -20,8 +20,8 @@ from covey.policies import export_policy, load_player
 from covey.policies.networks.central_critic import CentralCritic
 from covey.policies.networks.modules import Weights
 from covey.training import ImitationConfig, configure
-from covey.training.ppo.batches import select_rows
-from covey.training.rollouts.buffer import OPEN
+from covey.training.learning.batches import map_rows
+from covey.training.sampling.step import OPEN
 
 CENTRAL = {"fcnet_hiddens": [16], "central_critic": True}
 MEMORY = {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 3}
@@ -57,7 +57,8 @@ def test_each_step_of_a_train_batch_has_its_own_state(ray_running, toy, arrays):
     samples = [piece for steps in [2, 4, 10] * 3 for piece in runner.sample(num_timesteps=steps)]
     batch = train_batches(learner, pickle.loads(pickle.dumps(samples)))["ants"]
     if arrays:
-        batch = select_rows(batch, torch.randperm(len(batch["advantages"])))
+        order = torch.randperm(len(batch["advantages"]))
+        batch = map_rows(lambda column: column[order], batch)
         states = batch["global_state"]["states"][batch["global_state"]["index"]].numpy()
     else:  # with the steps that RLlib adds to bootstrap from
         states = np.stack([own.array for own in batch["global_state"]])
@@ -91,9 +92,9 @@ def test_both_paths_give_the_same_value_targets(ray_running, toy, monkeypatch, m
 def test_a_swarm_shares_its_states_and_each_is_encoded_once(ray_running):
     runner, learner = runner_and_learner(central("Battle-v0", True, **SMALL["Battle-v0"]))
     (rollout,) = runner.sample(num_timesteps=6)
-    first, second = (table["global_state"]["states"] for _, table in rollout.tables)
+    first, second = (table["global_state"]["states"] for _, table in rollout.tables.items())
     assert first is second and len(first) == 6 + 2  # and one for each world to bootstrap from
-    policy, batch = next(iter(learner.make_batches([rollout]).items()))
+    policy, batch = next(iter(train_batches(learner, [rollout]).items()))
     encoded, module = [], learner.module[policy]
     module.central.encoder.register_forward_hook(lambda _, __, out: encoded.append(len(out)))
     assert len(module.compute_values(batch)) > 6 and encoded == [6]
@@ -118,7 +119,7 @@ def test_a_state_may_have_any_shape(shape):
 )
 def test_the_state_reaches_the_values_and_not_the_logits(ray_running, id, options, model):
     runner, learner = runner_and_learner(central(id, True, model, **options))
-    ((policy, batch),) = learner.make_batches(runner.sample(num_timesteps=8)).items()
+    ((policy, batch),) = train_batches(learner, runner.sample(num_timesteps=8)).items()
     module, states = learner.module[policy], batch["global_state"]["states"].requires_grad_()
     output = module.forward_train(batch)
     values = module.compute_values(batch, output.get("embeddings"))

@@ -25,7 +25,7 @@ from covey.policies.networks.units import UnitsModule
 from covey.policies.players import load_bots
 from covey.policies.shipped import shipped_export
 from covey.training import configure
-from covey.training.rollouts.buffer import ENDED, OPEN
+from covey.training.sampling.step import ENDED, OPEN
 
 pytestmark = pytest.mark.xdist_group("halite")
 
@@ -39,7 +39,7 @@ def halite_config(arrays=True, **options):
 def sampled(steps=240, **options):
     torch.manual_seed(0)
     (rollout,) = runner_of(halite_config(**options)).sample(num_timesteps=steps)
-    return rollout, rollout.tables[0][1]
+    return rollout, rollout.tables["players"]
 
 
 def test_each_units_chain_goes_on_with_that_unit_one_step_later():
@@ -73,7 +73,7 @@ def test_what_a_wrapper_adds_reaches_the_units():
 
 def test_the_learner_finds_the_probabilities_that_the_units_drew_by():
     runner, learner = runner_and_learner(halite_config())
-    batch = learner.make_batches(runner.sample(num_timesteps=100))["players"]
+    batch = learner.make_batches(runner.sample(num_timesteps=100))["players"].select()
     logits = learner.module["players"].forward_train(batch)[Columns.ACTION_DIST_INPUTS]
     logp = logits.log_softmax(1).gather(1, batch[Columns.ACTIONS][:, None])[:, 0]
     np.testing.assert_allclose(logp.detach(), batch[Columns.ACTION_LOGP], atol=1e-4)
@@ -83,7 +83,7 @@ def test_the_learner_finds_the_probabilities_that_the_units_drew_by():
 def test_worlds_are_spread_over_the_stages_of_an_episode():
     runner = runner_of(halite_config())
     runner.sample(num_timesteps=4 * 45)
-    assert runner.running.worlds.lengths.tolist() == [45, 33, 21, 9]
+    assert runner.sampler.worlds.lengths.tolist() == [45, 33, 21, 9]
 
 
 def test_an_agents_logits_and_value_add_up_its_units():

@@ -123,7 +123,7 @@ def test_a_second_call_replaces_only_what_the_first_gave():
     assert set(config.policies) == set(config.rl_module_spec.rl_module_specs) == {"defenders"}
     assert config.env_config["signals"] == 2 and config.callbacks_class.count(Mine) == 1
     assert config.num_envs_per_env_runner == 1
-    assert config.learner_class is PPOConfig().learner_class
+    assert not config.env_runner_cls.one_env
 
 
 def test_the_number_of_worlds_follows_later_settings_until_the_user_chooses_it():

@@ -8,7 +8,7 @@ from ray import cloudpickle, tune
 
 from covey.envs import make_game
 from covey.policies.checkpoints import read_checkpoint
-from covey.training.env_options import as_data, example_game
+from covey.training.config.env_options import as_data, example_game
 from covey.training.runs.folder import read_record
 from covey.training.runs.run import _as_trained
 

@@ -25,8 +25,8 @@ from covey.policies.networks.distributions import UnitCategorical
 from covey.policies.players import load_bots
 from covey.policies.policy_set import PolicySet
 from covey.training import ImitationConfig, configure
-from covey.training.imitation.halite import Library, read_lesson
-from covey.training.ppo.loss import unit_terms
+from covey.training.algorithms.imitation.halite import Library, read_lesson
+from covey.training.algorithms.ppo.loss import LOGITS, Coefficients, by_unit, steps_of, torch_loss
 
 pytestmark = pytest.mark.xdist_group("halite")
 
@@ -80,7 +80,9 @@ def test_ppo_clips_each_deciding_unit_by_itself():
         Columns.ACTION_DIST_INPUTS: old,
         Columns.ADVANTAGES: torch.tensor([2.0]),
     }
-    loss, _, _ = unit_terms(new, batch, SimpleNamespace(clip_param=0.2, use_kl_loss=False))
+    units = by_unit(steps_of(batch | {LOGITS: new}, batch), batch[Columns.OBS]["action_mask"])
+    config = SimpleNamespace(clip_param=0.2, use_kl_loss=False)
+    loss, _ = torch_loss(units, None, config, Coefficients(1, 0, 0, 0))
     loss.backward()
     assert loss.item() == pytest.approx(-2 * (1.1 + 1.2) / 2)
     assert new.grad[0, 0] < 0 and not new.grad[0, 2:].any()
@@ -106,7 +108,7 @@ def test_a_replay_teaches_its_winners_moves_with_impossible_ones_dropped(tmp_pat
     write_replay(path := tmp_path / "game.json", configuration, frames)
     replay = read_replay(path)
     winner = replay.states.players["score"][-1].argmax()
-    examples = read_lesson(path, replay.game, best_seats=1, gamma=1.0).examples
+    examples = read_lesson(path, replay.game, best_seats=1, gamma=1.0)[0]
     assert np.take_along_axis(examples.legal, examples.actions[..., None], axis=2).all()
     changed = examples.actions != replay.actions[:, winner]
     assert changed.any() and replay.states.ignored[1:, winner][changed].all()
@@ -117,7 +119,7 @@ def test_a_bad_replay_is_skipped_unless_all_are_bad(folder):
     game, rng = make_game("Halite-v0", **SMALL), np.random.default_rng(0)
     (folder / "cut.json").write_text("{")
     library = Library(str(folder), game, 2, 0.9)
-    assert [len(library.lesson(rng).examples.returns) for _ in range(6)] == [58] * 6
+    assert [len(library.lesson(rng)[0].returns) for _ in range(6)] == [58] * 6
     assert len(library.skipped) == 1 and "cut.json: cut off" in library.skipped[0]
     (folder / "cut.json").unlink()
     config = configure(ImitationConfig().imitate(replays=folder), "Halite-v0", masks=True)
@@ -147,7 +149,7 @@ def test_imitation_learns(build, folder, source):
     )
     config.rl_module(model_config={"board": {"channels": 8, "dilations": [1], "reach": 1}})
     algorithm = build(configure(config, "Halite-v0", masks=True, reward_scale=1e-4, **SMALL))
-    examples = read_lesson(folder / "game.json.gz", make_game("Halite-v0", **SMALL), 2, 1).examples
+    examples = read_lesson(folder / "game.json.gz", make_game("Halite-v0", **SMALL), 2, 1)[0]
     legal = torch.from_numpy(examples.legal).flatten(1)
     seen = {"observation": torch.from_numpy(examples.planes), "action_mask": legal}
 
@@ -168,7 +170,7 @@ def test_a_resumed_imitation_has_its_pool_and_goes_on_as_if_unbroken(build, tmp_
     unbroken, resumed = build(config), build(config)
     first = unbroken.train()["pool_size"]
     resumed.restore_from_path(unbroken.save_to_path(tmp_path))
-    assert resumed.pool.size == first > 0
+    assert resumed.loop.pool.size == first > 0
     assert resumed.train()["pool_size"] == unbroken.train()["pool_size"] > first
     np.testing.assert_equal(*(own.learner_group.get_weights() for own in (resumed, unbroken)))
 
@@ -180,7 +182,7 @@ def submission(folder, tmp_path):
     module = untrained(game, temperature=0)
     for name, weights in module.network.named_parameters():
         torch.nn.init.normal_(weights, std=0.5 if name.endswith("weight") else 0.1)
-    seen, network = read_lesson(folder / "game.json.gz", game, 2, 1).examples, module.network
+    seen, network = read_lesson(folder / "game.json.gz", game, 2, 1)[0], module.network
     parts = network.trunk(torch.from_numpy(seen.planes))
     logits = network.logits(*parts, torch.ones(seen.legal.shape)).detach()
     network.choose.bias.data -= logits[seen.legal[..., NORTH]].mean(0)

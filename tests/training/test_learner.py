@@ -5,14 +5,13 @@ import ipaddress
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import ray
 import torch
 import tree
-from configs import runner_of, small_mcts
+from configs import runner_of
 from configs import small_ppo as ppo
 from ray import tune
 from ray.rllib.algorithms import Algorithm
@@ -22,13 +21,13 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
-from covey.core import ray_compat
 from covey.training import configure
-from covey.training.ppo.fused_loss import Weights, fused_loss
-from covey.training.ppo.learner import ArrayPPOLearner
-from covey.training.ppo.loss import torch_loss
-from covey.training.ppo.minibatches import plan_minibatches
-from covey.training.ppo.sample_ahead import SampleAhead
+from covey.training.algorithms.ppo.fused_loss import fused_loss
+from covey.training.algorithms.ppo.learner import ArrayPPOLearner
+from covey.training.algorithms.ppo.loss import LOGITS, VALUES, Coefficients, torch_loss
+from covey.training.learning.batches import Batch
+from covey.training.learning.minibatches import plan_minibatches
+from covey.training.learning.rows import Rows
 
 BRISK = {"lr": 0.01, "entropy_coeff": 0.05, "clip_param": 0.1, "vf_clip_param": 0.5}
 IN_ORDER = {"num_epochs": 1, "minibatch_size": 50}
@@ -80,7 +79,7 @@ def test_an_update_and_its_results_are_those_of_rllibs_learner(clipping):
     ours, stock = learners_of(config, runner, ArrayPPOLearner, PPOTorchLearner)
     for _ in range(2):
         rollouts = runner.sample()
-        batches = {policy: SampleBatch(own) for policy, own in ours.make_batches(rollouts).items()}
+        batches = {p: SampleBatch(own.select()) for p, own in ours.make_batches(rollouts).items()}
         expected = stock.update(batch=MultiAgentBatch(batches, 128), **IN_ORDER)
         assert_close(figures(ours.update(episodes=rollouts, **IN_ORDER)), figures(expected), 1e-4)
         assert_close(ours.module.get_state(), stock.module.get_state(), 1e-4)
@@ -144,7 +143,8 @@ def test_the_compiled_loss_is_torchs(steps, kl):
         Columns.ADVANTAGES: torch.randn(steps),
     }
     config = PPOConfig().training(use_kl_loss=kl, clip_param=0.2, vf_clip_param=1.0)
-    arguments = logits, choices, values, torch.randn(20), config, Weights(0.7, -0.1, 0.3, 0.5)
+    critic = Rows({VALUES: values, Columns.VALUE_TARGETS: torch.randn(20)})
+    arguments = Rows(choices | {LOGITS: logits}), critic, config, Coefficients(0.7, -0.1, 0.3, 0.5)
     found = []
     for loss in (fused_loss, torch_loss):
         total, terms = loss(*arguments)
@@ -155,38 +155,26 @@ def test_the_compiled_loss_is_torchs(steps, kl):
 
 @pytest.mark.parametrize("learners", [2, 3, 7])
 def test_the_learners_shares_add_up_to_the_minibatch(learners):
-    """Five sequences of unequal lengths, whose units do not all have a choice."""
+    """Five sequences of unequal lengths in each."""
     torch.manual_seed(0)
-    real, deciding = torch.arange(4) < torch.randint(1, 5, (11, 1)), torch.rand(11, 4, 3) < 0.4
-    masks = torch.stack([torch.ones_like(deciding), deciding], dim=-1).flatten(2).to(torch.int8)
-    batch = {
-        Columns.ADVANTAGES: torch.randn(11, 4),
-        Columns.LOSS_MASK: real,
-        Columns.ACTIONS: torch.zeros(11, 4, 3, dtype=torch.long),
-        Columns.OBS: {"action_mask": masks},
-    }
+    batch = Batch({}, torch.arange(44).view(11, 4), lengths := torch.randint(1, 5, (11,)))
 
     def plan(*place):
-        return plan_minibatches({"p": batch}, 20, 2, torch.Generator().manual_seed(1), *place)
+        return plan_minibatches({"p": batch}, 20, 2, 1, *place)
 
     parts = [plan(rank, learners) for rank in range(learners)]
     assert len(plan()) == 5
     for whole, *shares in ([each["p"] for each in own] for own in zip(plan(), *parts, strict=True)):
         shares = [share for share in shares if share.weight]
-        assert torch.equal(torch.cat([share.rows for share in shares]), whole.rows)
-        units = (deciding & real[..., None]).sum((1, 2))
+        assert torch.equal(torch.cat([share.items for share in shares]), whole.items)
         for share in shares:
-            assert share.weight == pytest.approx(real[share.rows].sum() / whole.steps)
-            expected = units[share.rows].sum() / units[whole.rows].sum()
-            assert share.weight * share.unit_weight == pytest.approx(expected)
+            assert share.weight == pytest.approx(lengths[share.items].sum() / whole.steps)
 
 
 def test_what_cannot_sample_ahead_or_share_a_batch_is_refused():
     ahead = {"sample_while_learning": True}
     with pytest.raises(ValueError, match="PPO with arrays=True"):
         configure(ppo(runners=1), "Pursuit-v0", **ahead)
-    with pytest.raises(ValueError, match="PPO with arrays=True"):
-        configure(small_mcts(1), "Pursuit-v0", arrays=True, **ahead)
     with pytest.raises(ValueError, match="PPO with arrays=True"):
         configure(ppo(runners=1), "Pursuit-v0").update_from_dict(ahead).validate()
     with pytest.raises(ValueError, match="set num_env_runners"):
@@ -214,7 +202,8 @@ CASES = {
 }
 
 
-def test_two_learners_in_threads_give_the_update_that_one_gives(monkeypatch):
+@pytest.mark.parametrize("case", ["two policies", "units"])
+def test_two_learners_in_threads_give_the_update_that_one_gives(monkeypatch, case):
     """The threads stand in for torch's process group, which takes long to start."""
     own, posted, barrier = threading.local(), [None, None], threading.Barrier(2, timeout=60)
 
@@ -233,7 +222,7 @@ def test_two_learners_in_threads_give_the_update_that_one_gives(monkeypatch):
         "all_gather_object": lambda each, value: each.__setitem__(slice(2), exchange(value)),
     }.items():
         monkeypatch.setattr(torch.distributed, name, stand_in)
-    runner = runner_of(config := CASES["two policies"]().training(lr=1e-3))
+    runner = runner_of(config := CASES[case]().training(lr=1e-3))
     rollouts = runner.sample()
 
     def learn(rank, count=2):
@@ -256,7 +245,7 @@ def test_two_learners_give_the_update_that_one_gives(build, tmp_path, case):
     two.restore_from_path(one.save_to_path(tmp_path / "one"))
     rollouts = [one.env_runner.sample(num_timesteps=steps)[0] for steps in (92, 12)]
     if case == "two policies":  # the short rollout alone has the attacker
-        rollouts[0].tables = [own for own in rollouts[0].tables if own[0] != "attacker"]
+        del rollouts[0].tables["attacker"]
     results = []
     for algorithm, size in ((one, 50), (two, 25)):
         group = algorithm.learner_group
@@ -311,25 +300,6 @@ def sampling_ahead(runners=2, **settings):
     return configure(
         config, "Pursuit-v0", arrays=True, attacker="adaptive", sample_while_learning=True
     )
-
-
-def test_a_batch_taken_ahead_is_handed_over_once_unless_it_is_discarded():
-    runner, sampler = runner_of(pursuit(ppo())), SampleAhead()
-    group = SimpleNamespace(
-        fetch_ready_async_reqs=lambda **_: None,
-        foreach_env_runner_async=lambda call, **_: call(runner),
-        foreach_env_runner=lambda call, **_: call(runner),
-    )
-    algorithm = SimpleNamespace(env_runner_group=group, learner_group=SimpleNamespace())
-    sampler.on_algorithm_init(algorithm=algorithm)
-    for version, discarded in enumerate([False, True, False]):
-        sampler.start()
-        ray_compat.count_update(runner)
-        if discarded:
-            sampler.discard()
-        (rollout,) = runner.sample()
-        assert set(rollout.tables[0][1]["weights_seq_no"]) == {version + discarded}
-        assert runner.get_metrics()["num_env_steps_sampled"].peek() == 128
 
 
 @pytest.mark.slow

@@ -57,9 +57,9 @@ def test_reanalysis_renews_its_share_of_the_policies(build, share):
     trained = result["learners"]["mcts"]["num_module_steps_trained"]
     # Each reanalysed sample has two rows, and some rows repeat.
     assert share * trained * 0.9 <= result["reanalyzed_steps"] <= share * trained * 4
-    policy = algorithm.replay.steps.policy
-    before, rows = policy.copy(), np.flatnonzero(algorithm.replay.steps.left)[:50]
-    algorithm._reanalyze(rows)
+    policy = algorithm.loop.replay.steps.policy
+    before, rows = policy.copy(), np.flatnonzero(algorithm.loop.replay.steps.left)[:50]
+    algorithm.loop._reanalyze(rows)
     assert (policy[rows, :4] != before[rows, :4]).any()
     np.testing.assert_array_equal(policy[:, 4], before[:, 4], "what the attacker did is a fact")
 
@@ -96,7 +96,7 @@ def test_a_teachers_moves_are_the_targets_until_its_steps_are_up(build):
 
     def shares_of_staying():
         algorithm.train()
-        steps, game = algorithm.replay.steps, algorithm.env_runner.game.full
+        steps, game = algorithm.loop.replay.steps, algorithm.env_runner.game.full
         rows = np.flatnonzero(steps.left)
         nodes = steps.state.defenders[rows]
         stays = game.board.moves[nodes] == nodes[..., None]
@@ -117,7 +117,7 @@ def trained(ray_running, tmp_path_factory):
     write_export(read_checkpoint(folder / "checkpoint"), folder / "policy")
     summary = {
         "weights": algorithm.learner_group.get_weights(),
-        "replay": algorithm.replay.get_state(),
+        "replay": algorithm.loop.replay.get_state(),
         "attacker": copy.deepcopy(algorithm.env_runner.game.experience.get_state()),
     }
     algorithm.stop()
@@ -129,7 +129,7 @@ def test_a_checkpoint_has_the_weights_the_buffer_and_the_attackers_record(traine
     algorithm = Algorithm.from_checkpoint(folder / "checkpoint")
     runner = algorithm.env_runner
     weights, attacker = runner.module.get_state(), runner.game.experience.get_state()
-    found = {"weights": weights, "replay": algorithm.replay.get_state(), "attacker": attacker}
+    found = {"weights": weights, "replay": algorithm.loop.replay.get_state(), "attacker": attacker}
     assert expected["attacker"]["recent"]
     np.testing.assert_equal(found, expected)
     assert algorithm.train()["replay_size"] > len(found["replay"]["steps"].left)

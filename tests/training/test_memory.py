@@ -24,8 +24,8 @@ from covey.policies.halite.submission import write_submission
 from covey.policies.networks.board import BoardModule
 from covey.policies.policy_set import PolicySet
 from covey.training import configure
-from covey.training.ppo.sequences import padded_rows, place_in_sequences
-from covey.training.rollouts.buffer import ENDED, OPEN
+from covey.training.learning.batches import sequences_of
+from covey.training.sampling.step import ENDED, OPEN
 
 MEMORY = {"fcnet_hiddens": [16], "use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 3}
 PATHS = pytest.mark.parametrize("arrays", [True, False], ids=["arrays", "rllib"])
@@ -48,7 +48,7 @@ def assert_learns_from_what_was_played(learner, samples):
 
 def test_chains_are_cut_into_sequences():
     successors = np.array([2, 3, 4, ENDED, 5, 6, OPEN, OPEN])
-    rows, lengths = padded_rows(*place_in_sequences(successors, 3), 3)
+    rows, lengths = sequences_of(successors, 3)
     assert rows.tolist() == [[0, 2, 4], [1, 3, 1], [5, 5, 5]] and lengths.tolist() == [3, 2, 1]
 
 
@@ -200,7 +200,7 @@ def test_past_selves_in_a_pool_have_memories_of_their_own(build):
     for _ in range(2):
         result = algorithm.train()["pool"]
     assert result["low"] <= result["rating"] <= result["high"]
-    seats = algorithm.env_runner.running.worlds.state.memory
+    seats = algorithm.env_runner.sampler.worlds.state.memory
     held = [own.arrays[0] for own in seats.memories if isinstance(own.arrays[0], tuple)]
     assert any(own.rows.any() for own in held)
 

@@ -18,7 +18,7 @@ from covey.envs import aec_env, make_game
 from covey.envs.external.game import ExternalGame
 from covey.policies import export_policy, load_player
 from covey.training import MCTSConfig, configure
-from covey.training.mcts.runner import SearchEnvRunner
+from covey.training.algorithms.mcts.runner import SearchEnvRunner
 
 pytestmark = pytest.mark.xdist_group("search")
 
@@ -145,7 +145,7 @@ def sample(config, episodes=40, **options):
         configure(config.env_runners(num_envs_per_env_runner=40), Nim, **options)
     )
     (played,) = runner.sample(num_episodes=episodes, explore=True)
-    steps = played.steps
+    steps = played.tables["mcts"]
     starts = np.r_[0, np.flatnonzero(steps.left == 0)[:-1] + 1]
     return steps, starts, runner.metrics.peek("self_play", default={})
 

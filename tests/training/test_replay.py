@@ -4,14 +4,14 @@ import pytest
 from covey.core.game import TERMINATED, TRUNCATED
 from covey.core.state_ops import take_rows
 from covey.envs import make_game
-from covey.training.mcts.replay import Recorder, ReplayBuffer
+from covey.training.algorithms.mcts.replay import EpisodeBuffer, ReplayBuffer
 
 GAMMA = 0.5
 
 
 def episodes(game):
     """Two worlds side by side. One pays 1, 2, 4 and terminates. One pays 8, 16 and is cut off."""
-    state, recorder = game.allocate(2), Recorder(2, GAMMA)
+    state, recorder = game.allocate(2), EpisodeBuffer(2, GAMMA)
     game.reset(state, [0, 1], [0, 1])
     for time, (rows, rewards) in enumerate([([0, 1], [1, 8]), ([0, 1], [2, 16]), ([0], [4])]):
         rows = np.array(rows)

@@ -146,7 +146,7 @@ def test_complete_episodes_overshoot_a_batch_by_little(counted):
     for _ in range(3):
         rollouts = runner.sample()
         assert 1000 <= sum(getattr(rollout, counted)() for rollout in rollouts) < 1250
-        assert all((t["successors"] != -2).all() for own in rollouts for _, t in own.tables)
+        assert all((t["successors"] != -2).all() for own in rollouts for _, t in own.tables.items())
 
 
 def test_the_first_iteration_has_a_return_even_if_no_episode_ends_in_it():

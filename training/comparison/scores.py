@@ -11,7 +11,7 @@ import numpy as np
 
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.external.check import require_replays
 from covey.envs.external.sources import as_data
 from covey.envs.external.teams import require_teams
@@ -120,8 +120,8 @@ def require_one_game(
             if pair[0] != pair[1] and not (settled is None and {*map(type, pair)} == {str, dict}):
                 remedy += "" if settled is None else f", or score all on one with --set {key}=..."
                 raise ValueError(
-                    f"{first} and {name} are of different games ({key} {brief(pair[0])} and "
-                    f"{brief(pair[1])}); {remedy}"
+                    f"{first} and {name} are of different games ({key} {short_repr(pair[0])} and "
+                    f"{short_repr(pair[1])}); {remedy}"
                 )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from covey.core.files import MEGABYTE, read_mapping, write_json
-from covey.core.options import Options, brief, validate
+from covey.core.options import Options, short_repr, validate
 
 RECORD, CURVE, POLICY = "run.json", "progress.jsonl", "policy"
 TUNE, WARM_START = "tune", "warm_start"
@@ -80,6 +80,8 @@ class Request(NamedTuple):
     seeds: int | None = None
     minutes: float | None = None
     steps: int | None = None
+    cpus: int | None = None
+    gpus: int | None = None
 
 
 def read_record(out: Path) -> RunRecord:
@@ -107,7 +109,7 @@ def open_run(out: Path, request: Request, resume: bool) -> RunRecord:
     for name, value in request.options.items():
         if name not in record.options or record.options[name] != value:
             raise ValueError(
-                f"{out}: was not started with {name}={brief(value)}; resume it without --set"
+                f"{out}: was not started with {name}={short_repr(value)}; resume it without --set"
             )
     for trial in record.trials:
         if trial.checkpoint and not (out / trial.checkpoint).is_dir():

@@ -1,6 +1,7 @@
 """A `Run`: what an experiment file hands to `tune.run` to get covey's folder, clock and display."""
 
 import contextlib
+import functools
 import itertools
 import math
 import os
@@ -22,18 +23,18 @@ from ray import tune
 from ray.tune.search.sample import Function
 from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
-from covey.callbacks.sync import check_callbacks, names_a_game
+from covey.callbacks.sync import check_callbacks
 from covey.core import ray_compat
 from covey.core.status import Status
 from covey.core.worlds import Worlds
+from covey.envs import register_envs
 from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import is_own
 from covey.policies.export import read_trained
-from covey.policies.mapping import game_of_config
+from covey.policies.mapping import game_of_config, names_a_game
 from covey.policies.networks.modules import Weights
-from covey.training.env_options import example_game
-from covey.training.ray_start import cluster_address, local_cpus, start_ray
-from covey.training.rollouts.runner import WorldsRunner
+from covey.training.config.env_options import example_game
+from covey.training.ray_start import cluster_address, start_ray
 from covey.training.runs.budget import with_budget, without_a_clock
 from covey.training.runs.folder import (
     POLICY,
@@ -46,6 +47,14 @@ from covey.training.runs.folder import (
     open_run,
     read_record,
     save_record,
+)
+from covey.training.runs.hardware import (
+    Hardware,
+    check_needs,
+    cluster_hardware,
+    fill,
+    local_hardware,
+    usage,
 )
 from covey.training.runs.placement import keep_beside
 from covey.training.runs.trials import Ending, TrainingFailed, Trials
@@ -85,11 +94,30 @@ class Run:
 
     @property
     def cpus(self) -> int:
-        """How many CPUs a trial can have."""
-        if cluster_address(self._address) is None and not ray.is_initialized():
-            return local_cpus()
-        self._start_ray()
-        return int(ray.cluster_resources().get("CPU", 0))
+        """How many CPUs a trial can have. Those of `--seeds` share them."""
+        return self._hardware.share(self.record.seeds).cpus
+
+    @property
+    def gpus(self) -> float:
+        """How much of a GPU a trial can have, from 0 to 1."""
+        return self._hardware.share(self.record.seeds).gpus
+
+    @functools.cached_property
+    def _hardware(self) -> Hardware:
+        if joins := cluster_address(self._address) is not None:
+            start_ray(address=self._address, log_to_driver=False)
+        found = cluster_hardware() if joins or ray.is_initialized() else local_hardware()
+        return found.limited(self._request.cpus, self._request.gpus)
+
+    def fill(self, config: Any, runners: int = 3) -> None:
+        """Spread the work of `config`, which is written for one process, over a trial's hardware.
+
+        Args:
+            config: one that `configure` has put on covey's sampler.
+            runners: the most that a Learner on a CPU keeps busy. The other cores become its
+                threads, so 0 suits an experiment that spends its time learning.
+        """
+        fill(config, self._hardware.share(self.record.seeds), runners)
 
     @property
     def interrupted(self) -> bool:
@@ -102,13 +130,8 @@ class Run:
     def _seeds(self, own: Any = None) -> list[int]:
         """From `--seed` or the experiment's `own`. Else one is drawn, and recorded."""
         if self.record.seed is None:
-            first = (
-                own
-                if isinstance(own, int)
-                else 0
-                if self.record.seeds > 1
-                else secrets.randbelow(10**6)
-            )
+            drawn = 0 if self.record.seeds > 1 else secrets.randbelow(10**6)
+            first = own if isinstance(own, int) else drawn
             self._trials.record = self.record.model_copy(update={"seed": first})
         return [(self.record.seed or 0) + number for number in range(self.record.seeds)]
 
@@ -126,7 +149,7 @@ class Run:
                 if steps
                 else (share * (asked.minutes or minutes), None)
             )
-            request = Request(WARM_START, self.options, seeds[0], len(seeds), *budget)
+            request = Request(WARM_START, self.options, seeds[0], len(seeds), *budget, *asked[-2:])
             record = open_run(out, request, resume=(out / RECORD).is_file())
             if not record.finished:
                 first = Run(out, record, request, self._status, self._address)
@@ -164,18 +187,21 @@ class Run:
             raise ValueError(f"{self.out}: has had its {record.steps:,} steps; give --steps more")
         if record.steps is not None:
             without_a_clock(config)
-        notes = []
+        notes, needs = [], []
         for _, variant in itertools.islice(generate_variants(config.to_dict()), _VARIANTS_CHECKED):
-            self._check(own := config.copy(copy_frozen=False).update_from_dict(variant))
+            needs.append(
+                self._check(own := config.copy(copy_frozen=False).update_from_dict(variant))
+            )
             notes += game_of_config(own).notes if names_a_game(own) else []
         self._start_ray()
         keep_beside(self.out, config)
-        for note in notes:
+        for note in (*notes, usage(needs[0], self._hardware, len(needs))):
             self._status.note(note)
         self._status.phase("compiling the game")
         _compile(config)
         self._trials.record = record.model_copy(update={"versions": record.versions or _versions()})
         self._trials.best = best
+        self._trials.flags = f" --cpus {self.cpus}" + " --gpus 1" * bool(self.gpus)
         for run in filter(None, (self._outer, self)):
             save_record(run.out, run.record)
         self._exit.enter_context(self._finishing_on_interrupt())
@@ -201,26 +227,18 @@ class Run:
     def _start_ray(self) -> None:
         if not ray.is_initialized():
             self._status.phase("starting Ray")
-        start_ray(address=self._address, log_to_driver=False)
+            hardware = self._hardware  # which joins a cluster, if one is named
+            start_ray(hardware.cpus, num_gpus=hardware.gpus, log_to_driver=False)
+        register_envs()
 
-    def _check(self, config: Any) -> None:
-        """Find here what would otherwise fail in a worker, or wait for ever."""
-        if issubclass(config.env_runner_cls or object, WorldsRunner):
-            config.env_runner_cls.check_config(config, game_of_config(config))
+    def _check(self, config: Any) -> dict[str, float]:
+        """Find here what would otherwise fail in a worker. Returns the resources of a trial."""
         check_callbacks(config)
         wanted = config.algo_class.default_resource_request(config.to_dict()).required_resources
-        if wanted.get("CPU", 0) > self.cpus:
-            raise ValueError(
-                f"the experiment needs {wanted['CPU']:g} CPUs, but there are {self.cpus}; "
-                "lower num_env_runners"
-            )
-        for name in wanted.keys() - {"CPU"}:
+        if wanted.keys() - {"CPU", "GPU"}:
             self._start_ray()
-            if wanted[name] > (present := ray.cluster_resources().get(name, 0)):
-                raise ValueError(
-                    f"the experiment needs {wanted[name]:g} {name}, but there are {present:g}; "
-                    "ask for fewer"
-                )
+        check_needs(wanted, self._hardware)
+        return wanted
 
     @contextlib.contextmanager
     def _finishing_on_interrupt(self) -> Iterator[None]:

@@ -12,7 +12,6 @@ from typing import Any
 from ray import tune
 from ray.tune.utils import flatten_dict, merge_dicts
 
-from covey.callbacks.progress import headline
 from covey.core import ray_compat
 from covey.core.files import MEGABYTE, replacing
 from covey.core.options import unknown
@@ -22,6 +21,7 @@ from covey.policies.export import read_checkpoint, write_export
 from covey.policies.manifest import MadeBy
 from covey.training.runs.curves import STEPS, point_of
 from covey.training.runs.folder import CURVE, POLICY, RunRecord, TrialRecord, save_record
+from covey.training.runs.progress import headline
 from covey.training.runs.trial_state import TrialState, read_state, save_state
 
 CHECKPOINT_SECONDS = 60
@@ -62,6 +62,8 @@ class Trials(tune.Callback):
         self.out, self.record, self._status, self._started = out, record, status, started
         #: The figure in the results by which an export is chosen, if it is not simply the last.
         self.best: str | None = None
+        #: For an export's command: the hardware, on which a seed's weights depend.
+        self.flags = ""
         self.interrupted = False
         self.failed: Any = None
         #: The ids of the trials that have begun and not ended.
@@ -234,7 +236,7 @@ class Trials(tune.Callback):
     def _export(self, trial: TrialRecord) -> None:
         record, policies = self.record, read_checkpoint(self.out / str(trial.checkpoint))
         budget = f"--steps {record.steps}" if record.steps else f"--minutes {record.minutes:g}"
-        command = f"covey train {record.experiment} {budget}"
+        command = f"covey train {record.experiment} {budget}{self.flags}"
         command += "" if trial.seed is None else f" --seed {trial.seed}"
         policies.made_by = MadeBy(command=command, seed=trial.seed, minutes=trial.minutes)
         write_export(policies, self.out / trial.name / POLICY)

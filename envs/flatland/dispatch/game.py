@@ -15,9 +15,9 @@ from covey.core.shared_levels import addresses
 from covey.core.state_ops import put_rows, take_rows
 from covey.core.wrapper import GameWrapper, WrapperState
 from covey.envs.flatland.dispatch import rules
-from covey.envs.flatland.dispatch import state as desk_state
+from covey.envs.flatland.dispatch import state as dispatch_state
 from covey.envs.flatland.dispatch.players import Dispatched, FirstComeBot
-from covey.envs.flatland.dispatch.state import LAYOUT, ROUTES, Desk
+from covey.envs.flatland.dispatch.state import LAYOUT, ROUTES, DispatchState
 from covey.envs.flatland.game import rules_of
 from covey.envs.flatland.level import Level
 from covey.envs.flatland.options import VIEW_SETTINGS, FlatlandOptions
@@ -100,8 +100,8 @@ class FlatlandDispatch(GameWrapper[WrapperState]):
 
     # Playing
 
-    def allocate_memory(self, worlds: int) -> Desk:
-        return desk_state.allocate(worlds, len(self.game.agents), self.game.supply.route_room)
+    def allocate_memory(self, worlds: int) -> DispatchState:
+        return dispatch_state.allocate(worlds, len(self.game.agents), self.game.supply.route_room)
 
     def on_reset(self, state: WrapperState, rows: Array, seeds: Array) -> None:
         chosen = np.full(len(state.time), rules.PASS)
@@ -110,28 +110,28 @@ class FlatlandDispatch(GameWrapper[WrapperState]):
 
     def decide(self, state: WrapperState, chosen: Array) -> None:
         """Book by `chosen` (W,), and move no train."""
-        own, desk = state
+        own, dispatch = state
         self.game.require_trains(own)
         subjects = addresses(own.levels), itineraries(own.levels), own.time, own.trains
         guard, bonus = (own.guard.priorities, *own.guard.booked), float(self.options.arrival_bonus)
         work = workspace(own.levels, own.guard.booked.visits.shape[2])
-        rules.decide(*subjects, guard, tuple(desk), work, bonus, chosen)
+        rules.decide(*subjects, guard, tuple(dispatch), work, bonus, chosen)
 
     def drive(self, state: State) -> Array:
         """The five-way actions (W, A) with which the trains keep their bookings for a step."""
         return self.game.safe_actions(state, _proposals(state), state.guard.priorities)
 
     def _step(self, state: WrapperState, actions: Array, rewards: Array) -> None:
-        own, desk = state
-        live, charged = desk.status[:, 0] == ACTING, desk.charged.copy()
+        own, dispatch = state
+        live, charged = dispatch.status[:, 0] == ACTING, dispatch.charged.copy()
         self.decide(state, np.where(live, actions[:, 0, 0], rules.PASS))
         horizons = np.array([level.horizon for level in own.levels])
-        if len(rows := np.flatnonzero(live & (desk.status[:, 0] != ACTING))):
+        if len(rows := np.flatnonzero(live & (dispatch.status[:, 0] != ACTING))):
             put_rows(own, rows, ended := self._run(take_rows(own, rows)))
             penalties = np.minimum(-ended.trains["score"], horizons[rows, None])
             missing = (ended.trains["state"] != DONE) & (ended.status != 0)
-            desk.charged[rows] = (penalties + self.options.arrival_bonus * missing).sum(axis=1)
-        rewards[:, 0] = (charged * (desk.turn > live) - desk.charged) * live / horizons
+            dispatch.charged[rows] = (penalties + self.options.arrival_bonus * missing).sum(axis=1)
+        rewards[:, 0] = (charged * (dispatch.turn > live) - dispatch.charged) * live / horizons
 
     def _run(self, state: State) -> State:
         paid = np.zeros(state.trains.shape)
@@ -160,13 +160,13 @@ class FlatlandDispatch(GameWrapper[WrapperState]):
         return {}
 
     def _valid(self, state: WrapperState) -> bool:
-        own, desk = state
+        own, dispatch = state
         return (
             self.game._valid(own)
-            and within(desk.status, 0, 4)
-            and within(desk.turn, 0, own.trains.shape[1] + 1)
-            and bool((own.guard.booked.begun | (desk.status[:, 0] != ACTING)).all())
-            and all(_is_sound(level, desk, row) for row, level in enumerate(own.levels))
+            and within(dispatch.status, 0, 4)
+            and within(dispatch.turn, 0, own.trains.shape[1] + 1)
+            and bool((own.guard.booked.begun | (dispatch.status[:, 0] != ACTING)).all())
+            and all(_is_sound(level, dispatch, row) for row, level in enumerate(own.levels))
         )
 
 
@@ -174,10 +174,12 @@ def _proposals(state: State) -> Array:
     return np.where(state.guard.booked.requests == DECLINED, HALT, BEST_ROUTE)[..., None]
 
 
-def _is_sound(level: Level, desk: Desk, row: int) -> bool:
-    if not all(within(trains[row], NOBODY, level.trains) for trains in (desk.queue, desk.slots)):
+def _is_sound(level: Level, dispatch: DispatchState, row: int) -> bool:
+    if not all(
+        within(trains[row], NOBODY, level.trains) for trains in (dispatch.queue, dispatch.slots)
+    ):
         return False
-    filled = desk.slots[row] != NOBODY
-    lengths, routes = desk.offers[row, filled]["length"], desk.routes[row, filled]
-    trains = desk.slots[row, filled].repeat(ROUTES)
+    filled = dispatch.slots[row] != NOBODY
+    lengths, routes = dispatch.offers[row, filled]["length"], dispatch.routes[row, filled]
+    trains = dispatch.slots[row, filled].repeat(ROUTES)
     return are_routes(level, trains, lengths.ravel(), routes.reshape(-1, routes.shape[-1]))

@@ -12,7 +12,7 @@ from covey.envs.flatland.dispatch.state import (
     ROUTES,
     SLOTS,
     SOONEST,
-    Desk,
+    DispatchState,
 )
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.planner.bookings import Bookings, first_after
@@ -55,18 +55,20 @@ def mark(places: Array, route: Array, headway: int, held: Array) -> None:
 
 
 @subroutine
-def describe(level: Tables, plan: Plan, bookings: Bookings, desk: Desk, world: int) -> None:
+def describe(
+    level: Tables, plan: Plan, bookings: Bookings, dispatch: DispatchState, world: int
+) -> None:
     """Write the world's `seen` and `legal`."""
-    seen, legal, slots = desk.seen[world], desk.legal[world], desk.slots[world]
+    seen, legal, slots = dispatch.seen[world], dispatch.legal[world], dispatch.slots[world]
     seen.fill(0)
     legal.fill(False)
     rows = seen[CONTEXT:].reshape(SLOTS, KINDS, FEATURES)
     by_place = np.zeros(len(level.places))
     by_resource, held = np.zeros(len(bookings.counts)), np.full((len(bookings.counts), 2), FOREVER)
     firsts, used = np.full(3, FOREVER), np.zeros(len(level.places), np.bool_)
-    _describe_queue(level, plan, desk, world, by_place, by_resource, firsts)
+    _describe_queue(level, plan, dispatch, world, by_place, by_resource, firsts)
     for slot in range(SLOTS):
-        number, offers = slots[slot], desk.offers[world, slot]
+        number, offers = slots[slot], dispatch.offers[world, slot]
         if number == NOBODY:
             continue
         if not offers[SOONEST].length:  # there is nothing to decide, so it is dealt with at once
@@ -74,13 +76,13 @@ def describe(level: Tables, plan: Plan, bookings: Bookings, desk: Desk, world: i
             legal[slot * KINDS + PUT_OFF] = True
             return
         for kind in range(ROUTES):
-            route, row = desk.routes[world, slot, kind, : offers[kind].length], rows[slot, kind]
-            if kind == IN_LANE and _repeats(route, desk.routes[world, slot, SOONEST]):
+            route, row = dispatch.routes[world, slot, kind, : offers[kind].length], rows[slot, kind]
+            if kind == IN_LANE and _repeats(route, dispatch.routes[world, slot, SOONEST]):
                 continue
             legal[slot * KINDS + kind], row[KEEPS_LANE] = True, kind
             _describe_times(level, plan, number, route, firsts, row)
             _describe_track(level, bookings, route, by_place, by_resource, row)
-            _describe_rivals(level, plan, desk, world, slot, route, held, used, row)
+            _describe_rivals(level, plan, dispatch, world, slot, route, held, used, row)
         if rows[slot, SOONEST, LATENESS] > 0 or rows[slot, SOONEST, HARMS] > 0:
             legal[slot * KINDS + PUT_OFF] = True
             for feature in range(FEATURES):
@@ -108,24 +110,24 @@ def _due(level: Tables, number: int) -> int:
 def _describe_queue(
     level: Tables,
     plan: Plan,
-    desk: Desk,
+    dispatch: DispatchState,
     world: int,
     by_place: Array,
     by_resource: Array,
     firsts: Array,
 ) -> None:
     """The context, the demand of the trains to come, and the offers' first times."""
-    seen, coming, horizon = desk.seen[world], desk.turn[world], level.terms.horizon
+    seen, coming, horizon = dispatch.seen[world], dispatch.turn[world], level.terms.horizon
     for slot in range(SLOTS):
-        number, length = desk.slots[world, slot], desk.offers[world, slot, SOONEST].length
+        number, length = dispatch.slots[world, slot], dispatch.offers[world, slot, SOONEST].length
         coming += number != NOBODY
         if number != NOBODY and length:
-            route = desk.routes[world, slot, SOONEST]
+            route = dispatch.routes[world, slot, SOONEST]
             firsts[0] = min(firsts[0], route[0].enters)
             firsts[1] = min(firsts[1], route[length - 1].enters)
             firsts[2] = min(firsts[2], _due(level, number))
     count, running = 0, 0
-    for number in desk.queue[world, coming:]:
+    for number in dispatch.queue[world, coming:]:
         if number == NOBODY:
             break
         count, running = count + 1, running + plan.runs[number].soonest - plan.runs[number].ready
@@ -135,7 +137,7 @@ def _describe_queue(
             by_resource[level.places[place].resource] += 1 / _LOOK_AHEAD
             place = next_place(level.moves, level.distances, goal, place)
     left = max(horizon - firsts[0], 1)
-    seen[DECIDED], seen[TO_COME] = desk.turn[world] / len(plan.runs), _level(count, 20)
+    seen[DECIDED], seen[TO_COME] = dispatch.turn[world] / len(plan.runs), _level(count, 20)
     seen[CLOCK], seen[TIME_LEFT] = 1 - left / horizon, _level(left, 200)
     seen[LOAD] = _level(running / left, 10)
     seen[CROWDING] = _level(len(plan.runs) / level.terms.cells, 0.3)
@@ -194,7 +196,7 @@ def _describe_track(
 def _describe_rivals(
     level: Tables,
     plan: Plan,
-    desk: Desk,
+    dispatch: DispatchState,
     world: int,
     slot: int,
     route: Array,
@@ -203,16 +205,16 @@ def _describe_rivals(
     row: Array,
 ) -> None:
     """Of two routes that cross in time, the second must shift until it trails the first."""
-    places, number = level.places, desk.slots[world, slot]
+    places, number = level.places, dispatch.slots[world, slot]
     mark(places, route, plan.runs[number].headway, held)
     for visit in route:
         used[visit.place] = True
     pushes = harms = pushed = harmed = 0.0
     for other in range(SLOTS):
-        rival, length = desk.slots[world, other], desk.offers[world, other, SOONEST].length
+        rival, length = dispatch.slots[world, other], dispatch.offers[world, other, SOONEST].length
         if other == slot or rival == NOBODY or not length:
             continue
-        theirs = desk.routes[world, other, SOONEST, :length]
+        theirs = dispatch.routes[world, other, SOONEST, :length]
         their_shift = own_shift = along = across = 0
         for index in range(length):
             visit = theirs[index]

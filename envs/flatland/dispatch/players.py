@@ -21,10 +21,10 @@ class FirstComeBot(Bot):
     """Books the route that departs first."""
 
     def act(self, memory: Any, state: WrapperState, actions: Array) -> None:
-        desk = state.memory
-        rows = desk.seen[:, CONTEXT:].reshape(len(actions), -1, FEATURES)
+        dispatch = state.memory
+        rows = dispatch.seen[:, CONTEXT:].reshape(len(actions), -1, FEATURES)
         later = rows[..., LEAVES_LATER] + 4 * rows[..., PUTS_OFF]
-        actions[:, 0, 0] = np.where(desk.legal, later, np.inf).argmin(axis=1)
+        actions[:, 0, 0] = np.where(dispatch.legal, later, np.inf).argmin(axis=1)
 
 
 class Dispatched(Bot):

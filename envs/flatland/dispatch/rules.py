@@ -5,7 +5,7 @@ import numpy as np
 from covey.core.game import ACTING, TERMINATED
 from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.flatland.dispatch.observations import describe, mark
-from covey.envs.flatland.dispatch.state import IN_LANE, KINDS, PUT_OFF, ROUTES, SLOTS, Desk
+from covey.envs.flatland.dispatch.state import IN_LANE, KINDS, PUT_OFF, ROUTES, SLOTS, DispatchState
 from covey.envs.flatland.level import Tables, open_level
 from covey.envs.flatland.planner import execute
 from covey.envs.flatland.planner.bookings import Bookings, link_visits
@@ -38,9 +38,9 @@ def decide(
     bonus: float,
     chosen: Array,
 ) -> None:
-    """Carry out `chosen` (W,). `guard` is the priorities and then a Booked, and `kept` a Desk."""
+    """Carry out `chosen` (W,). `guard` is the priorities and a Booked; `kept` a DispatchState."""
     priorities, begun, requests, runs, visits = guard
-    desk = Desk(*kept)
+    dispatch = DispatchState(*kept)
     for world in range(len(levels)):
         if chosen[world] == PASS:
             continue
@@ -48,29 +48,29 @@ def decide(
         level = open_level(address)
         plan = open_plan(itineraries[world], own, runs[world], visits[world])
         bookings, scratch = open_workspace(level.terms.cells, len(level.places), work)
-        slots, queue, booked = desk.slots[world], desk.queue[world], NOBODY
+        slots, queue, booked = dispatch.slots[world], dispatch.queue[world], NOBODY
         if chosen[world] == START:
             begin(first_runs(itineraries[world]), bonus, plan, asks)
             execute.forget(plan, own)
             take_stock(address, plan, time[world])
             prioritize(level, own, time[world], MIDPOINT, priorities[world])
-            begun[world], desk.turn[world] = True, 0
+            begun[world], dispatch.turn[world] = True, 0
         else:
-            booked = _take(plan, desk, world, chosen[world], asks, priorities[world])
+            booked = _take(plan, dispatch, world, chosen[world], asks, priorities[world])
         note_hazard(own[: len(plan.runs)], time[world], bookings)
         rebook(level, plan, bookings, True)
         rebook(level, plan, bookings, False)
         if chosen[world] == START:
             _line_up(level, plan, bookings, scratch, own, priorities[world], slots, queue)
-        _make_offers(level, plan, bookings, scratch, desk, world, booked)
-        desk.status[world, 0] = TERMINATED
+        _make_offers(level, plan, bookings, scratch, dispatch, world, booked)
+        dispatch.status[world, 0] = TERMINATED
         for number in slots:
-            desk.status[world, 0] = desk.status[world, 0] if number == NOBODY else ACTING
-        if desk.status[world, 0] == TERMINATED:
+            dispatch.status[world, 0] = dispatch.status[world, 0] if number == NOBODY else ACTING
+        if dispatch.status[world, 0] == TERMINATED:
             _fit_in(level, plan, bookings, scratch, queue, asks)
         link_visits(plan.visits, bookings)
-        desk.charged[world] = _cost_so_far(level, plan, desk, world, asks)
-        describe(level, plan, bookings, desk, world)
+        dispatch.charged[world] = _cost_so_far(level, plan, dispatch, world, asks)
+        describe(level, plan, bookings, dispatch, world)
 
 
 @subroutine
@@ -96,26 +96,26 @@ def _line_up(
 
 @helper
 def _take(
-    plan: Plan, desk: Desk, world: int, choice: int, requests: Array, priorities: Array
+    plan: Plan, dispatch: DispatchState, world: int, choice: int, requests: Array, priorities: Array
 ) -> int:
     """The train that is booked by it, or NOBODY. A choice that is not on offer is the first one."""
-    if not desk.legal[world, choice]:
+    if not dispatch.legal[world, choice]:
         choice = 0
-        while choice + 1 < desk.legal.shape[1] and not desk.legal[world, choice]:
+        while choice + 1 < dispatch.legal.shape[1] and not dispatch.legal[world, choice]:
             choice += 1
     slot, kind = divmod(choice, KINDS)
-    number, desk.slots[world, slot] = desk.slots[world, slot], NOBODY
-    desk.turn[world] += 1
+    number, dispatch.slots[world, slot] = dispatch.slots[world, slot], NOBODY
+    dispatch.turn[world] += 1
     if number == NOBODY:
         return NOBODY
-    priorities[number] = -desk.turn[world]
-    if kind == PUT_OFF or not desk.offers[world, slot, kind].length:
+    priorities[number] = -dispatch.turn[world]
+    if kind == PUT_OFF or not dispatch.offers[world, slot, kind].length:
         requests[number] = DECLINED
         return NOBODY
     run = plan.runs[number]
-    run.length, run.arrives = desk.offers[world, slot, kind].length, True
+    run.length, run.arrives = dispatch.offers[world, slot, kind].length, True
     for index in range(run.length):
-        plan.visits[number, index] = desk.routes[world, slot, kind, index]
+        plan.visits[number, index] = dispatch.routes[world, slot, kind, index]
     return number
 
 
@@ -125,12 +125,12 @@ def _make_offers(
     plan: Plan,
     bookings: Bookings,
     scratch: Scratch,
-    desk: Desk,
+    dispatch: DispatchState,
     world: int,
     booked: int,
 ) -> None:
     """Fill the empty slots, and replace the routes that the train just `booked` may have cut."""
-    slots, queue, coming = desk.slots[world], desk.queue[world], desk.turn[world]
+    slots, queue, coming = dispatch.slots[world], dispatch.queue[world], dispatch.turn[world]
     held = np.full((len(bookings.counts), 2), FOREVER, np.int64)
     if booked != NOBODY:
         run = plan.runs[booked]
@@ -142,12 +142,12 @@ def _make_offers(
         if fresh:
             slots[slot], coming = queue[coming], coming + 1
         for kind in range(0 if slots[slot] == NOBODY else ROUTES):
-            number, offer = slots[slot], desk.offers[world, slot, kind]
-            run, route = plan.runs[number], desk.routes[world, slot, kind]
+            number, offer = slots[slot], dispatch.offers[world, slot, kind]
+            run, route = plan.runs[number], dispatch.routes[world, slot, kind]
             if not (fresh or _meets(level.places, route[: offer.length], run.headway, held)):
                 continue
             # The second search would fail as the first did, and a failure takes longest.
-            if kind != IN_LANE or desk.offers[world, slot, 0].length:
+            if kind != IN_LANE or dispatch.offers[world, slot, 0].length:
                 toll = _LANE_TOLL if kind == IN_LANE else TOLL // 4
                 find_route(
                     level, plan, bookings, scratch, number, np.inf, best_route(toll, NOWHERE)
@@ -183,7 +183,9 @@ def _fit_in(
 
 
 @helper
-def _cost_so_far(level: Tables, plan: Plan, desk: Desk, world: int, requests: Array) -> float:
+def _cost_so_far(
+    level: Tables, plan: Plan, dispatch: DispatchState, world: int, requests: Array
+) -> float:
     """Of the trains that are decided, and the least that those on offer will now cost."""
     total = 0.0
     for number in range(len(plan.runs)):
@@ -191,7 +193,7 @@ def _cost_so_far(level: Tables, plan: Plan, desk: Desk, world: int, requests: Ar
         if run.arrives or requests[number] == DECLINED:
             total += run.cost - HASTE * run.soonest
     for slot in range(SLOTS):
-        if desk.slots[world, slot] != NOBODY:
-            offers, run = desk.offers[world, slot], plan.runs[desk.slots[world, slot]]
+        if dispatch.slots[world, slot] != NOBODY:
+            offers, run = dispatch.offers[world, slot], plan.runs[dispatch.slots[world, slot]]
             total += min(offers[0].cost, offers[1].cost, run.cost) - HASTE * run.soonest
     return total

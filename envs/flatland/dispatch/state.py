@@ -6,6 +6,7 @@ import numpy as np
 
 from covey.core.choices import ChoiceLayout
 from covey.core.jit import Array
+from covey.core.renames import lookup
 from covey.envs.flatland.planner.plan import VISIT
 from covey.envs.flatland.state import NOBODY
 
@@ -20,8 +21,10 @@ LAYOUT = ChoiceLayout(CONTEXT, SLOTS * KINDS, FEATURES)
 #: A route. With no visits, the train cannot arrive in time.
 OFFER = np.dtype([("length", "i8"), ("cost", "f8")])
 
+__getattr__ = lookup(__name__)  # for the classes that stored checkpoints name here
 
-class Desk(NamedTuple):
+
+class DispatchState(NamedTuple):
     """W worlds of A trains, with room for L visits a route."""
 
     status: Array  # (W, 1)
@@ -35,8 +38,8 @@ class Desk(NamedTuple):
     seen: Array  # (W, width)
 
 
-def allocate(worlds: int, trains: int, room: int) -> Desk:
-    return Desk(
+def allocate(worlds: int, trains: int, room: int) -> DispatchState:
+    return DispatchState(
         status=np.zeros((worlds, 1), np.int8),
         queue=np.full((worlds, trains), NOBODY, np.int64),
         turn=np.zeros(worlds, np.int64),

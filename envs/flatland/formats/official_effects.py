@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland.formats.official_values import (
     Unsupported,
     array_of,
@@ -47,7 +47,7 @@ _RING, _LOOKED = "malfunction_cached_random_state", "malfunction_rand_idx"
 
 
 def _lacks(what: str, name: str) -> Unsupported:
-    return Unsupported(f"covey lacks the {what} {brief(name)}; make the level without it")
+    return Unsupported(f"covey lacks the {what} {short_repr(name)}; make the level without it")
 
 
 # A live environment's, as 4.3.0 would save them, with what it would leave out

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgpack
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland.formats import pickles
 from covey.envs.flatland.formats.official_effects import live_effects, read_malfunctions
 from covey.envs.flatland.formats.official_values import Unsupported, cell_of, items_of, number_of
@@ -96,7 +96,7 @@ def require_known_release() -> None:
     """A player that planned by other rules than those that score it would lose, and not say why."""
     if (release := importlib.metadata.version("flatland-rl")) not in RELEASES:
         raise ValueError(
-            f"covey does not know the rules of flatland-rl {brief(release)}; install "
+            f"covey does not know the rules of flatland-rl {short_repr(release)}; install "
             f"{' or '.join(RELEASES)}"
         )
 

@@ -5,7 +5,7 @@ import pickle
 import pickletools
 from typing import Any, NamedTuple
 
-from covey.core.options import brief
+from covey.core.options import short_repr
 
 MAX_OPERATIONS = 3_000_000
 MAX_TUPLE_DEPTH = 20
@@ -67,8 +67,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type[Inert]:
         if name not in _KNOWN.get(module, ()):
             raise _Refused(
-                f"the pickle names {brief(f'{module}.{name}')}, which is no part of a Flatland "
-                "level, so it was not loaded; save the level with RailEnvPersister.save"
+                f"the pickle names {short_repr(f'{module}.{name}')}, which is no part of a "
+                "Flatland level, so it was not loaded; save the level with RailEnvPersister.save"
             )
         # A class of its own each time, since a pickle can set attributes on what it names.
         return type(name, (Inert,), {"kind": name})

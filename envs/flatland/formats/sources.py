@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.core.files import MEGABYTE, is_litter, read_bytes, read_mapping, replacing
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland.formats.official_reader import read_live, read_saved
 from covey.envs.flatland.formats.official_writer import official_pickle
 from covey.envs.flatland.level import Level
@@ -99,7 +99,9 @@ def _plain(source: Any) -> dict[str, Any]:
             return read_saved(content)
     with naming(source):
         if not hasattr(source, "rail_generator"):
-            raise ValueError(f"{brief(source)} is not a level; give a file, a folder or a RailEnv")
+            raise ValueError(
+                f"{short_repr(source)} is not a level; give a file, a folder or a RailEnv"
+            )
         return read_live(source)
 
 
@@ -109,7 +111,7 @@ def save_level(level: Level, path: str | os.PathLike[str]) -> None:
     Only `.json` holds acceleration, braking and penalties other than the defaults.
     """
     if not isinstance(level, Level):
-        raise ValueError(f"{brief(level)} is not a Level; give load_level's or a State's")
+        raise ValueError(f"{short_repr(level)} is not a Level; give load_level's or a State's")
     path = Path(path).expanduser()
     if path.suffix not in (".json", ".pkl"):
         raise ValueError(f"{path}: unknown kind of file; end the name with .json or .pkl")

@@ -15,7 +15,7 @@ from covey.envs.flatland.game import TRAINS, rules_of
 from covey.envs.flatland.meta.observations import FEATURES, observe_schedules
 from covey.envs.flatland.meta.options import PLANNER, MetaOptions
 from covey.envs.flatland.meta.players import FixedPriorizer, Prioritized
-from covey.envs.flatland.planner.player import Dispatcher, PlannerSettings
+from covey.envs.flatland.planner.player import EpisodePlanner, PlannerSettings
 from covey.envs.flatland.robust.game import RobustFlatland
 from covey.envs.flatland.robust.priorities import GIVEN, PRIORIZERS
 from covey.envs.flatland.routes import BEST_ROUTE
@@ -89,7 +89,7 @@ class MetaFlatland(RobustFlatland):
                     repair_iterations=options.repair_iterations,
                     arrival_bonus=level.horizon,
                 )
-                plans[world] = Dispatcher(level, settings, 0, state.guard.priorities[world])
+                plans[world] = EpisodePlanner(level, settings, 0, state.guard.priorities[world])
             plans[world].act(
                 level, state.trains[world], int(state.time[world]), actions[world].ravel()
             )

@@ -62,7 +62,7 @@ class PlannerSettings(DependentOptions):
         return needs
 
 
-class Dispatcher:
+class EpisodePlanner:
     """One episode's plan, from the first search to the last repair."""
 
     def __init__(
@@ -175,7 +175,7 @@ def _usual_threads(trains: int, timed: bool) -> int:
 
 
 class PlannerBot(Bot):
-    """Plans all trains together. Its memory is a Dispatcher for each world."""
+    """Plans all trains together. Its memory is an EpisodePlanner for each world."""
 
     settings = PlannerSettings()
 
@@ -189,14 +189,14 @@ class PlannerBot(Bot):
 
     def reset(self, memory: Array, state: State, rows: Array, seeds: Array) -> None:
         for row, seed in zip(rows, seeds.tolist(), strict=True):
-            memory[row] = Dispatcher(state.levels[row], self.settings, seed)
+            memory[row] = EpisodePlanner(state.levels[row], self.settings, seed)
 
     def act(self, memory: Array, state: State, actions: Array) -> None:
         chosen = np.zeros(state.trains.shape, np.int64)
         for world in np.flatnonzero(~self.game.over(state)):
-            level, dispatcher = state.levels[world], memory[world]
-            if dispatcher is None or dispatcher.timetable is not level.timetable:
-                seed = int(dispatcher.rng[0]) if dispatcher else 0  # a new or restored level
-                dispatcher = memory[world] = Dispatcher(level, self.settings, seed)
-            dispatcher.act(level, state.trains[world], int(state.time[world]), chosen[world])
+            level, planner = state.levels[world], memory[world]
+            if planner is None or planner.timetable is not level.timetable:
+                seed = int(planner.rng[0]) if planner else 0  # a new or restored level
+                planner = memory[world] = EpisodePlanner(level, self.settings, seed)
+            planner.act(level, state.trains[world], int(state.time[world]), chosen[world])
         actions[:, self.agents, 0] = chosen[:, self.agents]

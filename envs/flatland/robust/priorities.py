@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from covey.core.jit import Array, helper, subroutine
-from covey.core.options import brief
+from covey.core.options import short_repr
 from covey.envs.flatland.level import Tables
 from covey.envs.flatland.routes import first_departure, predicted_arrival
 from covey.envs.flatland.state import off_map
@@ -19,7 +19,9 @@ def checked_scores(scores: Any, shape: tuple[int, ...] | None = None) -> Array:
     try:
         values = np.array(scores, np.float64)
     except (TypeError, ValueError):
-        raise ValueError(f"priorities {brief(scores)} are not numbers; give one a train") from None
+        raise ValueError(
+            f"priorities {short_repr(scores)} are not numbers; give one a train"
+        ) from None
     if np.isnan(values).any():
         raise ValueError("priorities hold NaN; give every train a number")
     if shape is None:

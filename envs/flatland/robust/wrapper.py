@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from covey.core.options import brief, unknown
+from covey.core.options import short_repr, unknown
 from covey.envs.adapters.base import Adapter
 from covey.envs.flatland.robust.game import RobustFlatland
 from covey.envs.flatland.robust.options import BookedOptions, GuardOptions, RobustOptions
@@ -99,6 +99,6 @@ class Guard:
             if agent not in agents:
                 raise unknown("agent", agent, agents)
             if agent in ranks:
-                raise ValueError(f"order has {brief(agent)} twice; name each train once")
+                raise ValueError(f"order has {short_repr(agent)} twice; name each train once")
             ranks[agent] = rank
         return [-ranks.get(agent, len(agents)) for agent in agents]

@@ -11,7 +11,7 @@ from covey.envs.flatland.meta import observations as seen
 from covey.policies.export import read_checkpoint, write_export
 from covey.policies.players import load_bots
 from covey.training import configure
-from covey.training.ppo.paired_seed_runner import REPEATS, PairedSeedRunner, shared_noise
+from covey.training.algorithms.ppo.paired_seed_runner import REPEATS, PairedSeedRunner, shared_noise
 
 pytestmark = pytest.mark.xdist_group("flatland")
 

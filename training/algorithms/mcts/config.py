@@ -1,0 +1,201 @@
+"""The config of MCTS: runners play by search while the Learner trains on their earlier games."""
+
+from typing import Any, Self
+
+from pydantic import Field
+from ray.rllib.algorithms import AlgorithmConfig
+from ray.rllib.connectors.common import AddObservationsFromEpisodesToBatch
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.utils.schedules.scheduler import Scheduler
+
+from covey.core.bots import built_in_bots
+from covey.core.game import Game
+from covey.core.options import Options, validate
+from covey.envs.adapters.rllib import masked_space
+from covey.envs.external.check import require_replays
+from covey.policies.mapping import fixed_mapping, game_of_config
+from covey.policies.mcts_module import MCTSModule, MCTSSettings, require_search
+from covey.policies.search.settings import SIMULATIONS_BESIDE_A_CLOCK, SearchSettings
+from covey.training.algorithms.mcts.learner import MCTSLearner
+from covey.training.algorithms.mcts.loop import ReplayLoop
+from covey.training.algorithms.mcts.runner import SearchEnvRunner
+from covey.training.algorithms.mcts.self_play import POLICY, EpisodeRecorder, SearchActor, SelfPlay
+from covey.training.config.recipes import Recipe, RecipeConfig
+from covey.training.learning.loop import LoopAlgorithm
+
+
+class TrainingSettings(Options):
+    replay_capacity: int = Field(100_000, ge=2)
+    replay_ratio: float = Field(8.0, gt=0)
+    vf_loss_coeff: float = Field(1.0, ge=0)
+    target_temperature: float = Field(1.0, gt=0)
+    n_step: int | None = Field(None, ge=1)
+    unroll_steps: int = Field(5, ge=1, le=100)
+    target_network_update_freq: int = Field(100, ge=1)
+    reanalyze_share: float = Field(0.0, ge=0, le=1)
+
+
+def one_policy(agent: str, episode: Any = None, **kwargs: Any) -> str:
+    return POLICY
+
+
+class MCTSConfig(RecipeConfig):
+    """AlphaZero as it stands. `search(opponents="model")` makes it NSGZero, and
+    `search(model="learned")` MuZero. docs/search.md describes each setting."""
+
+    recipe = Recipe(
+        learner=MCTSLearner,
+        settings=TrainingSettings,
+        actor=SearchActor,
+        recorder=EpisodeRecorder,
+        loop=ReplayLoop,
+        runner=SearchEnvRunner,
+        module=MCTSModule,
+        switches=(),
+        replays=True,
+    )
+    plays_all_seats = True
+    first_model_keys = ("fcnet_hiddens", "fcnet_activation", "conv_filters", "weights")
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or MCTS)
+        self.num_envs_per_env_runner = 128
+        self.rollout_fragment_length = 4
+        self.train_batch_size = 256
+        self.sample_timeout_s = None
+        self.lr = 1e-3
+        self.gamma = 1.0
+        self.evaluation_config = {"explore": False}
+        self.multi_agent(policies={POLICY}, policy_mapping_fn=one_policy)
+
+        self.search_model = "rules"
+        self.search_opponents = "search"
+        self.temperature: Any = 1.0
+        self.play_settings: dict[str, Any] = {}
+        self.plays_by_search = True
+        # Plain attributes, so that Tune can vary each of them.
+        for name, value in (*SearchSettings(), *SelfPlay()):
+            setattr(self, name, value)
+
+    def search(
+        self,
+        *,
+        model: str | None = None,
+        opponents: str | None = None,
+        temperature: Any = None,
+        **settings: Any,
+    ) -> Self:
+        self.search_model = model or self.search_model
+        self.search_opponents = opponents or self.search_opponents
+        self.temperature = self.temperature if temperature is None else temperature
+        if settings.get("seconds") is not None:
+            settings.setdefault("simulations", SIMULATIONS_BESIDE_A_CLOCK)
+        self.set_settings(SearchSettings, "search setting", settings)
+        for name, value in settings.items():
+            if isinstance(value, int | float | str):  # a Tune search space is checked later
+                validate(SearchSettings, {name: value}, "search setting")
+        return self
+
+    def playing(self, **settings: Any) -> Self:
+        """Search settings that replace those of `search` in evaluation and in exports.
+
+        With `search=False`, an export plays by its network unless it is told to search.
+        """
+        self.plays_by_search = settings.pop("search", self.plays_by_search)
+        self.play_settings = self.play_settings | settings
+        return self
+
+    def self_play(self, **settings: Any) -> Self:
+        """How the episodes to learn from begin and end."""
+        return self.set_settings(SelfPlay, "self-play setting", settings)
+
+    def self_play_settings(self) -> SelfPlay:
+        return self.checked_settings(SelfPlay, "self-play setting")
+
+    def search_settings(self, explore: bool) -> SearchSettings:
+        settings = self.checked_settings(SearchSettings, "search setting")
+        return settings if explore else settings.changed(**self.play_settings)
+
+    def validate(self) -> None:
+        super().validate()
+        if bool(self.self_play_settings().teacher) != bool(self.teacher_steps):
+            raise ValueError("self_play takes teacher and teacher_steps together; give both")
+        reuse = [self.search_settings(explore).reuse_subtree for explore in (True, False)]
+        kinds = {"teams": [""], "model": self.search_model, "opponents": self.search_opponents}
+        validate(MCTSSettings, kinds, "search setting")
+        Scheduler.validate(
+            fixed_value_or_schedule=self.temperature,
+            setting_name="temperature",
+            description="temperature",
+        )
+        if any(reuse) and self.search_model == "learned":
+            raise ValueError(
+                "reuse_subtree needs the true rules; leave it off with a learned model"
+            )
+        if set(self.policies) != {POLICY}:
+            raise ValueError(
+                f"MCTS trains one policy, {POLICY!r}, for all agents; leave multi_agent"
+            )
+        if self.env is not None and self.covey_setup is None:
+            self.check_game(game_of_config(self))
+
+    def check_game(self, game: Game[Any]) -> None:
+        require_search(game, learned=self.search_model == "learned")
+        if set(fixed_mapping(self, game)) != {POLICY}:
+            raise ValueError(f"MCTS has one policy, {POLICY!r}; leave out policy_mapping_fn")
+        spec = self.rl_module_spec
+        spec = (
+            spec.rl_module_specs.get(POLICY, RLModuleSpec())
+            if isinstance(spec, MultiRLModuleSpec)
+            else spec
+        )
+        if not issubclass(spec.module_class or MCTSModule, MCTSModule):
+            raise ValueError("MCTS needs an MCTSModule or a subclass; change rl_module_spec")
+        if spec.module_class in (None, MCTSModule):
+            self.check_networks(game.full.groups, spec.model_config)
+        if self.teacher:
+            taught = {agent for bot in built_in_bots(game, self.teacher) for agent in bot.agents}
+            if taught != set(game.seats):
+                raise ValueError(f"the teacher {self.teacher!r} must play every open seat")
+        if self.resign_below is not None and len(game.teams) != 2:
+            raise ValueError(f"resigning is for two teams, not {len(game.teams)}; leave it out")
+        if self.search_model == "rules" and self.reanalyze_share:
+            require_replays(game, "reanalyze_share")
+
+    def get_multi_rl_module_spec(self, **arguments: Any) -> Any:
+        """The module plans in the game, so it is told which."""
+        spec, game = super().get_multi_rl_module_spec(**arguments), game_of_config(self)
+        spec.rl_module_specs[POLICY].model_config |= {
+            "game": (game.source, game.options.given()),
+            "mcts": {
+                "teams": list(game.teams),
+                "model": self.search_model,
+                "opponents": self.search_opponents,
+                "gamma": self.gamma,
+                "plays_by_search": self.plays_by_search,
+                "search": dict(self.search_settings(explore=False)),
+            },
+        }
+        return spec
+
+    def build_env_to_module_connector(self, **arguments: Any) -> Any:
+        """Search observes the game itself, so agents need not be mapped to modules."""
+        bare = self.copy(copy_frozen=False)
+        bare.add_default_connectors_to_env_to_module_pipeline = False
+        pipeline = AlgorithmConfig.build_env_to_module_connector(bare, **arguments)
+        pipeline.append(AddObservationsFromEpisodesToBatch())  # an empty one has no spaces
+        return pipeline
+
+    def get_multi_agent_setup(self, *, policies: Any = None, **arguments: Any) -> Any:
+        """One policy plays groups with unlike spaces, which RLlib would refuse to infer."""
+        game = game_of_config(self)
+        group = game.groups[0]
+        spec = PolicySpec(None, masked_space(group), group.action_space())
+        return super().get_multi_agent_setup(policies={POLICY: spec}, **arguments)
+
+
+class MCTS(LoopAlgorithm):
+    @classmethod
+    def get_default_config(cls) -> MCTSConfig:
+        return MCTSConfig()

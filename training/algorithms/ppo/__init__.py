@@ -1,0 +1,1 @@
+"""PPO on the sampler: its config, its Learner and its loss."""

@@ -1,0 +1,1 @@
+"""`configure`, recipes, and the checks of settings."""

@@ -1,0 +1,1 @@
+"""The Learner that every algorithm derives from."""

@@ -1,1 +1,0 @@
-"""PPO on arrays: its runners, learner and loss."""

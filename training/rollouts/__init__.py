@@ -1,1 +1,0 @@
-"""Sampling from a batch of worlds, inside RLlib."""

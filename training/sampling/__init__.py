@@ -1,0 +1,1 @@
+"""The sampler, its actors and recorders, and the EnvRunners that host it."""
