@@ -210,6 +210,10 @@ def weights_version(runner: Any) -> int:
     return runner._weights_seq_no
 
 
+def set_weights_version(runner: Any, version: int) -> None:
+    runner._weights_seq_no = version
+
+
 def device_of(runner_or_learner: Any) -> Any:
     return runner_or_learner._device
 

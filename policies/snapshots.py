@@ -65,7 +65,7 @@ class Snapshots:
         self, weights: PolicyWeights, settings: Mapping[str, Any], name: str = "the learner"
     ) -> PlayerSpec:
         """A policy that `weights` lacks is untrained."""
-        modules = {policy: spec.build() for policy, spec in self._specs.items()}
+        modules = {policy: spec.build().eval() for policy, spec in self._specs.items()}
         for policy, own in weights.items():
             modules[policy].set_state({key: array.copy() for key, array in own.items()})
         return PlayerSpec(_LearnersCopy(self._game, modules, self._agents), settings, name)

@@ -8,7 +8,7 @@ from ray.rllib.utils import metrics as keys
 
 from covey.core.game import ACTING, TERMINATED, TRUNCATED, Game
 from covey.core.jit import Array
-from covey.core.state_ops import map_leaves
+from covey.core.state_ops import take_rows
 from covey.core.worlds import Worlds
 from covey.training.sampling.episodes import EpisodeColumns, EpisodeLog, SampleStats
 from covey.training.sampling.step import Decisions, Step
@@ -78,7 +78,7 @@ class Sampler:
     def __init__(self, actor: Actor, recorder: Recorder, count: int | None) -> None:
         self.actor, self.recorder, self.worlds = actor, recorder, actor.worlds
         self.episodes = EpisodeLog(self.worlds, count)
-        rows = np.arange(self.worlds.count)
+        self._rows = rows = np.arange(self.worlds.count)
         length = _idle_length(actor.game) if recorder.staggers and count is None else 0
         #: When each world gives up its first episode, or 0 for never.
         self._restarts = rows * length // len(rows)
@@ -90,7 +90,7 @@ class Sampler:
         asked = (worlds.status() == ACTING) & ~worlds.over[:, None]
         decisions = actor.act(actions := worlds.game.blank_actions(worlds.count))
         with stats.timed(keys.ENV_STEP_TIMER):
-            before = map_leaves(np.copy, worlds.state) if self.recorder.needs_states else None
+            before = take_rows(worlds.state, self._rows) if self.recorder.needs_states else None
             rewards, ended = worlds.step(actions)
         status = worlds.status().copy()
         step = actor.review(Step(time, asked, actions, rewards, status, ended, decisions, before))
