@@ -6,7 +6,7 @@ PARALLEL := --numprocesses 2 --dist loadgroup
 APART := faults or install or neighbours
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-all test-numpy1 test-lowest test-install test-browser
+.PHONY: setup demo test test-all test-numpy1 test-lowest test-oldest-ray test-install test-browser
 .PHONY: faults neighbours bench docs lint
 
 setup:
@@ -65,10 +65,19 @@ build/lowest/installed: pyproject.toml
 	build/lowest/bin/python $(INSTALL) build/lowest/bounds.txt --editable ".[classic,dev,docs]"
 	touch $@
 
+# With the oldest Ray that pyproject.toml allows, in front of the one in .venv.
+test-oldest-ray: setup build/oldest-ray
+	PYTHONPATH=$(CURDIR)/build/oldest-ray $(BIN)/pytest $(PARALLEL) -m "not ($(APART) or slow)"
+
+build/oldest-ray: pyproject.toml
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ \
+		"$$(sed -nE 's/.*"ray\[rllib\]>=([0-9.]+).*/ray==\1.*/p' $<)"
+
 test-install: setup
 	$(BIN)/pytest -m install
 
-# In a network that has only loopback, with a 32 MB disk to fill.
+# In a network that has only loopback, with a 32 MB disk to fill. The tests of two hosts need root.
 faults: setup
 	mkdir -p build/small-disk
 	bwrap --dev-bind / / --unshare-net --size 32000000 --tmpfs "$(CURDIR)/build/small-disk" \

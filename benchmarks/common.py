@@ -36,9 +36,7 @@ def timed(work: Work, seconds: float = 1.5) -> Timer:
     return rate
 
 
-def side_by_side(
-    title: str, unit: str, contenders: Mapping[str, Timer], kind: str = "rates"
-) -> None:
+def side_by_side(title: str, unit: str, contenders: Mapping[str, Timer]) -> None:
     """Report each one's median rate, and its ratio to the first one's.
 
     They take turns, so that a change in the machine's load falls on all of them.
@@ -49,7 +47,7 @@ def side_by_side(
     for name, rate in rates.items():
         ratio = rate / next(iter(rates.values()))
         print(f"  {name:<36}{rate:>14,.1f} {unit}/s{ratio:>9.2f}x", flush=True)
-    keep(kind, title=title, unit=unit, rates=rates)
+    keep("rates", title=title, unit=unit, rates=rates)
 
 
 def keep(kind: str, **figures: Any) -> None:

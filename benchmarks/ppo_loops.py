@@ -15,6 +15,7 @@ from typing import Any
 import reference_envs
 from bare_ppo import bare_ppo
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.tune import register_env
 
@@ -61,6 +62,8 @@ def pursuit_config(arrays: bool) -> Any:
     config = ppo(256, 4096)
     if arrays:
         config.rl_module(rl_module_spec=RLModuleSpec(GameModule))
+    else:
+        config.learners(learner_class=PPOTorchLearner)
     return configure(config, "Pursuit-v0", arrays=arrays, masks=arrays)
 
 

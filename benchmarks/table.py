@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 DOCS = HERE.parent / "docs"
 SCRIPTS = (
     *("pursuit_steps", "flatland_steps", "halite_steps", "swarm_steps"),
-    *("ppo_loops", "search_speed", "wrapper_cost", "sizes", "start_up", "runners"),
+    *("ppo_loops", "search_speed", "wrapper_cost", "sizes", "start_up"),
 )
 #: The ratios that covey aims for, by title, peer and contender.
 TARGETS = {
@@ -72,14 +72,6 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
                 "Ratio": f"{shown(row['ratio'])}×",
                 "Target": f"{row['target']}×, {met}" if met else "",
             }
-        case "overlap" | "cpu":
-            (peer, theirs), (name, ours) = row["rates"].items()
-            return {
-                "Steps a second": row["title"],
-                peer: shown(theirs),
-                name: shown(ours),
-                "Ratio": f"{ours / theirs:.2f}×",
-            }
         case "size":
             return {
                 "Game": row["game"],
@@ -101,13 +93,7 @@ def cells(row: dict[str, Any]) -> dict[str, str]:
                 "Then a first step": f"{row['warm']:.2f} s",
                 "The same with no cache": f"{row['cold']:.0f} s",
             }
-    return {
-        "Steps a second": row["title"],
-        "One runner": shown(row["one"]),
-        "Two runners": f"{shown(row['two'])} ({row['two'] / row['one']:.2f}×)",
-        "The Learner": shown(row["learned"]),
-        "Runners that it keeps up with": f"{row['learned'] / row['one']:.2f}",
-    }
+    raise ValueError(row["kind"])
 
 
 def table(rows: Figures) -> str:
@@ -145,7 +131,7 @@ def draw(rows: Figures, path: Path) -> None:
 def publish(figures: Figures) -> None:
     """Each part goes between the lines `<!-- bench: NAME -->` and `<!-- end -->`."""
     parts = {"hardware": hardware(), "rates": table(comparisons(figures))}
-    for kind in ("wrapper", "size", "start", "runners", "cpu", "overlap"):
+    for kind in ("wrapper", "size", "start"):
         parts[kind] = table([figure for figure in figures if figure["kind"] == kind])
     page = DOCS / "performance.md"
     marked = re.compile(r"(<!-- bench: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -32,7 +32,7 @@ def ppo() -> PPOConfig:
             clip_param=0.2,
         )
         .rl_module(model_config={"temperature": 0})  # the export takes each unit's best choice
-        .reporting(min_time_s_per_iteration=3, metrics_num_episodes_for_smoothing=32)
+        .reporting(min_sample_timesteps_per_iteration=30_000, metrics_num_episodes_for_smoothing=32)
     )
 
 

@@ -32,7 +32,8 @@ def train(run: Run) -> None:
         )
         .rl_module(model_config={"temperature": 0.3})  # the export plays more surely than it trains
         .callbacks(pool)
-        .reporting(min_time_s_per_iteration=3, metrics_num_episodes_for_smoothing=8)
+        # By steps, so that the pool's snapshots come as often on any machine.
+        .reporting(min_sample_timesteps_per_iteration=300_000, metrics_num_episodes_for_smoothing=8)
     )
     # Under the usual rewards a unit hardly minds dying, and gains little by wounding.
     rewards = {"attack_opponent_reward": 1, "dead_penalty": -1}

@@ -96,6 +96,11 @@ class CentralCritic(nn.Module):
 
 def _distinct(column: Any, device: torch.device) -> tuple[Tensor, Tensor]:
     """The states that the steps of `column` name, and which of those each step has."""
+    if isinstance(column, Mapping) and not column[INDEX].is_cpu:  # `unique` makes the host wait
+        stored, index = column[STATES], column[INDEX]
+        if len(stored) <= index.numel():
+            return stored, index
+        return stored[index.flatten()], torch.arange(index.numel(), device=device).view(index.shape)
     if isinstance(column, Mapping):
         used, index = torch.unique(column[INDEX], return_inverse=True)
         return column[STATES].index_select(0, used), index

@@ -73,7 +73,9 @@ class GraphNetwork(nn.Module):
         return rows.view(*codes.shape, NODE_WIDTH)
 
     def features(self, observations: Tensor) -> Tensor:
-        places = self._embed(observations[:, self.embedded]).flatten(1)
+        # Not with the list as an index, which would be sent to a GPU at every pass.
+        codes = torch.stack([observations[:, column] for column in self.embedded], dim=1)
+        places = self._embed(codes).flatten(1)
         hidden = torch.cat([places, observations[:, self.context]], dim=1)
         for number, layer in enumerate(self.trunk):
             hidden = layer(hidden)

@@ -62,14 +62,16 @@ class Steps:
     """A batch as plain rows, which is what encoders and heads take.
 
     With `memories`, by name, the batch is RLlib's for a stateful module: (B, T, ...), with a state
-    for each sequence. Its padding is left out of the rows.
+    for each sequence. On a CPU its padding is left out of the rows. A GPU would have to wait for
+    their number.
     """
 
     def __init__(self, batch: Mapping[str, Any], memories: nn.ModuleDict) -> None:
         self._batch, self._memories, seen = batch, memories, batch[Columns.OBS]
         self._shape = seen["action_mask"].shape[:2] if memories else None
         self._real: Tensor | None = None
-        if self._shape and (lengths := batch.get(Columns.SEQ_LENS)) is not None:
+        lengths = batch.get(Columns.SEQ_LENS)
+        if self._shape and lengths is not None and seen["action_mask"].is_cpu:
             times = torch.arange(self._shape[1], device=seen["action_mask"].device)
             real = times < torch.as_tensor(lengths, device=times.device)[:, None]
             self._real = None if real.all() else torch.nonzero(real.flatten())[:, 0]
@@ -85,7 +87,7 @@ class Steps:
         return rows if self._real is None else rows.index_select(0, self._real)
 
     def as_batch(self, rows: Tensor) -> Tensor:
-        """`rows` in the batch's own shape, with zeros for padding."""
+        """`rows` in the batch's own shape, with zeros for padding that was left out."""
         if self._shape is None:
             return rows
         if self._real is not None:

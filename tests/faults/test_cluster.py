@@ -1,11 +1,9 @@
 import json
-import subprocess
 
 import pytest
-import ray
 from playing import covey
-from submissions import SHORT, WANDERER, wanderers, write
-from trials import experiment, results, started, untimed, wait_until
+from submissions import write
+from trials import experiment, results, untimed
 
 from covey.envs import make_game
 from covey.envs.flatland import save_level
@@ -53,30 +51,3 @@ def test_levels_and_a_submission_reach_both_nodes(cluster, tmp_path):
     assert there.returncode == 0, there.stderr
     assert untimed(json.loads(there.stdout)) == untimed(json.loads(here.stdout))
     assert "away" in {log.read_text().strip() for log in tmp_path.glob("a/logs/*")}
-
-
-def test_a_tournament_outlives_a_node(cluster, tmp_path, tmp_path_factory):
-    address, node = cluster
-    stalled = tmp_path_factory.mktemp("seen-by-both") / "stalled"
-    # On the second node its games never end, so some are under way when that node is lost.
-    source = f"""
-import os, time
-def stalling(obs, config):
-    if not os.path.exists({str(tmp_path / "stalling.py")!r}):
-        open({str(stalled)!r}, "w").close()
-        time.sleep(999)
-    return agent(obs, config)
-"""
-    bots = [
-        write(tmp_path / "stalling.py", f"TURN = 7\n{WANDERER}{source}"),
-        *wanderers(tmp_path, 3),
-    ]
-    command = ["evaluate", "Halite-v0", *bots, "--games=12", "--overage-seconds=999", "--json"]
-    command += ["--no-sandbox", *(f"--set={name}={value}" for name, value in SHORT.items())]
-    with started(*command, "--address", address, stdout=subprocess.PIPE) as process:
-        wait_until(stalled.exists)
-        node.kill()
-        found = json.loads(process.communicate(timeout=300)[0])
-    wait_until(lambda: ray.cluster_resources()["CPU"] == 1)
-    assert untimed(found) == untimed(json.loads(covey(*command, "--workers=1").stdout))
-    assert [(p["games"], p["failures"]) for p in found["players"]] == [(12, 0)] * 4

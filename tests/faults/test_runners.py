@@ -1,3 +1,4 @@
+import copy
 import os
 import signal
 
@@ -58,6 +59,9 @@ def test_a_killed_runner_comes_back_with_the_weights_and_the_pool(build, name, w
         pool = runner.stateful_callbacks["pool"]
         return runner.module.get_state(), list(pool.roster.opponents)
 
+    expected = copy.deepcopy(algorithm.learner_group.get_weights())
+    if name == "search":  # it samples ahead, and gets the weights with its next request
+        algorithm.train()
     ((weights, rivals),) = group.foreach_env_runner(look, local_env_runner=False)
     assert answers(actor) != first and "iteration_2" in rivals
-    np.testing.assert_equal(weights, algorithm.learner_group.get_weights())
+    np.testing.assert_equal(weights, expected)

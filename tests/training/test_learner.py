@@ -13,11 +13,13 @@ import torch
 import tree
 from configs import runner_of
 from configs import small_ppo as ppo
+from learners import real, shake, train_batches
 from ray import tune
 from ray.rllib.algorithms import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
@@ -183,6 +185,26 @@ def test_what_cannot_sample_ahead_or_share_a_batch_is_refused():
         pursuit(ppo().learners(num_learners=2).framework(torch_compile_learner=True))
 
 
+@pytest.mark.parametrize("case", ["two policies", "choices", "memory", "continuous"])
+def test_an_older_batch_is_weighed_and_clipped_around_the_learners_policy(case):
+    runner = runner_of(config := CASES[case]())
+    rollouts, (ahead := config.copy()).sample_while_learning = runner.sample(), True
+    plain, decoupled = (learners_of(own, runner, ArrayPPOLearner)[0] for own in (config, ahead))
+    for learner in (plain, decoupled):
+        shake(learner.module)
+    expected, found = (train_batches(learner, rollouts) for learner in (plain, decoupled))
+    for policy, batch in expected.items():
+        module = plain.module[policy]
+        logits = real(batch, module.forward_train(batch)[Columns.ACTION_DIST_INPUTS]).detach()
+        kind = module.get_train_action_dist_cls() if case == "continuous" else TorchCategorical
+        logp = kind.from_logits(logits).logp(real(batch, batch[Columns.ACTIONS]))
+        ratio = (logp - real(batch, batch[Columns.ACTION_LOGP])).exp()
+        gains = real(batch, batch[Columns.ADVANTAGES]) * ratio.clamp(max=2)
+        assert (ratio - 1).abs().max() > 0.1
+        for name, wanted in ((Columns.ACTION_LOGP, logp), (Columns.ADVANTAGES, gains)):
+            assert_close(real(batch, found[policy][name]).numpy(), wanted.numpy(), 1e-3)
+
+
 def with_learners(config, count):
     return config.copy().learners(num_learners=count, num_cpus_per_learner=0.25)
 
@@ -345,8 +367,10 @@ def test_a_runner_that_dies_with_a_batch_in_hand_comes_back_with_the_weights(bui
         assert algorithm.train()["env_runners"]["num_env_steps_sampled"] >= 128
         time.sleep(1)
     assert [algorithm.train() for _ in range(2)][-1]["learners"]["defenders"][AGE] == 2
-    found = group.foreach_env_runner(lambda runner: runner.module.get_state())
-    np.testing.assert_equal(found, [algorithm.learner_group.get_weights()] * 3)
+    weights = copy.deepcopy(algorithm.learner_group.get_weights())
+    algorithm.train()  # whose request takes them to the runners
+    found = group.foreach_env_runner(lambda own: own.module.get_state(), local_env_runner=False)
+    np.testing.assert_equal(found, [weights] * 2)
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def batch_of(table: Table, longest: int | None) -> Batch:
 def joined(tables: list[Table], device: Any) -> Table:
     """One table of tensors, in which the worlds of different runners have different numbers."""
     tables, sizes = [dict(table) for table in tables], {SUCCESSORS: 0, WORLD: 0, GLOBAL_STATE: 0}
-    for table in tables if len(tables) > 1 else ():
+    for table in tables if len(tables) > 1 and SUCCESSORS in tables[0] else ():
         onward, worlds = table[SUCCESSORS], table[WORLD] + sizes[WORLD]
         table |= {SUCCESSORS: onward + sizes[SUCCESSORS] * (onward >= 0), WORLD: worlds}
         sizes[SUCCESSORS], sizes[WORLD] = sizes[SUCCESSORS] + len(onward), int(worlds.max()) + 1

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -33,8 +33,8 @@ _GRADIENT_HOOKS = (
     *("compute_gradients", "postprocess_gradients", "postprocess_gradients_for_module"),
     "apply_gradients",
 )
-# The most that the critic takes in one pass on a CPU, which then stays in the cache.
-_VALUE_ROWS, _VALUE_NUMBERS, _MORE_ON_A_GPU = 4096, 2**20, 64
+# The most that a network takes in one pass on a CPU, which then stays in the cache.
+_ROWS_AT_ONCE, _NUMBERS_AT_ONCE, _MORE_ON_A_GPU = 4096, 2**20, 64
 
 
 class ArrayLearner(ray_compat.ReplicaHook, TorchLearner):
@@ -72,16 +72,17 @@ class ArrayLearner(ray_compat.ReplicaHook, TorchLearner):
 
     def values(self, policy: str, table: Table) -> Tensor:
         """The critic's value of each row of `table`, with no gradient."""
-        module, rows = self.module[policy].unwrapped(), len(table[SUCCESSORS])
+        return self.over_rows(self.module[policy].unwrapped().compute_values, table).flatten()
+
+    @torch.no_grad()
+    def over_rows(self, network: Callable[[Table], Tensor], table: Table) -> Tensor:
+        """What `network` gives for each row of `table`. Several Learners share the work."""
         inputs = {n: table[n] for n in (Columns.OBS, Columns.STATE_IN, GLOBAL_STATE) if n in table}
         width = sum(column[0].numel() for column in tree.flatten(table[Columns.OBS]))
-        size = min(_VALUE_ROWS, _VALUE_NUMBERS // width + 1) * (
-            1 if self.on_host else _MORE_ON_A_GPU
-        )
-        first, stop = (rows * rank // self.count for rank in (self.rank, self.rank + 1))
-        parts = [
-            _values(module, inputs, at, min(at + size, stop)) for at in range(first, stop, size)
-        ]
+        size = min(_ROWS_AT_ONCE, _NUMBERS_AT_ONCE // width + 1)
+        size *= 1 if self.on_host else _MORE_ON_A_GPU
+        first, stop = (len(table[SUCCESSORS]) * (self.rank + end) // self.count for end in (0, 1))
+        parts = [_run(network, inputs, at, min(at + size, stop)) for at in range(first, stop, size)]
         if self.count > 1:
             parts = [part for own in peers.gathered([p.cpu() for p in parts]) for part in own]
         return torch.cat(parts).to(self.device)
@@ -342,10 +343,9 @@ class ArrayLearner(ray_compat.ReplicaHook, TorchLearner):
         ray_compat.count_for_prometheus(self, env_steps, sum(steps.values()))
 
 
-@torch.no_grad()
-def _values(module: Any, inputs: Table, start: int, stop: int) -> Tensor:
+def _run(network: Callable[[Table], Tensor], inputs: Table, start: int, stop: int) -> Tensor:
     batch = map_rows(lambda column: column[start:stop], inputs)
-    if Columns.STATE_IN in batch:  # each row has its state, so it is a sequence of one step
-        state = {Columns.STATE_IN: batch.pop(Columns.STATE_IN)}
-        batch = map_rows(lambda column: column[:, None], batch) | state
-    return module.compute_values(batch).flatten()
+    if Columns.STATE_IN not in batch:
+        return network(batch)
+    state = {Columns.STATE_IN: batch.pop(Columns.STATE_IN)}  # so each row is a sequence of one step
+    return network(map_rows(lambda column: column[:, None], batch) | state)[:, 0]

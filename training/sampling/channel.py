@@ -33,7 +33,7 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
-        self._outgoing: Any = b""
+        self._outgoing: Any = bytearray()
         self._incoming: Any = bytearray()
 
     def send(self, header: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -34,6 +34,7 @@ class InferenceServer:
         self.device, self.address = device, f"\0covey-{secrets.token_hex(16)}"
         #: What a module raised.
         self.error: Exception | None = None
+        self._closed = False
         self._modules: dict[str, tuple[Any, Any]] = {}  # each original, and its copy
         self._channels: dict[int, Channel] = {}
         self._stores: dict[tuple[int, str], RowStore] = defaultdict(lambda: RowStore(torch.cat))
@@ -49,7 +50,8 @@ class InferenceServer:
         threading.Thread(target=self._serve, name="covey inference", daemon=True).start()
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # it may be closed already
+        self._closed = True
+        with contextlib.suppress(OSError):  # it wakes the thread, unless that has ended
             self._listener.shutdown(socket.SHUT_RDWR)
 
     def load(self, modules: Any) -> None:
@@ -81,9 +83,8 @@ class InferenceServer:
 
     def _serve(self) -> None:
         try:
-            with contextlib.suppress(OSError), cuda.own_stream(self.device):  # until `close`
-                while True:
-                    ready = self._selector.select()
+            with cuda.own_stream(self.device):
+                while (ready := self._selector.select()) and not self._closed:
                     with self._lock:
                         self._answer_all([key.data for key, _ in ready])
         except Exception as error:

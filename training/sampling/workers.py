@@ -58,14 +58,18 @@ class Workers:
         """A runner that samples ahead gets them with its next request."""
         wanted = [f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}/{policy}" for policy in policies]
         state = self._algorithm.learner_group.get_state(components=wanted, inference_only=True)
-        modules, version = map(state[COMPONENT_LEARNER].get, (COMPONENT_RL_MODULE, keys.WEIGHTS_SEQ_NO))
+        modules, version = map(
+            state[COMPONENT_LEARNER].get, (COMPONENT_RL_MODULE, keys.WEIGHTS_SEQ_NO)
+        )
         if self._algorithm.env_runner is not None:
             _take_weights((modules, version), self._algorithm.env_runner)
         weights = ray.put(modules) if self._remote > _FEW_RUNNERS else modules, version
         if self._ahead:
             self._unsent = weights
         elif self._remote:
-            self._group.foreach_env_runner(functools.partial(_take_weights, weights), local_env_runner=False)
+            self._group.foreach_env_runner(
+                functools.partial(_take_weights, weights), local_env_runner=False
+            )
 
     def _next_round(self) -> list[Any]:
         if not self._asked:
@@ -82,7 +86,9 @@ class Workers:
     def _ask(self) -> None:
         if self.server is not None:
             self.server.load(self._algorithm.env_runner.module)
-        call = functools.partial(_sample_remotely, self._unsent, self.server and self.server.address)
+        call = functools.partial(
+            _sample_remotely, self._unsent, self.server and self.server.address
+        )
         self._asked.append(next(self._tags))
         self._group.foreach_env_runner_async(call, tag=self._asked[-1])
         self._unsent = None
@@ -90,7 +96,9 @@ class Workers:
     def _receive(self) -> list[Any]:
         """RLlib marks a runner that has died, and restores it before the next training step."""
         timeout = self._algorithm.config.sample_timeout_s
-        found = self._group.fetch_ready_async_reqs(tags=self._asked.popleft(), timeout_seconds=timeout)
+        found = self._group.fetch_ready_async_reqs(
+            tags=self._asked.popleft(), timeout_seconds=timeout
+        )
         answers = [answer for _, answer in sorted(found, key=lambda pair: pair[0])]
         for error in (self.server and self.server.error, *answers):
             if isinstance(error, Exception):

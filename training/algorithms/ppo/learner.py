@@ -18,6 +18,7 @@ from covey.training.algorithms.ppo.loss import (
     LOGITS,
     Coefficients,
     by_unit,
+    logp_of,
     steps_of,
     torch_loss,
     values_of,
@@ -30,6 +31,7 @@ from covey.training.learning.rows import Rows
 from covey.training.sampling.step import OPEN, SUCCESSORS, Table
 
 _LEAST_SPREAD = 1e-4  # RLlib's floor under the deviation of advantages
+_MOST_IMPORTANCE = 2.0
 _KL_COEFFS = "kl_coeffs"
 _CHOICES = (Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ACTION_DIST_INPUTS, Columns.ADVANTAGES)
 _TERMS = ("policy_loss", "entropy", "mean_kl_loss", "vf_loss")
@@ -46,7 +48,33 @@ class ArrayPPOLearner(ray_compat.BatchHook, ArrayLearner, PPOTorchLearner):
         raw = advantages(table, values, config.gamma, config.lambda_)
         spread, mean = torch.std_mean(raw[table[SUCCESSORS] != OPEN], correction=0)
         standardised = (raw - mean) / spread.clamp(min=_LEAST_SPREAD)
-        return {Columns.ADVANTAGES: standardised, Columns.VALUE_TARGETS: raw + values}
+        found = {Columns.ADVANTAGES: standardised, Columns.VALUE_TARGETS: raw + values}
+        if getattr(config, "sample_while_learning", False):
+            found |= self._decoupled(self.module[policy].unwrapped(), table, standardised)
+        return found
+
+    def _decoupled(self, module: Any, table: Table, gains: Tensor) -> Table:
+        """Clip around today's policy, and weigh each step by how much likelier it now is.
+
+        Around the older one that sampled, the clip would count the last update against this one.
+        """
+        kind, actions = module.get_train_action_dist_cls(), table[Columns.ACTIONS]
+        has_units = issubclass(kind, UnitCategorical)
+        if has_units and actions.ndim > 1:  # its units share one advantage, and so no one weight
+            return {}
+        logits = self.over_rows(
+            lambda own: module.forward_train(own)[Columns.ACTION_DIST_INPUTS], table
+        )
+        if has_units or kind is TorchCategorical:
+            logp = logp_of(logits, actions)
+        else:
+            logp = kind.from_logits(logits).logp(actions)
+        weights = (logp - table[Columns.ACTION_LOGP]).exp().clamp(max=_MOST_IMPORTANCE)
+        return {
+            Columns.ACTION_LOGP: logp,
+            Columns.ACTION_DIST_INPUTS: logits,
+            Columns.ADVANTAGES: gains * weights,
+        }
 
     def loss(
         self, policy: str, batch: Table, output: Table, config: Any

@@ -53,7 +53,7 @@ def by_unit(steps: Rows, masks: Tensor, drops_others: bool = True) -> Rows:
         columns[name] = steps.columns[name].reshape(actions.numel(), -1)
     units = Rows(columns, deciding.flatten())
     columns, counted = units.counted_only() if drops_others else units
-    old = _taken(_log_softmax(columns[Columns.ACTION_DIST_INPUTS]), columns)
+    old = logp_of(columns[Columns.ACTION_DIST_INPUTS], columns[Columns.ACTIONS])
     return Rows(columns | {Columns.ACTION_LOGP: old}, counted)
 
 
@@ -68,7 +68,7 @@ def torch_loss(
     if kinds is None:
         logp = _log_softmax(columns[LOGITS])
         # Not exp(), which takes a slow path for every value that underflows, as masked ones do.
-        taken, entropy = _taken(logp, columns), -(logp.softmax(0) * logp).sum(0)
+        taken, entropy = _taken(logp, columns[Columns.ACTIONS]), -(logp.softmax(0) * logp).sum(0)
         old = _log_softmax(columns[Columns.ACTION_DIST_INPUTS]) if config.use_kl_loss else None
         kl = None if old is None else (old.softmax(0) * (old - logp)).sum(0)
     else:
@@ -91,10 +91,14 @@ def torch_loss(
     return total, terms
 
 
+def logp_of(logits: Tensor, actions: Tensor) -> Tensor:
+    return _taken(_log_softmax(logits), actions)
+
+
 def _log_softmax(logits: Tensor) -> Tensor:
     """As (choices, steps): over a short last axis, torch's softmax is several times slower."""
     return logits.T.contiguous().log_softmax(0)
 
 
-def _taken(logp: Tensor, columns: dict[str, Tensor]) -> Tensor:
-    return logp.gather(0, columns[Columns.ACTIONS].long()[None])[0]
+def _taken(logp: Tensor, actions: Tensor) -> Tensor:
+    return logp.gather(0, actions.long()[None])[0]
