@@ -18,7 +18,7 @@ from unittest import mock
 import ray
 from ray._private import ray_constants
 from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.train._internal.session import _TrainingResult
 from ray.tune import Checkpoint
 from ray.tune import utils as tune_utils

@@ -52,6 +52,10 @@ class Status:
             self._noted.add(text)
             self._console.print(printable(text), soft_wrap=True, emoji=False)
 
+    def milestone(self, text: str) -> None:
+        """A line that stays, with the time."""
+        self.note(f"{clock(time.monotonic() - self.started)}  {text}")
+
     def progress(self, text: str, share: float, last: bool = False) -> None:
         """`share` of the work is done. A `last` line is never passed over."""
         with self._lock:

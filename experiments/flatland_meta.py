@@ -17,7 +17,7 @@ def ppo() -> PPOConfig:
     return (
         PPOConfig()
         # A level decides its score far more than choices do, so each is played several times.
-        .env_runners(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=64)
+        .env_runners(env_runner_cls=PairedSeedRunner, num_env_runners=0, num_envs_per_env_runner=64)
         .training(
             lr=[[0, 3e-3], [300_000, 1e-3], [1_500_000, 2e-4]],
             train_batch_size_per_learner=3200,

@@ -13,7 +13,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=32)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=32)
         .training(
             lr=[[0, 2e-3], [1_000_000, 5e-4], [4_000_000, 1e-4]],
             train_batch_size_per_learner=1024,

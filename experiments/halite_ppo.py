@@ -16,7 +16,7 @@ GAME = {"observation": "choices", "reward": "net_worth", "reward_scale": 0.005}
 def ppo() -> PPOConfig:
     return (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=48)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=48)
         .multi_agent(count_steps_by="agent_steps")
         .training(
             lr=[[0, 4e-3], [300_000, 1e-3], [1_000_000, 3e-4]],

@@ -13,7 +13,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=1024)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=1024)
         .training(
             lr=[[0, 1e-2], [300_000, 2e-3], [3_000_000, 3e-4]],
             gamma=1,

@@ -12,7 +12,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=256)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=256)
         .training(
             lr=1e-3,
             train_batch_size_per_learner=4096,

@@ -15,7 +15,7 @@ def train(run: Run) -> None:
     pool = OpponentPool(opponents=["self"] * 3, snapshots=3, snapshot_every=3, anchors=[])
     config = (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=16)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=16)
         .multi_agent(policies={"army"}, count_steps_by="agent_steps")
         .training(
             lr=[[0, 3e-3], [25_000, 6e-4], [120_000, 2e-4]],  # by steps of a world

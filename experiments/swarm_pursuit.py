@@ -13,7 +13,7 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_envs_per_env_runner=8)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=8)
         .multi_agent(count_steps_by="agent_steps")
         .training(
             lr=1e-3,

@@ -5,6 +5,7 @@ A line may be added there. To change or remove one is a break, which needs a ste
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import typer
@@ -58,7 +59,12 @@ MEMBERS = {
     "CoveyPolicy": "act act_many",
     "MCTSConfig": "search playing self_play training",
     "ImitationConfig": "imitate",
-    "Run": "cpus options_over tune_settings warm_start",
+    "Run": "cpus gpus fill options_over tune_settings warm_start",
+    "Actor": "act reset review",
+    "NetworkActor": "choose",
+    "Recorder": "record take",
+    "ArrayLearner": "loss targets values",
+    "TrainingLoop": "learn update get_state set_state",
 }
 #: Users get these, and never make one.
 HANDED_OUT = {"Level", "Replay", "Run", "Options", "MCTSModule", "GameMetrics", "Sorting"}
@@ -69,7 +75,7 @@ def arguments(name, function):
     yield name
     for place, given in enumerate(inspect.signature(function).parameters.values()):
         by_place = given.kind <= given.POSITIONAL_OR_KEYWORD
-        bare = given.replace(annotation=given.empty)
+        bare = re.sub(r" at 0x\w+", "", str(given.replace(annotation=given.empty)))
         if given.name != "self":
             yield f"{name}({f'{place}: ' if by_place else ''}{bare})"
 

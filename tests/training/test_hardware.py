@@ -34,11 +34,11 @@ def test_filled_trials_fit_the_machine_side_by_side(cpus, gpus, seeds, runners, 
 @pytest.mark.parametrize(
     ("machine", "runners", "expected", "said"),
     [
-        ((1, 0), 3, (0, 48, "auto", False), "Using 1 of 1 CPUs and no GPU."),
-        ((2, 0), 3, (2, 24, "auto", True), "Using 2 of 2 CPUs and no GPU."),
-        ((2, 0), 0, (0, 48, 2, False), "Using 2 of 2 CPUs and no GPU."),
-        ((16, 0), 3, (3, 16, 8, True), "Using 11 of 16 CPUs and no GPU."),
-        ((4, 1), 0, (3, 16, "auto", True), "Using 4 of 4 CPUs and 1 of 1 GPUs."),
+        ((1, 0), 3, (0, 48, "auto", False), "using 1 of 1 CPUs and no GPU"),
+        ((2, 0), 3, (2, 24, "auto", True), "using 2 of 2 CPUs and no GPU"),
+        ((2, 0), 0, (0, 48, 2, False), "using 2 of 2 CPUs and no GPU"),
+        ((16, 0), 3, (3, 16, 8, True), "using 11 of 16 CPUs and no GPU"),
+        ((4, 1), 0, (3, 16, "auto", True), "using 4 of 4 CPUs and 1 of 1 GPUs"),
     ],
 )
 def test_what_a_machine_is_given(machine, runners, expected, said):
@@ -46,6 +46,11 @@ def test_what_a_machine_is_given(machine, runners, expected, said):
     names = "num_env_runners num_envs_per_env_runner num_cpus_per_learner sample_while_learning"
     assert tuple(getattr(config, name) for name in names.split()) == expected
     assert usage(needs(config), hardware, 1) == said
+
+
+def test_runners_that_the_user_chose_stay():
+    fill(config := ppo().env_runners(num_env_runners=5), Hardware(16, 0, 16), 3)
+    assert (config.num_env_runners, config.num_envs_per_env_runner) == (5, 48)
 
 
 def test_rllibs_own_runner_is_not_filled():

@@ -185,13 +185,14 @@ def test_what_cannot_sample_ahead_or_share_a_batch_is_refused():
         pursuit(ppo().learners(num_learners=2).framework(torch_compile_learner=True))
 
 
-@pytest.mark.parametrize("case", ["two policies", "choices", "memory", "continuous"])
+@pytest.mark.parametrize("case", ["two policies", "choices", "continuous"])
 def test_an_older_batch_is_weighed_and_clipped_around_the_learners_policy(case):
     runner = runner_of(config := CASES[case]())
     rollouts, (ahead := config.copy()).sample_while_learning = runner.sample(), True
     plain, decoupled = (learners_of(own, runner, ArrayPPOLearner)[0] for own in (config, ahead))
     for learner in (plain, decoupled):
-        shake(learner.module)
+        for module in learner.module.values():
+            shake(module)
     expected, found = (train_batches(learner, rollouts) for learner in (plain, decoupled))
     for policy, batch in expected.items():
         module = plain.module[policy]

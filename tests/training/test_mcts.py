@@ -198,6 +198,7 @@ def test_a_remote_runner_plays_a_registered_wrapped_game_and_its_exception_is_ra
     algorithm = build(configure(config, "Mine-v0", wrappers=[Paid]))
     assert algorithm.train()["env_runners"]["episode_return_min"] > 1000
     algorithm.env_runner_group.foreach_env_runner(lambda runner: setattr(runner, "sample", broken))
+    algorithm.train()  # the batch that it had sampled ahead
     with pytest.raises(OSError, match="the runner broke"):
         algorithm.train()
 

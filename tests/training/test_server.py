@@ -67,7 +67,7 @@ def server():
 
 
 HALITE = {"observation": "choices", "size": 7, "episode_steps": 20, "players": 2}
-SWITCHES = {"fcnet_hiddens": [16], "use_lstm": True, "lstm_cell_size": 4, "central_critic": True}
+SWITCHES = {"fcnet_hiddens": [16], "use_lstm": True, "max_seq_len": 4, "central_critic": True}
 CASES = {
     "waiting agents": lambda toy: configure(small_ppo(), toy, arrays=True),
     "no masks": lambda toy: configure(small_ppo(), toy, arrays=True, masks=False, bee_units=1),

@@ -46,6 +46,10 @@ def fill(config: Any, hardware: Hardware, runners: int) -> None:
     """`Run.fill`, with RLlib's own settings and `sample_while_learning`."""
     if not getattr(config, "covey_setup", None) or not config.uses_sampler():
         raise ValueError("run.fill is for covey's sampler; call configure(..., arrays=True) first")
+    if config.num_env_runners or config.num_learners:  # it has been spread out by hand
+        return
+    if hardware.gpus:
+        config.learners(num_gpus_per_learner=config.num_gpus_per_learner or hardware.gpus)
     cpus, replays = max(hardware.cpus - config.evaluation_num_env_runners, 1), config.recipe.replays
     if replays:
         count = min(cpus - 1, runners)
@@ -58,9 +62,7 @@ def fill(config: Any, hardware: Hardware, runners: int) -> None:
     each = math.floor(100 * min(1, (cpus - 1) / max(count, 1))) / 100
     config.env_runners(num_env_runners=count, num_cpus_per_env_runner=each or 1)
     threads = min(cpus - count, hardware.node_cpus, _MOST_THREADS)
-    if hardware.gpus:
-        config.learners(num_gpus_per_learner=hardware.gpus)
-    elif threads > 1:
+    if threads > 1 and not hardware.gpus and config.num_cpus_per_learner == "auto":
         config.learners(num_cpus_per_learner=threads)
 
 
@@ -101,7 +103,7 @@ def usage(wanted: dict[str, float], hardware: Hardware, trials: int) -> str:
         if has
     ]
     rest = f", for {together} trials at a time" * (together > 1)
-    return f"Using {' and '.join(parts)}{' and no GPU' * (not hardware.gpus)}{rest}."
+    return f"using {' and '.join(parts)}{' and no GPU' * (not hardware.gpus)}{rest}"
 
 
 def _both(hardware: Hardware) -> list[tuple[str, float]]:

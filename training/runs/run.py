@@ -113,7 +113,8 @@ class Run:
         """Spread the work of `config`, which is written for one process, over a trial's hardware.
 
         Args:
-            config: one that `configure` has put on covey's sampler.
+            config: one that `configure` has put on covey's sampler. If it has remote runners or
+                Learners already, it is left as it is.
             runners: the most that a Learner on a CPU keeps busy. The other cores become its
                 threads, so 0 suits an experiment that spends its time learning.
         """
@@ -149,7 +150,8 @@ class Run:
                 if steps
                 else (share * (asked.minutes or minutes), None)
             )
-            request = Request(WARM_START, self.options, seeds[0], len(seeds), *budget, *asked[-2:])
+            request = Request(WARM_START, self.options, seeds[0], len(seeds), *budget)
+            request = request._replace(cpus=asked.cpus, gpus=asked.gpus)
             record = open_run(out, request, resume=(out / RECORD).is_file())
             if not record.finished:
                 first = Run(out, record, request, self._status, self._address)
@@ -195,8 +197,9 @@ class Run:
             notes += game_of_config(own).notes if names_a_game(own) else []
         self._start_ray()
         keep_beside(self.out, config)
-        for note in (*notes, usage(needs[0], self._hardware, len(needs))):
+        for note in notes:
             self._status.note(note)
+        self._status.milestone(usage(needs[0], self._hardware, len(needs)))
         self._status.phase("compiling the game")
         _compile(config)
         self._trials.record = record.model_copy(update={"versions": record.versions or _versions()})

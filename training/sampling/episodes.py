@@ -115,6 +115,6 @@ class EpisodeLog:
         if self.running:
             longest = max(int(part[TICKS].max()) for part in (ended, recent) if part)
             oldest = int(self.worlds.lengths[~self.worlds.over].max())
-            settled = np.count_nonzero(ended[START] <= self.time - max(longest, oldest + 1))
+            settled = int((ended[START] <= self.time - max(longest, oldest + 1)).sum())
         self._finished = [joined([ended], order[settled:])] if settled < len(order) else []
         return joined([ended], order[:settled]) if settled else {}

@@ -61,8 +61,10 @@ class ArrayEnvRunner(ray_compat.SampleHook, GameEnvRunner):
         self.policy_of: list[str] = []
         #: Its episodes go on from one sample to the next.
         self.sampler: Any = None
-        self._local = self._for_batches = self.inference
-        self._server = self._mapped_by = None
+        self._local: Any = self.inference
+        self._for_batches: Any = self.inference
+        self._server = ""
+        self._mapped_by: Any = None
         self._seeded = (0, 0)  # the weights' version, and the seeds drawn under it
         self._recent: EpisodeColumns = {}  # the smoothing window
         self._last_whole: EpisodeColumns = {}  # the last sample of whole episodes
@@ -86,10 +88,10 @@ class ArrayEnvRunner(ray_compat.SampleHook, GameEnvRunner):
         actor = (recipe.actor if recipe else network_actor)(self, worlds)
         return Sampler(actor, (recipe.recorder if recipe else decision_recorder)(actor), count)
 
-    def use_server(self, address: str | None) -> None:
+    def use_server(self, address: str) -> None:
         """Let the inference server at `address` act in training, if it is on this host."""
         if address != self._server:
-            self._server, self.sampler = address, None  # type: ignore[assignment]
+            self._server, self.sampler = address, None
             self._for_batches = (address and RemoteInference.reach(address)) or self._local
 
     def sample(self, *, num_timesteps: Any = None, num_episodes: Any = None, **more: Any) -> Any:

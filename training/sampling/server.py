@@ -66,7 +66,7 @@ class InferenceServer:
 
     def hand_over(self, rollouts: list[Rollout]) -> None:
         """Put the observations, as tensors on the device, in place of their numbers."""
-        tables = defaultdict(list)
+        tables: dict[Any, list[Any]] = defaultdict(list)
         for rollout in rollouts:
             for policy, table in rollout.tables.items() if rollout.client is not None else ():
                 tables[rollout.client, policy].append(table)

@@ -87,7 +87,7 @@ class Workers:
         if self.server is not None:
             self.server.load(self._algorithm.env_runner.module)
         call = functools.partial(
-            _sample_remotely, self._unsent, self.server and self.server.address
+            _sample_remotely, self._unsent, self.server.address if self.server else ""
         )
         self._asked.append(next(self._tags))
         self._group.foreach_env_runner_async(call, tag=self._asked[-1])
@@ -133,7 +133,7 @@ def _sample(runner: Any) -> tuple[list[Rollout], Any]:
     return rollouts, runner.get_metrics()
 
 
-def _sample_remotely(weights: Weights | None, address: str | None, runner: Any) -> Any:
+def _sample_remotely(weights: Weights | None, address: str, runner: Any) -> Any:
     """RLlib would log any exception, restart the runner, and try again for ever.
 
     So an exception comes back as a value, unless it may be an environment's passing fault.

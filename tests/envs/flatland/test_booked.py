@@ -205,7 +205,7 @@ def test_a_dispatchers_return_is_what_its_trains_lose_and_plain_flatland_plays_a
 def test_repeats_of_a_level_are_paid_by_how_they_compare_in_every_step(ray_running):
     config = small_ppo().env_runners(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=16)
     configure(config, DISPATCH, arrays=True, preset="Test_02")
-    ((_, table),) = PairedSeedRunner(config).sample(num_timesteps=16 * 40)[0].tables
+    (table,) = PairedSeedRunner(config).sample(num_timesteps=16 * 40)[0].tables.values()
     rewards = table["rewards"][: 16 * 40].reshape(-1, 8)
     assert rewards.any() and np.abs(rewards.sum(axis=1)).max() < 1e-5
 

@@ -116,7 +116,7 @@ def test_same_start_worlds_share_an_episode_and_are_paid_by_how_they_compare(ray
     starts = 8  # on about one level in ten, every order of the trains is paid the same
     config = small_ppo(env_runner_cls=PairedSeedRunner, num_envs_per_env_runner=starts * REPEATS)
     configure(config, ID, arrays=True, preset="Test_02", team_reward=True)
-    ((_, table),) = PairedSeedRunner(config).sample(num_timesteps=starts * REPEATS)[0].tables
+    (table,) = PairedSeedRunner(config).sample(num_timesteps=starts * REPEATS)[0].tables.values()
     views = table["obs"]["observation"].reshape(starts, REPEATS, -1)
     assert (views == views[:, :1]).all() and (views[0] != views[1]).any()
     rewards = table["rewards"].reshape(starts, -1)

@@ -56,6 +56,7 @@ class MCTSConfig(RecipeConfig):
         replays=True,
     )
     plays_all_seats = True
+    rollout_fragment_length: Any
     first_model_keys = ("fcnet_hiddens", "fcnet_activation", "conv_filters", "weights")
 
     def __init__(self, algo_class: type | None = None) -> None:

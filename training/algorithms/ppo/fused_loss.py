@@ -93,7 +93,7 @@ def _policy_terms(
         pull, entropy = zero if clipped < plain and not inside else by_policy * plain, zero
         for choice in range(width):  # a user's network may mask with -inf
             entropy -= chances[row, choice] * max(logp[row, choice], np.float32(-1e9))
-        entropies += entropy
+        entropies += float(entropy)
         for choice in range(width):
             spread = by_entropy * (max(logp[row, choice], np.float32(-1e9)) + entropy)
             slopes[row, choice] = chances[row, choice] * (pull - spread)
@@ -102,4 +102,4 @@ def _policy_terms(
             if old_chances[row, choice] != 0:
                 kl += old_chances[row, choice] * (old_logp[row, choice] - logp[row, choice])
             slopes[row, choice] += by_kl * (chances[row, choice] - old_chances[row, choice])
-    return -surrogates * each, entropies * each, kl * each, slopes
+    return -surrogates * float(each), entropies * float(each), kl * float(each), slopes

@@ -60,7 +60,8 @@ class ArrayPPOLearner(ray_compat.BatchHook, ArrayLearner, PPOTorchLearner):
         """
         kind, actions = module.get_train_action_dist_cls(), table[Columns.ACTIONS]
         has_units = issubclass(kind, UnitCategorical)
-        if has_units and actions.ndim > 1:  # its units share one advantage, and so no one weight
+        # A stored memory is the older policy's, and an agent with many units has no one weight.
+        if module.is_stateful() or (has_units and actions.ndim > 1):
             return {}
         logits = self.over_rows(
             lambda own: module.forward_train(own)[Columns.ACTION_DIST_INPUTS], table
