@@ -12,11 +12,11 @@ from covey.training import Run, configure, run_as_script
 def train(run: Run) -> None:
     config = (
         PPOConfig()
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=256)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=512)
         .training(
-            lr=1e-3,
+            lr=4e-3,
             train_batch_size_per_learner=4096,
-            minibatch_size=1024,
+            minibatch_size=4096,  # large enough to share among threads
             num_epochs=3,
             lambda_=0.9,
             entropy_coeff=0.01,

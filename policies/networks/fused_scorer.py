@@ -15,7 +15,7 @@ from torch.autograd.function import once_differentiable
 from covey.core.jit import Array, helper, kernel
 
 _BLOCK = 256
-_FEWEST_CHOICES = 8192  # fewer fit in the cache as they are
+_FEWEST_CHOICES = 1024  # for fewer, torch is as quick
 _ZERO = np.float32(0)
 
 

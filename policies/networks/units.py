@@ -34,13 +34,14 @@ class UnitsModule(MaskedModule, ValueFunctionAPI):
         self.value = Layers.of(settings).head(self.actor.width, 1, nn.Linear)
         load_given_weights(self)
 
-    def unit_logits(self, rows: Tensor) -> Tensor:
-        """(n, K), not masked."""
-        return self.actor.logits(rows, self.actor.features(rows))
+    def unit_logits(self, rows: Tensor, legal: Tensor | None = None) -> Tensor:
+        """(n, K), not masked. Given `legal`, the other choices' logits may be anything."""
+        actor: Any = self.actor
+        return actor.logits(rows, actor.features(rows), legal)
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         seen, legal = batch[Columns.OBS]["observation"], batch[Columns.OBS]["action_mask"]
-        logits = self.unit_logits(seen) if seen.ndim == 2 else self._agent_logits(seen)
+        logits = self.unit_logits(seen, legal) if seen.ndim == 2 else self._agent_logits(seen)
         return {Columns.ACTION_DIST_INPUTS: mask_logits(logits, legal)}
 
     def _agent_logits(self, tables: Tensor) -> Tensor:
