@@ -8,6 +8,7 @@ import functools
 import inspect
 import os
 import socket
+import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -216,6 +217,25 @@ def set_weights_version(runner: Any, version: int) -> None:
 
 def device_of(runner_or_learner: Any) -> Any:
     return runner_or_learner._device
+
+
+def probe_briefly(runners: Any, seconds: float, every: float) -> None:
+    """While some of a group's `runners` work, look for the others only so long, and so often.
+
+    RLlib waits for them before every training step, which for a lost node takes seconds.
+    """
+    stock, due = runners.probe_unhealthy_env_runners, 0.0
+
+    def probe() -> list[int]:
+        nonlocal due
+        if runners.num_healthy_remote_workers() in (0, runners.num_remote_workers()):
+            return stock()
+        if time.monotonic() < due:
+            return []
+        due = time.monotonic() + every
+        return runners._worker_manager.probe_unhealthy_actors(seconds, mark_healthy=True)
+
+    runners.probe_unhealthy_env_runners = probe
 
 
 def learner_device(algorithm: Any) -> Any:

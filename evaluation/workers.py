@@ -12,6 +12,7 @@ from covey.evaluation.tournament import Batch, Tournament
 
 #: Starting Ray and its workers takes a good part of this.
 WORTH_SHARING_SECONDS = 30
+_SECONDS_BETWEEN_LOOKS = 5  # at the nodes, while no game ends
 
 _sent: dict[Any, Tournament] = {}
 
@@ -52,13 +53,23 @@ def _on_ray(
     task = ray.remote(num_cpus=1, max_retries=5)(_play)
     # In a list, or Ray would unpack every player's files again for each task.
     reference = [ray.put(tournament)]
-    running: list[Any] = []
+    running: dict[Any, Batch] = {}
+    lost = _lost_nodes()
     try:
         while waiting or running:
             room = count or 2 * max(int(ray.cluster_resources().get("CPU", 1)), 1)
             while waiting and len(running) < room:
-                running.append(task.remote(reference, waiting.popleft()))
-            (done,), running = ray.wait(running)
+                batch = waiting.popleft()
+                running[task.remote(reference, batch)] = batch
+            ready, _ = ray.wait(list(running), timeout=_SECONDS_BETWEEN_LOOKS)
+            if not ready:
+                # Ray waits many minutes for a task on a machine that went silent, even once it has
+                # given that machine up. It does not say which tasks those are.
+                if lost != (lost := _lost_nodes()):
+                    waiting.extendleft(running.values())
+                    _cancel(running)
+                continue
+            del running[done := ready[0]]
             try:
                 yield ray.get(done)
             except ray.exceptions.RayTaskError as error:
@@ -67,8 +78,20 @@ def _on_ray(
                 cause = type(error).__name__
                 raise OSError(f"Ray lost a game ({cause}); add --resume to go on") from None
     finally:
-        for unfinished in running:
-            ray.cancel(unfinished, force=True)
+        _cancel(running)
+
+
+def _cancel(running: dict[Any, Batch]) -> None:
+    import ray
+
+    while running:
+        ray.cancel(running.popitem()[0], force=True)
+
+
+def _lost_nodes() -> int:
+    import ray
+
+    return sum(not node["Alive"] for node in ray.nodes())
 
 
 def _play(reference: list[Any], batch: Batch) -> BatchResults:

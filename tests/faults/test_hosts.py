@@ -34,6 +34,8 @@ class Host:
         assert self._outer.stdout.readline() == b"up\n"
         pid = self._outer.pid
         self.pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()
+        # Without its namespace, the other end of the cable would vanish too.
+        self._network = Path(f"/proc/{self.pid}/ns/net").open()  # noqa: SIM115
         self.address, self.work = address, Path(f"/proc/{self.pid}/root/tmp/work")
 
     def start(self, *command):
@@ -50,8 +52,14 @@ class Host:
         return finished(self.start(*command))
 
     def lose(self):
+        """As in a power cut: it goes silent, and closes no connection."""
+        self.run("ip", "link", "set", "cable", "down")
+        self._outer.kill()
+
+    def close(self):
         self._outer.kill()
         self._outer.communicate()
+        self._network.close()
 
 
 def finished(process):
@@ -66,7 +74,7 @@ def hosts():
     with contextlib.ExitStack() as stack:
         head, other = pair = [Host(f"10.77.0.{number}") for number in (1, 2)]
         for host in pair:
-            stack.callback(host.lose)
+            stack.callback(host.close)
         ends = ["cable", "netns", head.pid, "type", "veth", "peer", "cable", "netns", other.pid]
         subprocess.run(["ip", "link", "add", *ends], check=True)
         for host in pair:
@@ -110,7 +118,7 @@ def test_training_outlives_a_host(hosts):
     experiment(head.work / "mine.py", CHANGE)
     line = {"edges": [[1, 2], [2, 3], [3, 4]], "attacker_start": 2, "defender_starts": [4]}
     write(head.work / "line.json", json.dumps(line | {"exits": [4], "horizon": 3}))
-    options = "--set=scenario=line.json", "--steps=1200000", "--out=run", f"--address={HEAD}"
+    options = "--set=scenario=line.json", "--steps=600000", "--out=run", f"--address={HEAD}"
     training, curve = (
         head.start(COVEY, "train", "mine.py", *options),
         head.work / "run/progress.jsonl",
@@ -173,4 +181,4 @@ def test_a_killed_run_leaves_no_shared_memory_and_a_small_dev_shm_will_do():
         wait_until(lambda: not mapped(), 60)
         assert host.run("ls", "-A", "/dev/shm") == ""
     finally:
-        host.lose()
+        host.close()

@@ -374,10 +374,10 @@ def test_a_runner_that_dies_with_a_batch_in_hand_comes_back_with_the_weights(bui
     np.testing.assert_equal(found, [weights] * 2)
 
 
-@pytest.mark.slow
-def test_tune_runs_ppo_with_both_and_stops_on_the_count(ray_running, tmp_path):
-    config = with_learners(sampling_ahead(1), 2).resources(num_cpus_for_main_process=0.25)
-    stop = {"num_env_steps_sampled_lifetime": 768}
+@pytest.mark.parametrize("learners", [0, pytest.param(2, marks=pytest.mark.slow)])
+def test_tune_samples_ahead_and_stops_on_the_count(ray_running, tmp_path, learners):
+    config = with_learners(sampling_ahead(1), learners).resources(num_cpus_for_main_process=0.25)
+    stop = {"num_env_steps_sampled_lifetime": 384 * max(learners, 1)}
     (trial,) = tune.run("PPO", config=config, stop=stop, storage_path=tmp_path, verbose=0).trials
     assert trial.last_result["training_iteration"] == 3
     assert trial.last_result["learners"]["defenders"][AGE] == 2

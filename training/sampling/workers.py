@@ -30,6 +30,7 @@ class Workers:
         self._tags, self._asked = itertools.cycle(("covey_even", "covey_odd")), deque[str]()
         self._unsent: Weights | None = None
         self._replacements = 0  # the Learners', when the batches under way were asked for
+        ray_compat.probe_briefly(self._group, seconds=0.1, every=2)
         device = ray_compat.learner_device(algorithm)
         serves = self._remote and algorithm.env_runner and not config.recipe.replays
         serves = serves and is_worth_serving(device)
