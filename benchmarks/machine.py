@@ -39,8 +39,8 @@ GAMES: dict[str, tuple[str, dict[str, Any], int]] = {
 BUDGETS = {
     "swarm_battle": 12_000,
     "halite_ppo": 200_000,
-    "flatland_meta": 100_000,
-    "pursuit_ppo": 100_000,
+    "flatland_meta": 64_000,
+    "pursuit_ppo": 65_000,
 }
 
 

@@ -158,6 +158,15 @@ def set_raw_setting(config: Any, setting: str, value: Any) -> None:
     setattr(config, f"_{setting}", value)
 
 
+def require_for_main_process(config: Any, resources: Mapping[str, float]) -> bool:
+    """Have the algorithm's own process ask for custom `resources`. False if this Ray cannot."""
+    if not hasattr(type(config)(), "custom_resources_for_main_process"):
+        return False
+    wanted = {**config.custom_resources_for_main_process, **resources}
+    config.resources(custom_resources_for_main_process=wanted)
+    return True
+
+
 def is_frozen(config: Any) -> bool:
     return config._is_frozen
 
@@ -359,6 +368,24 @@ class BatchHook:
         stock: Any = super()
         self.check_batch(batch := stock._make_batch_if_necessary(training_data))
         return batch
+
+
+class OptimizerHook:
+    """Before TorchLearner among a class's bases: a restore keeps the optimizers' moments.
+
+    Ray 2.55 turns the parameters' numbers into tensors, and torch then matches none of them.
+    """
+
+    def _set_optimizer_state(self, state: dict[str, Any]) -> None:
+        from ray.rllib.utils.torch_utils import convert_to_torch_tensor
+
+        learner: Any = self
+        stock: Any = super()
+        stock._set_optimizer_state(state)
+        for name in state.keys() & learner._named_optimizers.keys():
+            stored = state[name]["state"]
+            moments = convert_to_torch_tensor(stored["state"], device=learner._device)
+            learner._named_optimizers[name].load_state_dict(stored | {"state": moments})
 
 
 class ReplicaHook:

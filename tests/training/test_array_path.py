@@ -6,6 +6,7 @@ import pytest
 import torch
 from configs import runner_of
 from configs import small_ppo as ppo
+from old_ray import needs_todays_targets
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.training_data import TrainingData
@@ -42,6 +43,7 @@ def in_order(batch):
     return {name: batch[name][order] for name in (Columns.ADVANTAGES, Columns.VALUE_TARGETS)}
 
 
+@needs_todays_targets
 @pytest.mark.parametrize("units", [1, 2])
 def test_advantages_and_loss_match_stock_rllib(build, toy, monkeypatch, units):
     """With several units both paths have covey's loss, which must then skip RLlib's padding."""

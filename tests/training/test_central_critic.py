@@ -8,6 +8,7 @@ import torch
 from configs import SMALL, runner_of, small_mcts, small_ppo
 from gymnasium import spaces
 from learners import real, runner_and_learner, train_batches
+from old_ray import needs_todays_targets
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
@@ -69,6 +70,7 @@ def test_each_step_of_a_train_batch_has_its_own_state(ray_running, toy, arrays):
 @pytest.mark.parametrize(
     "model", [MEMORY, *(pytest.param(own, marks=pytest.mark.slow) for own in ({}, MEMORY | SHARED))]
 )
+@needs_todays_targets
 def test_both_paths_give_the_same_value_targets(ray_running, toy, monkeypatch, model):
     pairs = [runner_and_learner(central(toy, arrays, model, 1)) for arrays in (False, True)]
     for part in pairs[1]:

@@ -19,6 +19,13 @@ def words(*texts):
     return " ".join(texts).split()
 
 
+#: The fields that Ray 2.61 has and this one lacks.
+LACKING = set(
+    words("""
+        custom_resources_for_main_process custom_resources_per_learner never_skip_update
+        env_runner_state_server_max_concurrency evaluation_error_after_n_consecutive_skips
+        evaluation_unhealthy_workers_timeout_s use_env_runner_state_server""")
+).difference(vars(AlgorithmConfig()))
 HALITE = {"size": 5, "episode_steps": 8, "players": 2}
 CONFIGS = {
     "arrays": lambda: configure(small_ppo(), "Pursuit-v0", arrays=True),
@@ -206,13 +213,15 @@ def test_every_field_is_accounted_for(path, stock):
         *words(*NO_MEANING.values()),
     }
     listed |= {*REFUSED_BY[path], *LEARNING_BY[path], *READ_BY[path], *NO_MEANING_BY[path]}
-    assert sorted(fields ^ listed) == []
+    assert sorted(fields ^ (listed - LACKING)) == []
 
 
 @pytest.mark.parametrize("path", CONFIGS)
 def test_each_refused_field_is_named_before_any_work(path):
     usual, taken = CONFIGS[path](), {}
     for field, value in (REFUSED | REFUSED_BY.get(path, {})).items():
+        if field in LACKING:
+            continue
         setattr(config := usual.copy(), field, value)
         try:
             with pytest.raises(
@@ -278,4 +287,4 @@ def test_each_other_honoured_field_is_read_by_a_run(build, monkeypatch, tmp_path
     config.algo_class.default_resource_request(config.to_dict())
     (algorithm := build(config.training(grad_clip=1.0))).train()
     algorithm.restore(algorithm.save(tmp_path))
-    assert sorted({*READ, *READ_BY[path]} - read) == []
+    assert sorted({*READ, *READ_BY[path]} - read - LACKING) == []

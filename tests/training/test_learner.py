@@ -23,6 +23,7 @@ from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorica
 from ray.rllib.core.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 
+from covey.core import ray_compat
 from covey.training import configure
 from covey.training.algorithms.ppo.fused_loss import fused_loss
 from covey.training.algorithms.ppo.learner import ArrayPPOLearner
@@ -78,7 +79,8 @@ def assert_close(found, expected, atol=2e-5):
 )
 def test_an_update_and_its_results_are_those_of_rllibs_learner(clipping):
     runner = runner_of(config := pursuit(ppo(**BRISK, **clipping)))
-    ours, stock = learners_of(config, runner, ArrayPPOLearner, PPOTorchLearner)
+    rllibs = type("Stock", (ray_compat.OptimizerHook, PPOTorchLearner), {})
+    ours, stock = learners_of(config, runner, ArrayPPOLearner, rllibs)
     for _ in range(2):
         rollouts = runner.sample()
         batches = {p: SampleBatch(own.select()) for p, own in ours.make_batches(rollouts).items()}

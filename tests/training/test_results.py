@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import ray
 from configs import runner_of, small_mcts, small_ppo
 from gymnasium import spaces
 from ray.rllib.algorithms.ppo import PPOConfig
@@ -173,7 +174,9 @@ def test_the_results_have_the_keys_and_meanings_of_a_stock_run(build):
     # What is missing describes single connectors, of which the array path has none.
     of_connectors = ("timers/connectors/", "sum_episodes_length", "runners/connector_pipeline")
     assert not [k for k in stock.keys() - arrays if not any(part in k for part in of_connectors)]
-    counts = ("_steps_sampled", "num_episodes", "episode_len", "agent_steps/", "env_steps_trained")
+    counts = ("_steps_sampled", "num_episodes", "episode_len", "agent_steps/")
+    if ray.__version__ >= "2.61":  # RLlib 2.55 counts its agents' steps there
+        counts += ("env_steps_trained",)
     same = [k for k in stock if any(part in k for part in counts) and "throughput" not in k]
     assert {key: arrays[key] for key in same} == {key: stock[key] for key in same}
     assert arrays["env_runners/agent_steps/a"] == arrays["env_runners/episode_len_mean"] == 4

@@ -63,7 +63,8 @@ def forget_ignored_settings(config: Any) -> None:
 def _ignored(config: Any) -> Iterator[tuple[str, str]]:
     usual = type(config)()
     for setting, remedy in IGNORED.items():
-        if getattr(config, setting, None) != getattr(usual, setting, None):  # some Rays lack one
+        # An older Ray lacks some.
+        if hasattr(usual, setting) and getattr(config, setting) != getattr(usual, setting):
             yield setting, remedy
     mode = config.gym_env_vectorize_mode
     if str(getattr(mode, "value", mode)).lower() != "sync":

@@ -37,7 +37,7 @@ _GRADIENT_HOOKS = (
 _ROWS_AT_ONCE, _NUMBERS_AT_ONCE, _MORE_ON_A_GPU = 4096, 2**20, 64
 
 
-class ArrayLearner(ray_compat.ReplicaHook, TorchLearner):
+class ArrayLearner(ray_compat.ReplicaHook, ray_compat.OptimizerHook, TorchLearner):
     """An algorithm writes `loss`, and `targets` if it needs any. RLlib's hooks work as usual.
 
     Each of several Learners gets the whole batch, and takes its share of every minibatch. Their

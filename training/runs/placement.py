@@ -10,6 +10,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from covey.core import ray_compat
+
 _SLIVER = 0.001  # of a node's own resource, which leaves room for a thousand trials
 
 
@@ -34,9 +36,12 @@ def keep_beside(folder: Path, config: Any) -> None:
     for node in nodes:
         own = [name for name in node["Resources"].keys() - elsewhere if name.startswith("node:")]
         if own and _holds(node["Resources"], needs):
-            tied = config.custom_resources_for_main_process | {min(own): _SLIVER}
-            config.resources(custom_resources_for_main_process=tied)
-            return
+            if ray_compat.require_for_main_process(config, {min(own): _SLIVER}):
+                return
+            raise ValueError(
+                f"{folder}: some nodes cannot see this folder, and Ray {ray.__version__} cannot "
+                "keep a trial off them; put --out on shared storage, or use Ray 2.61"
+            )
     wanted = " and ".join(f"{amount:g} {name}" for name, amount in needs.items())
     raise ValueError(
         f"{folder}: no node with {wanted} can see this folder; run covey on such a node, or put "
