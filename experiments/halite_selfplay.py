@@ -32,7 +32,7 @@ def train(run: Run) -> None:
         .callbacks(league)
     )
     configure(config, "Halite-v0", arrays=True, **run.options_over(**GAME))
-    run.fill(config)
+    run.fill(config, overlap=False)  # on older batches, more seeds stay on an early plateau
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=60))
 
 

@@ -128,6 +128,7 @@ def test_a_module_that_raises_leaves_no_runner_waiting(ray_running, server):
 @pytest.mark.parametrize("served", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_training_goes_on_after_a_runner_is_killed(build, monkeypatch, served):
     monkeypatch.setattr(workers, "is_worth_serving", lambda device: served)
+    monkeypatch.setattr(workers, "_FEW_RUNNERS", 0)  # so that weights go through Ray's store
     config = small_ppo(64, 1, train_batch_size_per_learner=1024, minibatch_size=512, lr=3e-3)
     config.env_runners(num_cpus_per_env_runner=0.5)
     algorithm = build(configure(config, "Pursuit-v0", arrays=True, sample_while_learning=True))

@@ -42,7 +42,7 @@ def cluster_hardware() -> Hardware:
     return Hardware(int(present["CPU"]), present.get("GPU", 0), int(min(filter(None, sizes))))
 
 
-def fill(config: Any, hardware: Hardware, runners: int) -> None:
+def fill(config: Any, hardware: Hardware, runners: int, overlap: bool = True) -> None:
     """`Run.fill`, with RLlib's own settings and `sample_while_learning`."""
     if not getattr(config, "covey_setup", None) or not config.uses_sampler():
         raise ValueError("run.fill is for covey's sampler; call configure(..., arrays=True) first")
@@ -57,7 +57,7 @@ def fill(config: Any, hardware: Hardware, runners: int) -> None:
         count = _share_worlds(
             config, cpus - 1 if hardware.gpus else min(cpus, runners) * (cpus > 1)
         )
-        config.sample_while_learning = count > 0
+        config.sample_while_learning = overlap and count > 0
     # With a runner for each core, the system shares the cores out between them and the Learner.
     each = math.floor(100 * min(1, (cpus - 1) / max(count, 1))) / 100
     config.env_runners(num_env_runners=count, num_cpus_per_env_runner=each or 1)

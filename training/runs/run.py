@@ -109,7 +109,7 @@ class Run:
         found = cluster_hardware() if joins or ray.is_initialized() else local_hardware()
         return found.limited(self._request.cpus, self._request.gpus)
 
-    def fill(self, config: Any, runners: int = 3) -> None:
+    def fill(self, config: Any, runners: int = 3, overlap: bool = True) -> None:
         """Spread the work of `config`, which is written for one process, over a trial's hardware.
 
         Args:
@@ -117,8 +117,9 @@ class Run:
                 Learners already, it is left as it is.
             runners: the most that a Learner on a CPU keeps busy. The other cores become its
                 threads, so 0 suits an experiment that spends its time learning.
+            overlap: whether they sample while it learns, as those of search always do.
         """
-        fill(config, self._hardware.share(self.record.seeds), runners)
+        fill(config, self._hardware.share(self.record.seeds), runners, overlap)
 
     @property
     def interrupted(self) -> bool:
