@@ -1,6 +1,6 @@
 """What whole training gets from all of this machine's cores, and from its GPU if it has one.
 
-`rates` trains PPO for one epoch on batches of 16 steps of each world, in 16 minibatches.
+`rates` trains PPO for one epoch on batches of 16 steps for each agent, in 16 minibatches.
 `cores` runs shipped experiments on one core and on all, from five seeds.
 `wins` times swarm_battle, after start-up, until it wins 90 battles of 100 against `scripted`.
 Usage: python benchmarks/machine.py [rates] [cores] [wins] [EXPERIMENT ...]
@@ -26,7 +26,7 @@ from covey.training import configure, start_ray
 from covey.training.runs.hardware import Hardware, fill, local_hardware
 
 STEPS = MINIBATCHES = 16
-SECONDS, SEEDS = 8, 5
+SECONDS, SEEDS = 5, 5
 BATTLE = {"max_cycles": 60, "attack_opponent_reward": 1, "dead_penalty": -1}
 #: Each game with its options, and the worlds of a runner.
 GAMES: dict[str, tuple[str, dict[str, Any], int]] = {
@@ -47,16 +47,17 @@ BUDGETS = {
 def one_epoch(title: str, hardware: Hardware) -> Any:
     id, options, worlds = GAMES[title]
     runners = max(hardware.cpus - 1, 1) if hardware.gpus else min(hardware.cpus, 3)
-    config = PPOConfig().env_runners(num_envs_per_env_runner=worlds * runners)
-    config.training(train_batch_size_per_learner=STEPS * worlds * runners, use_kl_loss=False)
+    config = PPOConfig().env_runners(num_env_runners=0, num_envs_per_env_runner=worlds * runners)
+    config.training(use_kl_loss=False)
     config.training(num_epochs=1, lr=1e-3, gamma=0.9, lambda_=0.8, entropy_coeff=0.02)
     if "observation" not in options:  # an MLP of 128 by 128 for the actor, and one for the critic
         config.rl_module(rl_module_spec=RLModuleSpec(GameModule))
     configure(config, id, arrays=True, masks=True, **options)
-    agents = len(config.policy_mapping_fn.policies)
-    config.multi_agent(policies={"all"}).reporting(metrics_num_episodes_for_smoothing=runners)
-    config.training(minibatch_size=STEPS * worlds * runners * agents // MINIBATCHES)
-    config.env_runners(rollout_fragment_length=STEPS)
+    batch = STEPS * worlds * runners * len(config.policy_mapping_fn.policies)
+    config.multi_agent(policies={"all"}, count_steps_by="agent_steps").reporting(
+        metrics_num_episodes_for_smoothing=runners
+    )
+    config.training(train_batch_size_per_learner=batch, minibatch_size=batch // MINIBATCHES)
     fill(config, hardware, runners)
     return config
 
