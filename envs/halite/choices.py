@@ -90,24 +90,28 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
         if index == 0 or world != worlds[index - 1]:
             take_survey(rules, state, world, survey)
         look_ahead(rules, state, world, me, survey.later_threat)
-        ships, yards, typical = _describe_player(rules, state, world, me, shared)
+        ships, yards, typical = describe_player(rules, state, world, me, shared)
         count = list_units(rules, state, world, me, listed)
         founder = FREE if yards else find_founder(rules, state, world, survey, me, listed[:count])
         for unit in range(count):
             kind, number, row = listed[unit, 0], listed[unit, 1], table[unit]
-            traits.fill(0.0)
-            for at in range(CONTEXT):
-                context[at] = shared[at] + (at == kind)
-            if kind == SHIP_UNIT:
-                ship = state.ships[world, number]
-                cell, cargo = int(ship["cell"]), float(ship["cargo"])
-            else:
-                cell, cargo = int(state.yards[world, number]["cell"]), 0.0
-            _look_around(rules, state, world, survey, me, cell, cargo, typical, context, traits)
-            _describe_unit(rules, state, world, survey, me, cell, cargo, context)
+            cell = describe(
+                rules,
+                state,
+                world,
+                survey,
+                me,
+                kind,
+                number,
+                SIGHT,
+                typical,
+                shared,
+                context,
+                traits,
+            )
             row[SLOT], row[CLAIMS] = cell, NO_PLACE
             if kind == SHIP_UNIT:
-                _describe_moves(rules, state, world, survey, me, cell, cargo, context, traits)
+                cargo = float(state.ships[world, number]["cargo"])
                 offer_moves(rules, survey, cell, number, listed[count - 1, 1], state, world, row)
                 if may_convert(rules, state, world, survey, me, cell, cargo, ships, yards):
                     row[CLAIMS + CONVERT] = FIRST_PLACE + cell
@@ -116,26 +120,61 @@ def observe_choices(rules: Rules, state: State, worlds: Array, owners: Array, ou
             else:
                 urgent = context[FLEET] == 0 and context[LATE] == 0
                 offer_launch(rules, state, world, kind, cell, urgent, row)
-                launches = row[CLAIMS + LAUNCH] != NOT_OFFERED
-                _describe_yard(rules, state, world, survey, cell, launches, context, traits)
-            _copy(context, row[_HEADER:])
-            _copy(traits.reshape(SPAWN * FEATURES), row[_HEADER + CONTEXT :])
+                if row[CLAIMS + LAUNCH] == NOT_OFFERED:
+                    traits.fill(0.0)
+            write_row(context, traits, row)
 
 
 @helper
-def _copy(values: Array, out: Array) -> None:
+def describe(
+    rules: Rules,
+    state: State,
+    world: int,
+    survey: Survey,
+    me: int,
+    kind: int,
+    number: int,
+    sight: int,
+    typical: float,
+    shared: Array,
+    context: Array,
+    traits: Array,
+) -> int:
+    """One unit's `context` and its choices' `traits`, from its player's. Returns its cell."""
+    traits.fill(0.0)
+    for at in range(CONTEXT):
+        context[at] = shared[at] + (at == kind)
+    if kind == SHIP_UNIT:
+        ship = state.ships[world, number]
+        cell, cargo = int(ship["cell"]), float(ship["cargo"])
+    else:
+        cell, cargo = int(state.yards[world, number]["cell"]), 0.0
+    _look_around(rules, state, world, survey, me, cell, cargo, sight, typical, context, traits)
+    _describe_unit(rules, state, world, survey, me, cell, cargo, context)
+    if kind == SHIP_UNIT:
+        _describe_moves(rules, state, world, survey, me, cell, cargo, context, traits)
+    else:
+        _describe_yard(rules, state, world, survey, cell, context, traits)
+    return cell
+
+
+@helper
+def write_row(context: Array, traits: Array, row: Array) -> None:
+    values, out = traits.reshape(traits.size), row[_HEADER + len(context) :]
+    for at in range(len(context)):
+        row[_HEADER + at] = context[at]
     for at in range(len(values)):
         out[at] = values[at]
 
 
 @helper
-def _level(amount: float, middle: float) -> float:
+def level(amount: float, middle: float) -> float:
     """From [0, infinity) to [0, 2), with `middle` at 1."""
     return 2 * amount / (amount + middle)
 
 
 @helper
-def _describe_player(rules: Rules, state: State, world: int, me: int, out: Array) -> Any:
+def describe_player(rules: Rules, state: State, world: int, me: int, out: Array) -> Any:
     """Returns its numbers of ships and shipyards, and the halite of a typical deposit."""
     total, deposits = 0.0, 0
     for amount in state.halite[world]:
@@ -158,15 +197,15 @@ def _describe_player(rules: Rules, state: State, world: int, me: int, out: Array
     bank, crowding = float(state.players[world, me]["bank"]), 441 / rules.size**2
     out[LEFT], out[EARLY] = min(left / 200, 2.0), min(left / 80, 1.0)
     out[LATE] = max(1 - left / 25, 0.0)
-    out[FUNDS], out[SHORT] = _level(bank, 3000.0) / 2, bank < rules.spawn_cost
-    out[AHEAD] = _level(mine + 2000, best + 2000) - 1
-    out[FLEET], out[BASES] = _level(ships, 25.0), _level(yards, 3.0)
-    out[BASES_A_SHIP] = _level(yards, ships / 8 + 0.1)
-    out[RIVAL_FLEET] = _level((everyone - ships) * crowding, 60.0)
-    out[FLEET_LEAD] = _level(ships + 2, largest + 2) - 1
+    out[FUNDS], out[SHORT] = level(bank, 3000.0) / 2, bank < rules.spawn_cost
+    out[AHEAD] = level(mine + 2000, best + 2000) - 1
+    out[FLEET], out[BASES] = level(ships, 25.0), level(yards, 3.0)
+    out[BASES_A_SHIP] = level(yards, ships / 8 + 0.1)
+    out[RIVAL_FLEET] = level((everyone - ships) * crowding, 60.0)
+    out[FLEET_LEAD] = level(ships + 2, largest + 2) - 1
     out[RIVALS_EMPTY] = empty / max(everyone - ships, 1)
-    out[STOCK] = _level(total / rules.size**2, 50.0)
-    out[STOCK_A_SHIP] = _level(total / max(everyone, 1), 300.0)
+    out[STOCK] = level(total / rules.size**2, 50.0)
+    out[STOCK_A_SHIP] = level(total / max(everyone, 1), 300.0)
     return ships, yards, max(total / max(deposits, 1), 1.0)
 
 
@@ -179,13 +218,14 @@ def _look_around(
     me: int,
     cell: int,
     cargo: float,
+    sight: int,
     typical: float,
     context: Array,
     traits: Array,
 ) -> None:
     """All that depends on the cells in sight."""
     size, halite, home = rules.size, state.halite[world], survey.home[:, me]
-    sight, riches, deposits = min(SIGHT, (size - 1) // 2), 0.0, 0.0
+    sight, riches, deposits = min(sight, (size - 1) // 2), 0.0, 0.0
     row, column = divmod(cell, size)
     for down in range(-sight, sight + 1):
         start, reach = wrapped(row + down, size) * size, sight - abs(down)
@@ -213,7 +253,7 @@ def _look_around(
             traits[order, at] = np.sqrt(traits[order, at] / 25)
         traits[order, TO_HALITE] = np.sqrt(traits[order, TO_HALITE] / 200)
         best = max(best, traits[order, RATE])
-    context[RICHES], context[DEPOSITS] = _level(riches, 2500.0), deposits / 20
+    context[RICHES], context[DEPOSITS] = level(riches, 2500.0), deposits / 20
     context[PROSPECT], context[FRIENDS] = best, traits[HOLD, TO_FRIENDS]
     context[HUNTERS], context[EQUALS] = traits[HOLD, TO_HUNTERS], traits[HOLD, TO_EQUALS]
     context[QUARRY] = traits[HOLD, TO_PREY]
@@ -224,9 +264,9 @@ def _look_around(
     traits[HOLD, STAYS] = traits[CONVERT, BUILDS] = 1
     for order in range(CONVERT):
         amount = halite[rules.moves[cell, order]]
-        traits[order, HALITE], traits[order, RIPE] = np.sqrt(amount / 200), _level(amount, typical)
+        traits[order, HALITE], traits[order, RIPE] = np.sqrt(amount / 200), level(amount, typical)
     context[UNDERFOOT] = traits[HOLD, HALITE]
-    traits[HOLD, YIELD] = _level(np.floor(halite[cell] * rules.collect_rate), 40.0)
+    traits[HOLD, YIELD] = level(np.floor(halite[cell] * rules.collect_rate), 40.0)
 
 
 @inline
@@ -261,7 +301,7 @@ def _note_ship(
     is_prey, prize, exits = owner != me and load > cargo, 0.0, 5
     if is_prey:
         exits = safe_moves(rules.moves, survey.yard_at, survey.threat[owner], owner, there, load)
-        prize = (0.5 + _level(load, 200.0)) * min(survey.home[there, owner], 4) / 4
+        prize = (0.5 + level(load, 200.0)) * min(survey.home[there, owner], 4) / 4
     for order in range(CONVERT):
         at = SIGHT + down, SIGHT + across, order
         after, near, goal = _AFTER[at], _NEAR[at], rules.moves[cell, order]
@@ -294,7 +334,7 @@ def _describe_unit(
     context: Array,
 ) -> None:
     home = survey.home[cell, me]
-    context[LOAD], context[LOAD_ROOT] = min(cargo / 500, 8.0), _level(cargo, 100.0)
+    context[LOAD], context[LOAD_ROOT] = min(cargo / 500, 8.0), level(cargo, 100.0)
     context[EMPTY], context[HOME], context[NO_HOME] = cargo == 0, home / 6, context[BASES] == 0
     context[URGENCY] = min(max(1 - (steps_left(rules, state, world) - home) / 12, 0.0), 1.5)
     context[SAFE] = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) / 5
@@ -318,8 +358,10 @@ def _describe_moves(
     # It is called to guard a shipyard that it is the nearest ship to, the sooner a rival is there.
     for number in range(state.counts[world]["yards"]):
         yard = int(state.yards[world, number]["cell"])
+        if survey.yard_at[yard] != me:
+            continue
         steps = moves_between(rules.size, cell, yard)
-        if survey.yard_at[yard] == me and steps <= survey.nearest[yard, me]:
+        if steps <= survey.nearest[yard, me]:
             raider = nearest_rival(survey.nearest, me, yard)
             call = min(max(1 - (raider - steps - 1) / 3, 0.0), 1.0) / max(raider, 1)
             if raider <= _GUARD_RANGE and call > alarm:
@@ -351,7 +393,6 @@ def _describe_yard(
     world: int,
     survey: Survey,
     cell: int,
-    launches: bool,
     context: Array,
     traits: Array,
 ) -> None:
@@ -363,9 +404,8 @@ def _describe_yard(
     context[SAFE] = 1 / (1 + survey.nearest[cell, me])
     raiders = traits[HOLD, EQUAL]
     traits.fill(0.0)
-    if launches:
-        traits[LAUNCH, BUILDS], traits[LAUNCH, OWN_YARD], traits[LAUNCH, EQUAL] = 1, 1, raiders
-        traits[LAUNCH, GUARD] = 2 * (context[ALARM] == 1)
+    traits[LAUNCH, BUILDS], traits[LAUNCH, OWN_YARD], traits[LAUNCH, EQUAL] = 1, 1, raiders
+    traits[LAUNCH, GUARD] = 2 * (context[ALARM] == 1)
 
 
 @helper

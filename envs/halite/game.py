@@ -12,20 +12,30 @@ from covey.core.choices import GONE, UnitRewards
 from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import unknown
-from covey.envs.halite import boards, observations, orders, rules
+from covey.envs.halite import boards, observations, orders, plans, rules
 from covey.envs.halite.choices import LAYOUT, observe_choices
 from covey.envs.halite.events import Event, events_of, new_logs
+from covey.envs.halite.farmer.bot import Farmer
+from covey.envs.halite.farmer.chase import sight_table
+from covey.envs.halite.farmer.traits import TUNED
 from covey.envs.halite.hunter import Hunter
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
 from covey.envs.halite.players import KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
-from covey.envs.halite.unit_rewards import PAY, pay_units
+from covey.envs.halite.unit_rewards import PAY, PLAN_PAY, pay_units
+from covey.envs.halite.plan_rewards import pay_for_plans
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 ID, GROUP = "Halite-v0", "players"
-_PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "miner": Miner, "hunter": Hunter}
+_PLAYERS: dict[str, Any] = {
+    "idle": IdleBot,
+    "random": RandomBot,
+    "miner": Miner,
+    "hunter": Hunter,
+    "farmer": Farmer,
+}
 _MOST_HALITE = 1e15  # on a cell, on a ship or in a bank of a State from outside
 
 
@@ -62,19 +72,21 @@ class Halite(Game[State]):
     masked = allows_illegal = simultaneous = perfect_information = True
     default_action = HOLD
     score_name = "reward"
-    training_options, baseline = ("reward", "reward_scale", "opponents"), "miner"
+    training_options, baseline = ("reward", "reward_scale", "pay", "opponents"), "miner"
     view_options = ("safe_moves", "observation")
     options: HaliteOptions
 
     def __init__(self, options: HaliteOptions) -> None:
         size, count = options.size, options.players
-        self.rules = rules_of(dict(options))
+        self.rules, self.sight = rules_of(dict(options)), sight_table(size)
         space = spaces.Box(0, 1, (len(observations.PLANES), size, size), np.float32)
         agents = [f"player_{number}" for number in range(count)]
         network: dict[str, Any] = {"board": {}}
-        if options.observation == "choices":
-            space = spaces.Box(-np.inf, np.inf, LAYOUT.shape, np.float32)
-            network = {"choices": LAYOUT._asdict()}
+        if options.observation != "planes":
+            layout = plans.PLANS if options.observation == "plans" else LAYOUT
+            space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
+            network = {"choices": layout._asdict()}
+        self.pay = (PLAN_PAY if options.observation == "plans" else PAY)._replace(**options.pay)
         group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size, network)
         teams = {agent: (number,) for number, agent in enumerate(agents)}
         super().__init__(ID, options, agents, [group], teams)
@@ -136,6 +148,9 @@ class Halite(Game[State]):
         if self.options.observation == "choices":
             out.fill(0)
             observe_choices(self.rules, state, worlds, agents, out)
+        elif self.options.observation == "plans":
+            out.fill(0)
+            plans.observe_plans(self.rules, self.sight, TUNED, state, worlds, agents, out)
         else:
             observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
 
@@ -151,12 +166,16 @@ class Halite(Game[State]):
             raise ValueError(f"actions are out of range; give 0 to {CHOICES - 1}")
         priors, temperature = (
             np.zeros((*shape, LAYOUT.choices), np.float32),
-            np.full(len(agents), PAY.temperature * self.options.reward_scale),
+            np.full(len(agents), self.pay.temperature * self.options.reward_scale),
         )
         out = UnitRewards(
             np.full(shape, GONE), np.zeros(shape), np.zeros(len(agents)), priors, temperature
         )
-        pay_units(self.rules, PAY, self._reward, before, after, worlds, agents, actions, out)
+        pay_units(self.rules, self.pay, self._reward, before, after, worlds, agents, actions, out)
+        if self.options.observation == "plans" and self.options.reward != "rank":
+            pay_for_plans(
+                self.rules, self.sight, TUNED, self.pay, before, worlds, agents, actions, out
+            )
         out.rewards[...] *= self.options.reward_scale
         out.covered[...] *= self.options.reward_scale
         return out

@@ -36,13 +36,16 @@ class HaliteOptions(Settings):
         description="a built-in player for all seats but player_0, a list from which each episode "
         "draws one, or one for each named seat",
     )
-    observation: Literal["planes", "choices"] = Field(
-        "planes", description="planes over the board, or features of each choice of each unit"
+    observation: Literal["planes", "choices", "plans"] = Field(
+        "planes",
+        description="planes over the board, features of each choice of each unit, or those with "
+        "what farmer makes of them",
     )
     reward: Literal["bank", "net_worth", "rank"] = Field(
         "bank", description="change in bank, change in net worth, or final share of pairwise wins"
     )
     reward_scale: float = Field(1, gt=0, description="multiplies every reward")
+    pay: dict[str, float] = Field({}, description="other values for terms of a unit's pay")
     safe_moves: bool = Field(
         False, description="cancel moves and spawns that would make a player's own ships collide"
     )

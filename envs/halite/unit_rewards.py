@@ -37,9 +37,17 @@ class Pay(NamedTuple):
     launch_prior: float = 0.3
     convert_prior: float = 0.003
     temperature: float = 50.0
+    #: Under "plans": charged for each halite mined in the farm before it is ripe.
+    spoiling: float = 0.0
+    #: Charged for each point that a choice scores below `farmer`'s, and the same for a guard, a
+    #: founder or a hull, whose work is for the others.
+    advice: float = 0.0
+    duty: float = 0.0
 
 
 PAY = Pay()
+#: Under "plans", where `farmer` says when to build and what to guard.
+PLAN_PAY = Pay(0.6, 300.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0, 0.0, spoiling=1.4, advice=0.1, duty=0.5)
 _SERVED, _TENDED, _AROUND = 8, 5, 2  # in moves: from a shipyard, twice, and from a sunk ship
 _HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which growth and prey stop paying
 
