@@ -16,7 +16,7 @@ from covey.envs.halite.state import CONVERT, HOLD, SPAWN, Rules, State
 from covey.envs.halite.unit_rewards import Pay
 from covey.envs.halite.units import MOST_UNITS, SHIP_UNIT
 
-_WORST_MISS = 100.0  # beyond this it is a risk that `farmer` shuns, and the outcome pays for those
+_WORST_MISS = 400.0  # beyond this it is a risk that `farmer` shuns, and the outcome pays for those
 
 
 @kernel
@@ -47,8 +47,9 @@ def pay_for_plans(
                 rewards[unit], successors[unit] = -pay.duty * miss, GONE
             elif order == CONVERT:
                 # A founder is paid what it would have earned, or it would never arrive.
-                earnings = board.land.standing[0]["ship"] + rules.convert_cost
-                rewards[unit], successors[unit] = rewards[unit] + earnings * (task == FOUND), GONE
+                if task == FOUND:
+                    rewards[unit] = board.land.standing[0]["ship"]
+                successors[unit] = GONE
             else:
                 weight = pay.duty if task in (GUARD_YARD, FOUND) else pay.advice
                 rewards[unit] -= weight * min(shortfall(plan, unit, row, order), _WORST_MISS)

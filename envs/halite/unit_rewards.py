@@ -21,12 +21,16 @@ from covey.envs.halite.units import FREE, HULL_UNIT, SHIP_UNIT, YARD_UNIT, list_
 class Pay(NamedTuple):
     #: The share of its cargo that counts towards a ship's worth.
     cargo: float = 0.5
+    #: What a ship is worth, in its cost.
+    ship: float = 1.0
     #: The last steps of the game, over which a unit's cost is written off.
     write_off: float = 300.0
     #: A shipyard's share of what is unloaded there, less if another is near enough to have served.
     commission: float = 0.4
     #: The share of a sunk rival's cargo and worth that the lighter ships around it get.
     bounty: float = 1.0
+    #: The share of its worth that a ship gets back if it takes a rival's unit down with it.
+    trade: float = 0.0
     #: Charged at a launch for each ship of the fleet, which the new one takes cells and prey from.
     crowding: float = 0.02
     #: For ending a step on a shipyard that a rival could reach, as a share of a shipyard's cost.
@@ -47,7 +51,18 @@ class Pay(NamedTuple):
 
 PAY = Pay()
 #: Under "plans", where `farmer` says when to build and what to guard.
-PLAN_PAY = Pay(0.6, 300.0, 0.0, 0.5, 0.0, 0.0, 0.0, 0.0, 0.0, spoiling=1.4, advice=0.1, duty=0.5)
+PLAN_PAY = Pay(
+    **dict.fromkeys(("commission", "crowding", "guarding", "regrowth"), 0.0),
+    **dict.fromkeys(("launch_prior", "convert_prior"), 0.0),
+    cargo=0.6,
+    ship=3.5,
+    write_off=100.0,
+    bounty=1.0,
+    trade=0.75,
+    spoiling=1.2,
+    advice=0.25,
+    duty=0.7,
+)
 _SERVED, _TENDED, _AROUND = 8, 5, 2  # in moves: from a shipyard, twice, and from a sunk ship
 _HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which growth and prey stop paying
 
@@ -191,7 +206,12 @@ def _worth(rules: Rules, pay: Pay, state: State, world: int, me: int, unit: Arra
     if unit[0] == YARD_UNIT:
         return _unwritten(rules, pay, state, world) * rules.convert_cost
     cargo = state.ships[world, unit[1]]["cargo"]
-    return pay.cargo * cargo + _unwritten(rules, pay, state, world) * rules.spawn_cost
+    return pay.cargo * cargo + _ship_worth(rules, pay, state, world)
+
+
+@helper
+def _ship_worth(rules: Rules, pay: Pay, state: State, world: int) -> float:
+    return _unwritten(rules, pay, state, world) * pay.ship * rules.spawn_cost
 
 
 @helper
@@ -200,6 +220,8 @@ def _pay_ship(rules: Rules, pay: Pay, step: _Step, row: int, goes_on: bool, rewa
     ship = before.ships[world, step.old[row, 1]]
     cell, order = ship["cell"], step.orders[ship["cell"]] % SPAWN
     goal = rules.moves[cell, HOLD if order == CONVERT else order]
+    if pay.trade and not goes_on and order != CONVERT and _traded(rules, step, ship, goal):
+        rewards[row] += pay.trade * _ship_worth(rules, pay, before, world)
     if _converted(step, ship):
         rewards[row] += ship["cargo"] - rules.convert_cost
     elif step.yard_row[goal] != FREE:
@@ -212,6 +234,24 @@ def _pay_ship(rules: Rules, pay: Pay, step: _Step, row: int, goes_on: bool, rewa
         tended = max(1 - (nearest_other_yard(rules, before, world, me, cell) - 1) / _TENDED, 0.0)
         room = max(1 - amount / max(rules.max_cell_halite, 1.0), 0.0) * (rules.regen_rate > 0)
         rewards[row] -= pay.regrowth * np.floor(amount * rules.collect_rate) * tended * room * time
+
+
+@helper
+def _traded(rules: Rules, step: _Step, sunk: Any, cell: int) -> bool:
+    """Whether `cell` is a rival's shipyard, or a rival lost a ship like `sunk` beside it."""
+    before, after, world = step.before, step.after, step.world
+    for yard in before.yards[world, : before.counts[world]["yards"]]:
+        if yard["owner"] != step.me and yard["cell"] == cell:
+            return True
+    for ship in before.ships[world, : before.counts[world]["ships"]]:
+        is_equal = ship["owner"] != step.me and ship["cargo"] == sunk["cargo"]
+        if is_equal and moves_between(rules.size, cell, ship["cell"]) <= 1:
+            lost = True
+            for other in after.ships[world, : after.counts[world]["ships"]]:
+                lost &= other["id"] != ship["id"]
+            if lost:
+                return True
+    return False
 
 
 @helper
@@ -233,7 +273,7 @@ def _pay_bounties(rules: Rules, pay: Pay, step: _Step, rewards: Array) -> None:
         if at < len(left) and left[at]["id"] == ship["id"]:
             at += 1
         elif ship["owner"] != step.me and not _converted(step, ship):
-            worth = ship["cargo"] + _unwritten(rules, pay, before, world) * rules.spawn_cost
+            worth = ship["cargo"] + _ship_worth(rules, pay, before, world)
             worth *= _before_harvest(rules, before, world)
             hunters = 0
             for row in range(len(step.old)):
