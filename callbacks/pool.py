@@ -16,6 +16,7 @@ from covey.core.game import Game
 from covey.envs.wrappers.opponent_sampling import OpponentRoster, OpponentSampling, Result, Seating
 from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.evaluation.head_to_head import rate
+from covey.policies.mapping import searches
 from covey.policies.snapshots import PolicyWeights, Snapshots, learning_teams
 from covey.policies.spec import PlayerSpec
 
@@ -34,6 +35,7 @@ class PoolSettings(CallbackSettings):
     snapshots: int = Field(8, ge=0, le=1000)
     snapshot_every: int = Field(10, ge=1)
     draw: Literal["uniform", "hardest"] = "uniform"
+    rivalry: float = Field(0, ge=0)
     anchors: list[Any] = Field([START, "random"], max_length=20)
     rate_every: int = Field(10, ge=1)
     seeds: int = Field(20, ge=2, le=100_000)
@@ -83,6 +85,8 @@ class OpponentPool(StatefulCallback):
     def check(self, config: Any, game: Game[Any]) -> None:
         if getattr(config, "resign_below", None) is not None:
             raise ValueError("a pool's opponents do not resign; leave out resign_below")
+        if self.settings.rivalry and searches(config):
+            raise ValueError("a search plans by the game's own rewards; leave out rivalry")
         super().check(config, game)
         _require_two_teams(game)
         if fixed := set(range(len(game.teams))).difference(learning_teams(config, game)):
@@ -216,9 +220,9 @@ class OpponentPool(StatefulCallback):
 
     def wrap(self, game: Game[Any]) -> Game[Any]:
         fixed = [own for own in self._players("opponents") if own.name not in (SELF, START)]
-        self.roster = OpponentRoster(fixed)
+        self.roster, rivalry = OpponentRoster(fixed), self.settings.rivalry
         if not isinstance(game, TaskSampling):
-            return OpponentSampling(game, self.roster)
+            return OpponentSampling(game, self.roster, rivalry)
         for number, task in enumerate(game.tasks):
             try:
                 _require_two_teams(task)
@@ -226,7 +230,7 @@ class OpponentPool(StatefulCallback):
                     self.roster.seating(player.name, task)
             except ValueError as error:
                 raise ValueError(f"task {number}: {error}") from None
-        tasks = [OpponentSampling(task, self.roster) for task in game.tasks]
+        tasks = [OpponentSampling(task, self.roster, rivalry) for task in game.tasks]
         return TaskSampling(game.game, tasks, game.shares)
 
 

@@ -8,6 +8,7 @@ import typer
 from covey.cli.compare import compare
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate, kaggle_python
+from covey.cli.exploit import exploit
 from covey.cli.export import export
 from covey.cli.pursuit import solve
 from covey.cli.replay import replay
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fast, exact multi-agent games and tree search for Ray RLlib.",
 )
-for command in (envs, train, compare, evaluate, solve, replay, export, kaggle_python):
+for command in (envs, train, compare, evaluate, exploit, solve, replay, export, kaggle_python):
     app.command()(command)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -13,12 +12,10 @@ import typer
 
 from covey.cli.arguments import Settings, find_module_of, parse_pairs
 from covey.cli.quiet import quiet_ray
+from covey.core.budgets import check_budget
 from covey.core.files import claim_folder, claim_new_folder
 from covey.core.options import printable
 from covey.core.status import Status
-
-_MOST_SEEDS = 1000
-_LAST_SEED = 2**31 - 1  # RLlib adds each runner's number, and numpy takes 32 bits
 
 
 def train(
@@ -44,23 +41,12 @@ def train(
     from covey.cli.experiments import find_experiment, load_train
 
     path = find_experiment(experiment)
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise ValueError(f"--minutes must be above 0, not {minutes:g}")
-    if minutes is not None and steps is not None:
-        raise ValueError("--minutes and --steps both say how long to train; give one of them")
-    for flag, value, least, most in (
-        ("seed", seed, 0, _LAST_SEED),
-        ("seeds", seeds, 1, _MOST_SEEDS),
-        ("steps", steps, 1, 10**15),
-        ("cpus", cpus, 1, 10**6),
-        ("gpus", gpus, 0, 10**6),
-    ):
-        if value is not None and not least <= value <= most:
-            raise ValueError(f"--{flag} must be from {least} to {most}, not {value}")
+    check_budget(minutes, steps, seed, seeds, cpus, gpus)
     if resume and out is None:
         raise ValueError("--resume needs --out, the folder of the run")
     options = parse_pairs(settings)
-    with _claimed(out, path.stem, resume) as out, Status() as status, quiet_ray():
+    remedy = "add --resume to go on with it, or choose another --out"
+    with claimed(out, path.stem, resume, remedy) as out, Status() as status, quiet_ray():
         status.phase("loading Ray and torch")
         from covey.envs.unused import stored_options
         from covey.training.runs.folder import Request, open_run
@@ -74,7 +60,7 @@ def train(
         find_module_of((record := open_run(out, request, resume)).env)
         run = Run(out, record, request, status, address)
         try:
-            with _stopping_ray(status), stored_options() if resume else contextlib.nullcontext():
+            with stopping_ray(status), stored_options() if resume else contextlib.nullcontext():
                 run.carry_out(load_train(path))
         except TrainingFailed as failure:
             print(f"covey: training failed: {printable(failure)}", file=sys.stderr)
@@ -89,19 +75,19 @@ def train(
 
 
 @contextlib.contextmanager
-def _claimed(out: Path | None, experiment: str, resume: bool) -> Iterator[Path]:
+def claimed(out: Path | None, experiment: str, resume: bool, remedy: str) -> Iterator[Path]:
     if out is None:
         with claim_new_folder(
             Path("runs", f"{experiment}-{time.strftime('%Y%m%d-%H%M%S')}")
         ) as new:
             yield new
         return
-    with claim_folder(out, "add --resume to go on with it, or choose another --out", resume=resume):
+    with claim_folder(out, remedy, resume=resume):
         yield out
 
 
 @contextlib.contextmanager
-def _stopping_ray(status: Status) -> Iterator[None]:
+def stopping_ray(status: Status) -> Iterator[None]:
     """Stop a Ray that the run started, however the run ends. At exit, it would stop in silence."""
     import ray
 

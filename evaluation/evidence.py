@@ -62,7 +62,8 @@ class Evidence:
         """By seed and seat. It is empty if all teams are alike."""
         rules, scores = game_at(self.tournament.levels[0]), defaultdict(list)
         kinds = {tuple(sorted(rules.group_of[rules.team_of == team])) for team in rules.team_of}
-        if len(kinds) > 1 and self.tournament.form != ALONE:
+        # With one seating, a seat's mean on a seed would be the player's own score.
+        if len(kinds) > 1 and self.tournament.form != ALONE and len(self.tournament.seatings) != 1:
             for game, seat in seats_in(self.games):
                 scores[self.seed_of(game), seat].append(game.scores[seat])
         return {place: float(np.mean(own)) for place, own in scores.items()}

@@ -18,9 +18,13 @@ _ENVS = "covey.envs."
 
 def part_for(game: Game[Any], name: str) -> Any:
     """The module `name` for `game`, or for the game that it derives from. None if there is none."""
+    return next(iter(_parts(name, folders_of(game))), None)
+
+
+def folders_of(game: Game[Any]) -> list[str]:
+    """The NAME of its package in `covey.envs`, and those of the games that it derives from."""
     modules = (kind.__module__ for kind in type(game.unwrapped).__mro__)
-    folders = [m.removeprefix(_ENVS).partition(".")[0] for m in modules if m.startswith(_ENVS)]
-    return next(iter(_parts(name, folders)), None)
+    return [m.removeprefix(_ENVS).partition(".")[0] for m in modules if m.startswith(_ENVS)]
 
 
 def all_parts(name: str) -> list[Any]:

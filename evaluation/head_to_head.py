@@ -34,6 +34,33 @@ def team_scores(
     return _play(game, players, seatings, seeds, bounds).scores
 
 
+class Leads(NamedTuple):
+    leads: Array  # (n,)
+    steps: int  # of all the games together
+
+
+def leads_of(
+    game: Game[Any],
+    players: Sequence[Team],
+    seatings: Array,
+    teams: Array,
+    seeds: Array,
+    bounds: Bounds,
+) -> Leads:
+    """As `team_scores`, but in each game the score of `teams[i]` less the other teams' mean.
+
+    A forfeit scores the least there is, or else the least of these games and at most 0.
+    """
+    games = _play(game, players, seatings, seeds, bounds)
+    played, least = np.isfinite(games.scores), game.score_range[0]
+    scores = np.where(
+        played, games.scores, least if np.isfinite(least) else games.scores[played].min(initial=0)
+    )
+    own = scores[np.arange(len(seeds)), teams]
+    others = (scores.sum(axis=1) - own) / (len(game.teams) - 1)
+    return Leads(own - others, int(games.lengths.sum()))
+
+
 def _play(
     game: Game[Any], players: Sequence[Team], seatings: Array, seeds: Array, bounds: Bounds
 ) -> _Games:

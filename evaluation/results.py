@@ -1,7 +1,9 @@
 """What the games say: each player's figures, the head-to-head table and the ratings."""
 
 import itertools
+import json
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,38 @@ from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval, method
-from covey.evaluation.levels import game_at
+from covey.evaluation.levels import game_at, notes_of, wrapper_name
 from covey.evaluation.ratings import Contest, fit_ratings
 from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
+VERSION = 1
 _LOG_END = 2000  # characters
 _FORFEITS_LISTED = 5  # for each player
 
 
-def summarise(evidence: Evidence, store: Store) -> dict[str, Any]:
+def summarise(
+    evidence: Evidence, store: Store, options: Mapping[str, Any], skipped: list[str]
+) -> dict[str, Any]:
+    """The results. `options` are as the user gave them."""
+    tournament, game = evidence.tournament, game_at(evidence.tournament.levels[0])
+    own_options = {name: value for name, value in options.items() if name != "wrappers"}
+    return {
+        "version": VERSION,
+        "env": game.id,
+        "options": json.loads(json.dumps(own_options, default=str)),
+        "wrappers": [wrapper_name(wrapper) for wrapper in game.wrappers],
+        "seed": tournament.seed,
+        "form": tournament.form,
+        "games": len(evidence.games),
+        "measure": game.score_name,
+        "skipped": skipped,
+        "notes": notes_of(tournament.levels),
+        **_findings(evidence, store),
+    }
+
+
+def _findings(evidence: Evidence, store: Store) -> dict[str, Any]:
     tournament, timings = evidence.tournament, store.timings()
     seats: dict[int, list[Seat]] = defaultdict(list)
     for game, seat in seats_in(evidence.games):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,13 @@ def games_to_meet(seeds: int, entries: int, seats: int, challenger: bool, own_se
 def alone(entries: int, games: int) -> Iterator[Fixture]:
     for round, entry in itertools.product(range(games), range(entries)):
         yield Fixture(round, (entry,))
+
+
+def cross_play(seatings: Sequence[tuple[int, ...]], games: int) -> Iterator[Fixture]:
+    """Each round has each of `seatings`, until there are `games` in all."""
+    for number in range(games):
+        round, place = divmod(number, len(seatings))
+        yield Fixture(round, seatings[place])
 
 
 def round_robin(entries: int, seats: int, games: int) -> Iterator[Fixture]:

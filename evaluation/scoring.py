@@ -1,9 +1,7 @@
 """`covey evaluate`: check everything, play the games that are missing, and sum them up."""
 
 import copy
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -16,31 +14,23 @@ from covey.envs.registry import is_own
 from covey.evaluation import schedule
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.game_parts import part_for
-from covey.evaluation.intervals import FEWEST_DECISIVE, UNBOUNDED, Interval
-from covey.evaluation.levels import find_levels, game_at, notes_of, wrapper_name
+from covey.evaluation.intervals import UNBOUNDED, Interval
+from covey.evaluation.levels import find_levels, game_at
 from covey.evaluation.matches import Bounds, filler_name, one_team
 from covey.evaluation.participants import is_code, load_players
 from covey.evaluation.report.folder import write_report
 from covey.evaluation.results import summarise
-from covey.evaluation.store import Store, check_folder, open_store
+from covey.evaluation.resuming import play_missing
+from covey.evaluation.store import check_folder, open_store
 from covey.evaluation.submissions.process import Limits
-from covey.evaluation.tournament import ALONE, CHALLENGE, ROUND_ROBIN, Batch, Tournament
-from covey.evaluation.workers import Workers, play_batches
+from covey.evaluation.tournament import ALONE, CHALLENGE, ROUND_ROBIN, Tournament
+from covey.evaluation.workers import Workers
 from covey.policies.spec import PlayerSpec
 
-VERSION = 1
 MAX_GAMES = 2_000_000  # of all players together
 GAMES, GAMES_WITH_CODE = 200, 20
 #: By default two players meet on so many seeds, where one that is clearly better can lose one.
 _SEEDS_TO_MEET = 10
-_LIMITS_THAT_DECIDE = (
-    "turn_seconds",
-    "overage_seconds",
-    "memory_mb",
-    "disk_mb",
-    "files",
-    "processes",
-)
 
 
 def evaluate(
@@ -69,10 +59,8 @@ def evaluate(
     entries, skipped, limits = load_players(
         players, game, limits or Limits(), out, challenger=challenger
     )
-    form, within = _form(game, challenger), _score_range(game, score_range)
-    if not isinstance(opening_moves, int) or opening_moves < 0:
-        raise ValueError(f"--opening-moves must be 0 or more, not {short_repr(opening_moves)}")
-    bounds = Bounds(opening_moves, _max_moves(game, max_moves))
+    form, within = _form(game, challenger), range_of_scores(game, score_range)
+    bounds = checked_bounds(game, opening_moves, max_moves)
     most = MAX_GAMES // len(entries) // len(setups)
     if games is not None and not (isinstance(games, Integral) and 1 <= games <= most):
         raise ValueError(f"--games must be from 1 to {most:,}, not {short_repr(games)}")
@@ -103,24 +91,10 @@ def evaluate(
             bounds,
             own_seeds,
         )
-        store.settle(_plan(tournament))
         may_drag = games is None and max_moves is None and not is_own(game.source)
-        tournament = _play(tournament, store, workers or Workers(), progress, may_drag)
+        tournament = play_missing(tournament, store, workers or Workers(), progress, may_drag)
         evidence = Evidence(tournament, store)
-        own_options = {name: value for name, value in options.items() if name != "wrappers"}
-        results = {
-            "version": VERSION,
-            "env": game.id,
-            "options": json.loads(json.dumps(own_options, default=str)),
-            "wrappers": [wrapper_name(wrapper) for wrapper in game.wrappers],
-            "seed": seed,
-            "form": form,
-            "games": len(evidence.games),
-            "measure": game.score_name,
-            "skipped": skipped,
-            "notes": notes_of(setups),
-            **summarise(evidence, store),
-        }
+        results = summarise(evidence, store, options, skipped)
         for row, entry in zip(results["players"] + results["baselines"], everyone, strict=False):
             if adversary:
                 bots = one_team(game, entry.bots(copy.deepcopy(game)))
@@ -140,55 +114,10 @@ def _games(entries: list[PlayerSpec], game: Game[Any], form: str, own_seeds: boo
     return min(max(GAMES_WITH_CODE, schedule.games_to_meet(_SEEDS_TO_MEET, *table)), GAMES)
 
 
-def _plan(tournament: Tournament) -> dict[str, Any]:
-    """What a resumed evaluation must share with its start. Its errors name these keys."""
-    return {
-        "options or levels": [setup.digest for setup in tournament.levels],
-        "players": [entry.identity() for entry in tournament.entries],
-        "--seed": tournament.seed,
-        "--challenger": tournament.form,
-        "--opening-moves": tournament.bounds.opening_moves,
-        "--max-moves": tournament.bounds.max_moves,
-        "limits": {name: getattr(tournament.limits, name) for name in _LIMITS_THAT_DECIDE},
-        "own seeds": tournament.own_seeds,
-        "games": tournament.games,
-    }
-
-
-def _play(
-    tournament: Tournament,
-    store: Store,
-    workers: Workers,
-    progress: Callable[[int, int], None],
-    may_drag: bool,
-) -> Tournament:
-    """Plays the games that `store` lacks, and returns the tournament that they complete.
-
-    If games `may_drag` on until they are cut, and the first ones do, it ends with those.
-    """
-    batches, finished = tournament.batches(), store.finished()
-    places = {g.number: (g.round, b.level, g.seating) for b in batches for g in b.games}
-    store.require(places, game_at(tournament.levels[0]).full.teams)
-    progress(len(finished), len(places))
-
-    def play(batches: list[Batch]) -> None:
-        missing = [b for b in batches if any(g.number not in finished for g in b.games)]
-        for played in play_batches(tournament, missing, workers):
-            store.add(played)
-            finished.update(result.number for result in played.results)
-            progress(len(finished), len(places))
-
-    for seeds, enough in ((1, all), (FEWEST_DECISIVE, any)) if may_drag else ():
-        few = seeds * (1 if tournament.form == ALONE else tournament.seats)
-        first = (short := replace(tournament, games=min(few, tournament.games))).batches()
-        play(first)
-        if len(finished) == sum(len(batch.games) for batch in first) and enough(
-            game.cut_at for game in store.results() if min(game.seating) < tournament.players
-        ):
-            store.stop_at(short.games)
-            return short
-    play(batches)
-    return tournament
+def checked_bounds(game: Game[Any], opening_moves: int, max_moves: int | None) -> Bounds:
+    if not isinstance(opening_moves, int) or opening_moves < 0:
+        raise ValueError(f"--opening-moves must be 0 or more, not {short_repr(opening_moves)}")
+    return Bounds(opening_moves, _max_moves(game, max_moves))
 
 
 def _max_moves(game: Game[Any], given: int | None) -> int | None:
@@ -206,7 +135,7 @@ def _max_moves(game: Game[Any], given: int | None) -> int | None:
     return int(given)
 
 
-def _score_range(game: Game[Any], given: Sequence[float] | None) -> Interval:
+def range_of_scores(game: Game[Any], given: Sequence[float] | None = None) -> Interval:
     if given is None:
         is_rate = game.score_name == "win rate" and tuple(game.score_range) == UNBOUNDED
         return (0, 1) if is_rate else game.score_range

@@ -34,7 +34,7 @@ from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing
 from covey.policies.spec import PlayerSpec
 
-ALONE, ROUND_ROBIN, CHALLENGE = "alone", "round robin", "challenge"
+ALONE, ROUND_ROBIN, CHALLENGE, CROSS_PLAY = "alone", "round robin", "challenge", "cross-play"
 #: Every game of a submission is recorded, and of the other players those of the first rounds.
 RECORDED_ROUNDS = 10
 _AGENTS_AT_ONCE = 800
@@ -68,17 +68,21 @@ class Tournament:
     bounds: Bounds
     #: Whether each game has a seed to itself, where otherwise those of a round share one.
     own_seeds: bool
+    #: In cross-play: the games of each round. `games` then counts those of all players.
+    seatings: Sequence[tuple[int, ...]] = ()
 
     @property
     def _seeds_a_round(self) -> int:
         games = self.seats if self.form == CHALLENGE else max(self.players, self.seats)
-        return games if self.own_seeds else 1
+        return (len(self.seatings) or games) if self.own_seeds else 1
 
     def fixtures(self) -> Iterator[schedule.Fixture]:
         if self.form == ALONE:
             return schedule.alone(len(self.entries), self.games)
         plan = schedule.challenge if self.form == CHALLENGE else schedule.round_robin
         fixtures = plan(self.players, self.seats, self.games)
+        if self.form == CROSS_PLAY:
+            fixtures = schedule.cross_play(self.seatings, self.games)
         if self.own_seeds:
             return (own._replace(round=number) for number, own in enumerate(fixtures))
         return fixtures
@@ -86,7 +90,8 @@ class Tournament:
     @cached_property
     def seeds(self) -> Any:
         """By round and level."""
-        rounds = self.games if self.form == ALONE else -(-self.games // self.seats)
+        each = 1 if self.form == ALONE else len(self.seatings) or self.seats
+        rounds = -(-self.games // each)
         rounds *= self._seeds_a_round
         return episode_seeds(self.seed, rounds * len(self.levels)).reshape(rounds, -1)
 

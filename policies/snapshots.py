@@ -65,7 +65,15 @@ class Snapshots:
         self, weights: PolicyWeights, settings: Mapping[str, Any], name: str = "the learner"
     ) -> PlayerSpec:
         """A policy that `weights` lacks is untrained."""
+        copy = _LearnersCopy(self._game, self._modules(weights), self._agents)
+        return PlayerSpec(copy, settings, name)
+
+    def export(self, weights: PolicyWeights) -> PolicySet:
+        """As an export plays, which takes its way of observing into a game with other options."""
+        return PolicySet(self._game, self._modules(weights), self._agents)
+
+    def _modules(self, weights: PolicyWeights) -> dict[str, Any]:
         modules = {policy: spec.build().eval() for policy, spec in self._specs.items()}
         for policy, own in weights.items():
             modules[policy].set_state({key: array.copy() for key, array in own.items()})
-        return PlayerSpec(_LearnersCopy(self._game, modules, self._agents), settings, name)
+        return modules

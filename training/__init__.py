@@ -7,6 +7,7 @@ from covey.training.algorithms.ppo.paired_seed_runner import PairedSeedRunner
 from covey.training.algorithms.qmix.config import QMIXConfig
 from covey.training.config.configuration import configure
 from covey.training.config.recipes import Recipe, RecipeConfig
+from covey.training.exploiting.api import exploit
 from covey.training.learning.advantages import advantages
 from covey.training.learning.learner import ArrayLearner
 from covey.training.learning.loop import TrainingLoop
@@ -34,6 +35,7 @@ __all__ = [
     "TrainingLoop",
     "advantages",
     "configure",
+    "exploit",
     "run_as_script",
     "start_ray",
 ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from covey.core.bots import Bot, Lineup
-from covey.core.game import ABSENT, ACTING, Game
+from covey.core.game import ABSENT, ACTING, Game, is_live
 from covey.core.jit import Array
 from covey.core.state_ops import join_rows, put_rows, take_rows
 from covey.core.wrapper import WrapperState
@@ -110,11 +110,14 @@ class Seats(NamedTuple):
 
 
 class OpponentSampling(SamplingWrapper[WrapperState]):
-    """All agents of `game` remain, but those that the opponent plays are absent."""
+    """All agents of `game` remain, but those that the opponent plays are absent.
 
-    def __init__(self, game: Game[Any], roster: OpponentRoster) -> None:
+    Each of the learner's agents loses `rivalry` times the mean reward of the opponent's.
+    """
+
+    def __init__(self, game: Game[Any], roster: OpponentRoster, rivalry: float = 0) -> None:
         super().__init__(game)
-        self.roster = roster
+        self.roster, self._rivalry = roster, rivalry
 
     @property
     def full(self) -> Game[Any]:
@@ -164,7 +167,8 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
         for cohort in set(seats.cohort) - {None}:
             cohort.played = True
         asked = np.zeros(seats.moves.shape[:2], np.bool_)
-        asked[:, self.seats] = (super().status(state) == ACTING) & ~seats.learner
+        status = super().status(state)
+        asked[:, self.seats], live = (status == ACTING) & ~seats.learner, is_live(status)
         due = asked.any(axis=1)
         for seating in dict.fromkeys(seats.seating[due]):
             self._ask(seating, state, np.flatnonzero(due & (seats.seating == seating)), asked)
@@ -173,6 +177,9 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
         super()._step(state, np.where(seats.learner[..., None], actions, theirs), seats.rewards)
         seats.returns[...] += seats.rewards
         rewards[...] = seats.rewards * seats.learner
+        if self._rivalry:
+            rivals = (seats.rewards - rewards).sum(axis=1) / (~seats.learner).sum(axis=1).clip(1)
+            rewards -= self._rivalry * rivals[:, None] * (seats.learner & live)
 
     def _ask(self, seating: Seating, state: WrapperState, rows: Array, asked: Array) -> None:
         """Have one opponent choose its moves in `rows`, all at once."""

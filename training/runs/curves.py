@@ -16,6 +16,8 @@ def point_of(result: Mapping[str, Any]) -> dict[str, Any]:
     runners = _mapping(result.get("env_runners"))
     figures = {RETURN: runners.get(RETURN, result.get("episode_reward_mean"))}
     figures |= _mapping(runners.get(GAME_RESULTS)) | _mapping(result.get("study"))
+    if "validation" in result:
+        figures["validation_lead"] = _mapping(result["validation"]).get("fresh")
     return {
         "iteration": result.get("training_iteration"),
         "steps": _number(result.get(STEPS, runners.get(STEPS, result.get("timesteps_total")))),

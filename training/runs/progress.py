@@ -16,6 +16,8 @@ def headline(result: Mapping[str, Any]) -> str:
     parts = [f"iteration {result['training_iteration']}", f"{steps:,.0f} agent-steps"]
     if "rating" in (pool := result.get("pool", {})):
         parts.append("rating {rating:.0f} ({low:.0f} to {high:.0f})".format(**pool))
+    if "validation" in result:
+        parts.append(f"lead {result['validation']['lead']:.3g}")
     if "gating" in result:
         parts.append(f"promotions {result['gating']['promotions']}")
     if "curriculum" in result:

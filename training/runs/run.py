@@ -32,6 +32,7 @@ from covey.envs.adapters.rllib import GameMultiAgentEnv
 from covey.envs.registry import is_own
 from covey.policies.checkpoints import is_checkpoint, read_config
 from covey.policies.export import read_trained
+from covey.policies.manifest import MadeBy
 from covey.policies.mapping import game_of_config, names_a_game
 from covey.policies.networks.modules import Weights
 from covey.training.config.env_options import example_game, without_own_state
@@ -77,6 +78,7 @@ class Run:
         request: Request,
         status: Status,
         address: str | None = None,
+        command: str = "",
     ) -> None:
         for name in record.options.keys() & {"arrays", "frozen", "flatten"}:
             raise ValueError(
@@ -86,6 +88,7 @@ class Run:
         self.options = _as_trained(self.out, record)
         self._request, self._status, self._address = request, status, address
         self._trials = Trials(self.out, record, status, status.started)
+        self._trials.command = command
         self._exit, self._reads_env = contextlib.ExitStack(), False
         self._outer: Run | None = None  # the run that this one is the warm start of
 
@@ -140,6 +143,11 @@ class Run:
     @property
     def record(self) -> RunRecord:
         return self._trials.record
+
+    @property
+    def made_by(self) -> MadeBy:
+        """Once it has trained: the command that makes its first trial's weights again."""
+        return self._trials.made_by(self.record.trials[0])
 
     def _seeds(self, own: Any = None) -> list[int]:
         """From `--seed` or the experiment's `own`. Else one is drawn, and recorded."""

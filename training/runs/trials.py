@@ -65,6 +65,8 @@ class Trials(tune.Callback):
         self.best: str | None = None
         #: For an export's command: the hardware, on which a seed's weights depend.
         self.flags = ""
+        #: What that command starts with, if it is not `covey train`.
+        self.command = ""
         #: Whether the config is one that `configure` never saw, which covey may be unable to play.
         self.stock = False
         self.interrupted = False
@@ -245,13 +247,17 @@ class Trials(tune.Callback):
             self._status.note(f"there is a checkpoint and no export: {error}")
 
     def _write_export(self, trial: TrialRecord) -> None:
-        record, policies = self.record, read_checkpoint(self.out / str(trial.checkpoint))
+        policies = read_checkpoint(self.out / str(trial.checkpoint))
+        policies.made_by = self.made_by(trial)
+        write_export(policies, self.out / trial.name / POLICY)
+
+    def made_by(self, trial: TrialRecord) -> MadeBy:
+        record = self.record
         budget = f"--steps {record.steps}" if record.steps else f"--minutes {record.minutes:g}"
         env = f" --env {shlex.quote(record.env)}" if record.env else ""
-        command = f"covey train {record.experiment}{env} {budget}{self.flags}"
+        command = f"{self.command or f'covey train {record.experiment}{env}'} {budget}{self.flags}"
         command += "" if trial.seed is None else f" --seed {trial.seed}"
-        policies.made_by = MadeBy(command=command, seed=trial.seed, minutes=trial.minutes)
-        write_export(policies, self.out / trial.name / POLICY)
+        return MadeBy(command=command, seed=trial.seed, minutes=trial.minutes)
 
     def conclude(self) -> None:
         """Where there are several trials, one's export is also the run's."""

@@ -1,0 +1,44 @@
+"""Playing the learner against the player that it is to exploit, under the game's real options."""
+
+import math
+from typing import Any
+
+from pydantic import Field
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+
+from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.evaluation.target import Target
+from covey.policies.spec import PlayerSpec
+
+#: Steps of training between two validations, for each step that the first of them played.
+_TRAINING_STEPS = 6
+
+
+class ValidationSettings(CallbackSettings):
+    target: Target
+    games: int = Field(ge=1)
+
+
+class Validation(StatefulCallback):
+    """Its results have the latest mean `lead`, which is also under `fresh` if it is new."""
+
+    name, Settings = "validation", ValidationSettings
+
+    def start(self) -> None:
+        # Always the same ones, so that two networks differ by little but their play.
+        self._seeds = self.new_seeds(self.settings.games)
+        self._due, self._lead = 0.0, math.nan
+
+    def after_iteration(self, result: dict[str, Any]) -> None:
+        steps = result.get(NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)
+        if fresh := steps >= self._due:
+            learner = PlayerSpec(self.networks.export(self.weights()), self.settings.player)
+            leads, played = self.settings.target.leads_of(learner, self._seeds)
+            self._due, self._lead = steps + _TRAINING_STEPS * played, float(leads.mean())
+        result[self.name] = {"lead": self._lead, "fresh": self._lead if fresh else math.nan}
+
+    def get_state(self) -> dict[str, Any]:
+        return {"seeds": self._seeds, "due": self._due, "lead": self._lead}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._seeds, self._due, self._lead = state["seeds"], state["due"], state["lead"]
