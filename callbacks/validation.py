@@ -4,14 +4,15 @@ import math
 from typing import Any
 
 from pydantic import Field
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_MODULE_STEPS_SAMPLED_LIFETIME
 
 from covey.callbacks.base import CallbackSettings, StatefulCallback
 from covey.evaluation.target import Target
 from covey.policies.spec import PlayerSpec
 
-#: Steps of training between two validations, for each step that the first of them played.
-_TRAINING_STEPS = 6
+#: The learner's decisions between two validations, for each one that the first of them cost.
+#: One in training is several times dearer, so validation takes about an eighth of the time.
+_TRAINING_STEPS = 2
 
 
 class ValidationSettings(CallbackSettings):
@@ -30,11 +31,11 @@ class Validation(StatefulCallback):
         self._due, self._lead = 0.0, math.nan
 
     def after_iteration(self, result: dict[str, Any]) -> None:
-        steps = result.get(NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)
+        steps = sum(result[ENV_RUNNER_RESULTS].get(NUM_MODULE_STEPS_SAMPLED_LIFETIME, {}).values())
         if fresh := steps >= self._due:
             learner = PlayerSpec(self.networks.export(self.weights()), self.settings.player)
-            leads, played = self.settings.target.leads_of(learner, self._seeds)
-            self._due, self._lead = steps + _TRAINING_STEPS * played, float(leads.mean())
+            leads, work = self.settings.target.leads_of(learner, self._seeds)
+            self._due, self._lead = steps + _TRAINING_STEPS * work, float(leads.mean())
         result[self.name] = {"lead": self._lead, "fresh": self._lead if fresh else math.nan}
 
     def get_state(self) -> dict[str, Any]:

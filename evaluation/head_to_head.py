@@ -19,12 +19,14 @@ Team = Sequence[Bot]
 
 #: For games that would otherwise repeat. Connect Four has about 2,400 such openings.
 OPENING_MOVES = 4
+_DECISIONS_A_STEP = 100  # what a step of a batch costs, however few act in it
 
 
 class _Games(NamedTuple):
     scores: Array  # (n, T), and minus infinity after a forfeit
     digests: Array
     lengths: Array
+    work: int
 
 
 def team_scores(
@@ -36,7 +38,8 @@ def team_scores(
 
 class Leads(NamedTuple):
     leads: Array  # (n,)
-    steps: int  # of all the games together
+    #: What the games cost, in decisions of an agent. It stands for their time, and repeats.
+    work: int
 
 
 def leads_of(
@@ -58,13 +61,14 @@ def leads_of(
     )
     own = scores[np.arange(len(seeds)), teams]
     others = (scores.sum(axis=1) - own) / (len(game.teams) - 1)
-    return Leads(own - others, int(games.lengths.sum()))
+    return Leads(own - others, games.work)
 
 
 def _play(
     game: Game[Any], players: Sequence[Team], seatings: Array, seeds: Array, bounds: Bounds
 ) -> _Games:
     members, parts = game.team_of[:, None] == np.arange(len(game.teams)), []
+    work = 0
     for start in range(0, len(seeds), WORLDS_AT_ONCE):
         seated = seatings[start : start + WORLDS_AT_ONCE]
         sides = []
@@ -80,7 +84,9 @@ def _play(
             lost = np.isin(game.seats, [agent for _, agent, _ in forfeits])
             scores[row, game.team_of[lost]] = -np.inf
         parts.append((scores, match.digests.values, match.worlds.lengths))
-    return _Games(*map(np.concatenate, zip(*parts, strict=True)))
+        work += match.decisions + _DECISIONS_A_STEP * int(match.worlds.lengths.max())
+    scores, digests, lengths = map(np.concatenate, zip(*parts, strict=True))
+    return _Games(scores, digests, lengths, work)
 
 
 def _contest(

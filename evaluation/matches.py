@@ -84,6 +84,8 @@ class Match:
         #: The part of the worlds' State on which bots work.
         self.state = game.full_state(self.worlds.state)
         self.digests = MoveDigests(game.full, len(seeds))
+        #: How often an agent has had to act, in all worlds together.
+        self.decisions = 0
         #: For each world: step, agent of the full game, status.
         self.forfeits: list[list[tuple[int, int, str]]] = [[] for _ in seeds]
 
@@ -111,7 +113,8 @@ class Match:
                 yield joint
                 worlds.step(joint)
                 seated = game.seated_moves(worlds.state)
-                self.digests.add(seated[0] if seated else actions, status == ACTING)
+                self.digests.add(seated[0] if seated else actions, asked := status == ACTING)
+                self.decisions += int(np.count_nonzero(asked))
                 step += 1
 
     def play(self, recorded: Sequence[int] = ()) -> Outcomes:

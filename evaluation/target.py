@@ -1,7 +1,7 @@
 """A player that is to be exploited, in the game in which it is measured."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -30,6 +30,7 @@ from covey.policies.compatibility import same_view
 from covey.policies.spec import PlayerSpec
 
 PLAYER, RIVAL = 0, 1
+_MOVES_TRIED = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +107,11 @@ class Target:
         seatings, teams = np.array(self.seatings)[turns], np.array(self.rival_teams)[turns]
         players = [self.bots(game, {}), rival.bots(game)]
         return leads_of(game, players, seatings, teams, seeds, self.bounds)
+
+    def try_out(self) -> None:
+        """A few moves find most players that cannot play, before any training."""
+        brief = replace(self, bounds=Bounds(max_moves=_MOVES_TRIED))
+        brief.leads_of(PlayerSpec("random"), np.arange(len(self.rival_teams), dtype=np.uint64))
 
     def measure(
         self, rival: PlayerSpec, games: int, seed: int, out: Path | None = None

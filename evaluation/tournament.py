@@ -37,7 +37,8 @@ from covey.policies.spec import PlayerSpec
 ALONE, ROUND_ROBIN, CHALLENGE, CROSS_PLAY = "alone", "round robin", "challenge", "cross-play"
 #: Every game of a submission is recorded, and of the other players those of the first rounds.
 RECORDED_ROUNDS = 10
-_AGENTS_AT_ONCE = 800
+#: Stored evaluations of the older forms go on in the batches that the first figure gives.
+_AGENTS_AT_ONCE, _AGENTS_IN_CROSS_PLAY = 800, 4000
 
 
 class ScheduledGame(NamedTuple):
@@ -127,7 +128,8 @@ class Tournament:
         return any(is_code(player) or player.kind == "function" for player in players)
 
     def _at_once(self, level: int, seating: Sequence[int]) -> int:
-        fitting = np.clip(_AGENTS_AT_ONCE // self.levels[level].agents, 1, WORLDS_AT_ONCE)
+        most = _AGENTS_IN_CROSS_PLAY if self.form == CROSS_PLAY else _AGENTS_AT_ONCE
+        fitting = np.clip(most // self.levels[level].agents, 1, WORLDS_AT_ONCE)
         return 1 if self._plays_singly(seating) else int(fitting)
 
     def play(self, batch: Batch) -> BatchResults:
