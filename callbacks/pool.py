@@ -1,4 +1,4 @@
-"""Training against past selves, built-in players and exports."""
+"""Training against past selves, their exploiters, built-in players and exports."""
 
 import dataclasses
 import functools
@@ -9,20 +9,25 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from covey.callbacks.base import CallbackSettings, StatefulCallback
+from covey.callbacks.exploiters import train_exploiter
+from covey.callbacks.payoff_table import PayoffTable
+from covey.callbacks.sync import stateful_callbacks
 from covey.callbacks.upgrade import rebuilt
 from covey.core.game import Game
 from covey.envs.wrappers.opponent_sampling import OpponentRoster, OpponentSampling, Result, Seating
 from covey.envs.wrappers.task_sampling import TaskSampling
 from covey.evaluation.head_to_head import rate
 from covey.policies.mapping import searches
+from covey.policies.mixture import Mixture
 from covey.policies.snapshots import PolicyWeights, Snapshots, learning_teams
 from covey.policies.spec import PlayerSpec
 
 #: The learner as it is now, in every seat, and as it was before training.
 SELF, START = "self", "start"
-_SNAPSHOT = re.compile(r"iteration_\d+")
+_OWN_NAMES = re.compile(r"(iteration|exploiter)_\d+")
 _RECENT_GAMES = 100
 _LEAST_WEIGHT = 0.02  # a beaten opponent still comes up, so that forgetting shows
 
@@ -34,7 +39,12 @@ class PoolSettings(CallbackSettings):
     opponents: list[Any] = Field(default_factory=list, max_length=200)
     snapshots: int = Field(8, ge=0, le=1000)
     snapshot_every: int = Field(10, ge=1)
-    draw: Literal["uniform", "hardest"] = "uniform"
+    exploiters: int = Field(0, ge=0, le=1000)
+    exploit_every: int = Field(20, ge=1)
+    exploit_iterations: int = Field(5, ge=1)
+    exploit_from: list[Literal["learner", "start", "scratch"]] = Field(["learner"], min_length=1)
+    draw: Literal["uniform", "hardest", "nash"] = "uniform"
+    payoff_games: int = Field(50, ge=1, le=1_000_000)
     rivalry: float = Field(0, ge=0)
     anchors: list[Any] = Field([START, "random"], max_length=20)
     rate_every: int = Field(10, ge=1)
@@ -43,7 +53,7 @@ class PoolSettings(CallbackSettings):
 
 
 class OpponentPool(StatefulCallback):
-    """Seats one of its `opponents` or `snapshots` in each episode, and rates the learner.
+    """Seats one of its `opponents`, `snapshots` or `exploiters` in each episode.
 
     docs/self-play.md describes the settings.
     """
@@ -55,13 +65,22 @@ class OpponentPool(StatefulCallback):
         super().__init__(**settings)
         if not self.settings.opponents and not self.settings.snapshots:
             raise ValueError("the pool would be empty; name some opponents, or keep some snapshots")
+        given = self.settings.given()
+        for name in sorted(name for name in given if name.startswith("exploit_")):
+            if not self.settings.exploiters:
+                raise ValueError(f"{name} is for a pool that trains exploiters; set exploiters")
+        if "payoff_games" in given and self.settings.draw != "nash":
+            raise ValueError("payoff_games is for draw='nash'; set that, or leave it out")
         #: What each path held when it was first read, since a runner may not see the files.
         self._exports: dict[str, Any] = {}
         self._is_current = True
         known = {name: _identity(PlayerSpec(name)) for name in (SELF, START)}
         for player in (*self._players("opponents"), *self._players("anchors")):
             own = _identity(player)
-            if known.setdefault(player.name, own) != own or _SNAPSHOT.fullmatch(player.name):
+            taken = (found := _OWN_NAMES.fullmatch(player.name)) and (
+                found[1] == "iteration" or self.settings.exploiters
+            )
+            if known.setdefault(player.name, own) != own or taken:
                 raise ValueError(
                     f"two of the pool's players would be named {player.name!r}; give one as "
                     "PlayerSpec(source, settings, name)"
@@ -94,42 +113,94 @@ class OpponentPool(StatefulCallback):
                 f"a pool seats the learner in every team, but {game.teams[min(fixed)]!r} does not "
                 "learn; give its player as one of the pool's opponents instead"
             )
+        left_open: set[int] = set()
         for role in ("opponents", "anchors"):
             for player in self._players(role):
                 if player.name not in (SELF, START):
                     loaded = player.loaded(game)
                     if isinstance(player.source, str | os.PathLike):
                         self._exports[player.name] = loaded.source
-                    if len(Seating(loaded, game).teams) < len(game.teams) and role == "anchors":
+                    teams = Seating(loaded, game).teams.tolist()
+                    left_open.update(teams if role == "opponents" else ())
+                    if len(teams) < len(game.teams) and role == "anchors":
                         raise ValueError(
                             f"{player.name} cannot play enough seats to be one of the anchors"
                         )
+        settings = self.settings
+        grows = settings.snapshots or settings.exploiters or START in self._names("opponents")
+        if settings.draw == "nash" and not grows and len(left_open) < len(game.teams):
+            raise ValueError(
+                "draw='nash' needs members for every team, which these opponents lack; keep some "
+                "snapshots"
+            )
+
+    @staticmethod
+    def mixture(algorithm: Any) -> PlayerSpec:
+        """The Nash mixture of the pool of `algorithm`, as a player: one member in each episode."""
+        pool = stateful_callbacks(algorithm.callbacks).get(OpponentPool.name)
+        if pool is None or not pool.payoffs.mixtures:
+            raise ValueError("the algorithm has no mixture; give it OpponentPool(draw='nash')")
+        members, teams = pool._members(), {}
+        for team, weights in zip(pool.game.teams, pool.payoffs.mixtures, strict=True):
+            teams[team] = [(members[name], own) for name, own in weights.items() if own]
+        return PlayerSpec(Mixture(teams))
 
     # In the algorithm
 
     def start(self) -> None:
         self._start = self.weights()
         self.snapshots: dict[str, PolicyWeights] = {}
+        self.exploiters: dict[str, PolicyWeights] = {}
+        #: How many exploiters it has trained, and how the last one fared.
+        self._exploited: dict[str, float] = {}
+        self.payoffs = PayoffTable()
         self._recent: dict[str, Window] = {}
         self._overall: Window = []
         #: The rating after each iteration at which it was measured, 0 included.
         self.ratings: dict[int, dict[str, Any]] = {}
-        self._keep(self._start)
+        self._snapshot(self._start)
 
-    def _keep(self, weights: PolicyWeights) -> dict[str, PolicyWeights]:
-        if not self.settings.snapshots:
+    def _snapshot(self, weights: PolicyWeights) -> dict[str, PolicyWeights]:
+        return self._keep(self.snapshots, self.settings.snapshots, "iteration", weights)
+
+    def _keep(
+        self, kept: dict[str, PolicyWeights], most: int, kind: str, weights: PolicyWeights
+    ) -> dict[str, PolicyWeights]:
+        if not most:
             return {}
-        self._thin_to(self.settings.snapshots - 1)
-        new = {f"iteration_{self.algorithm.iteration}": weights}
-        self.snapshots |= new
+        self._thin(kept, most - 1)
+        new = {f"{kind}_{self.algorithm.iteration}": weights}
+        kept |= new
         return new
 
-    def _thin_to(self, count: int) -> None:
-        """The snapshots that the learner beats most often go first."""
-        while len(self.snapshots) > count:
-            beaten = max(self.snapshots, key=self._share_against)
-            del self.snapshots[beaten]
+    def _thin(self, kept: dict[str, PolicyWeights], count: int) -> None:
+        """The first to go has least weight in any mixture, and is the one beaten most often."""
+        while len(kept) > count:
+            beaten = max(kept, key=lambda n: (-self.payoffs.weight_of(n), self._share_against(n)))
+            del kept[beaten]
             self._recent.pop(beaten, None)
+
+    def _networks(self) -> dict[str, PolicyWeights]:
+        return {START: self._start, **self.snapshots, **self.exploiters}
+
+    def _drawn_from(self) -> list[str]:
+        return [*self._names("opponents"), *self.snapshots, *self.exploiters]
+
+    def _fixed(self) -> list[PlayerSpec]:
+        return [own for own in self._players("opponents") if own.name not in (SELF, START)]
+
+    def _members(self) -> dict[str, PlayerSpec]:
+        """All opponents that never change."""
+        members, names = {own.name: own for own in self._fixed()}, self._drawn_from()
+        for name, weights in self._networks().items():
+            if name in names:
+                members[name] = self.networks.player(weights, self.settings.player, name)
+        return members
+
+    def _solve(self) -> None:
+        if self.settings.draw == "nash":
+            seeds = functools.partial(self.new_seeds, self.settings.payoff_games)
+            self.payoffs.update(self.up_to_date(self.game), self._members(), seeds, self.bounds())
 
     def _share_against(self, name: str) -> float:
         """An opponent that has not been met counts as an equal."""
@@ -139,29 +210,46 @@ class OpponentPool(StatefulCallback):
     def shares(self) -> dict[str, float]:
         """How likely each opponent is to be drawn. One that is named twice counts twice."""
         weights: dict[str, float] = {}
-        for name in (*self._names("opponents"), *self.snapshots):
+        for name in (names := self._drawn_from()):
             hardness = (1 - self._share_against(name)) ** 2 + _LEAST_WEIGHT
             weights[name] = weights.get(name, 0) + (
                 hardness if self.settings.draw == "hardest" else 1
             )
+        if self.payoffs.mixtures:  # they divide all that "self" leaves
+            rest = len(names) - names.count(SELF)
+            weights |= {n: rest * self.payoffs.weight_of(n) for n in weights if n != SELF}
         return {name: weight / sum(weights.values()) for name, weight in weights.items()}
 
     def share(self, new: Mapping[str, PolicyWeights] | None = None) -> None:
-        new = {START: self._start, **self.snapshots} if new is None else new
-        shares = self.shares()
-        self.on_runners(
-            functools.partial(_receive, shares, {n: new[n] for n in shares if n in new})
-        )
+        if new is None or new:
+            self._solve()
+        self._send(self.shares(), self._networks() if new is None else new)
 
-    def after_iteration(self, result: dict[str, Any]) -> None:
-        settings = self.settings
+    def _send(self, shares: dict[str, float], new: Mapping[str, PolicyWeights]) -> None:
+        new, teams = {n: new[n] for n in shares if n in new}, self.payoffs.learner_teams()
+        self.on_runners(functools.partial(_receive, shares, teams, new))
+
+    def _take_results(self) -> dict[str, Any]:
         reports = self.on_runners(lambda own, _: own.roster.take_results())
         self.count([game for report in reports for game in report])
-        self.share(self._keep(self.weights()) if self.is_due(settings.snapshot_every) else {})
-        figures: dict[str, Any] = {"size": len(self.shares())}
-        if self._overall:
-            total, games = _totals(self._overall)
-            figures["share"] = total / games
+        total, games = _totals(self._overall)
+        return {"share": total / games} if games else {}
+
+    def after_iteration(self, result: dict[str, Any]) -> None:
+        settings, figures = self.settings, self._take_results()
+        new = self._snapshot(self.weights()) if self.is_due(settings.snapshot_every) else {}
+        if settings.exploiters and self.is_due(settings.exploit_every):
+            exploiter = self._exploit(int(result.get(NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)))
+            new |= self._keep(self.exploiters, settings.exploiters, "exploiter", exploiter)
+        self.share(new)
+        figures["size"] = len(self.shares())
+        if settings.exploiters:
+            figures |= {"exploiters_trained": 0} | self._exploited
+        if mixtures := self.payoffs.mixtures:
+            figures["mixture"] = {
+                _key(team): {_key(name): weight for name, weight in own.items()}
+                for team, own in zip(self.game.teams, mixtures, strict=True)
+            }
         if settings.anchors:
             if not self.ratings:
                 self.ratings[0] = self._rate(self._start)
@@ -169,6 +257,25 @@ class OpponentPool(StatefulCallback):
                 self.ratings[self.algorithm.iteration] = self._rate(self.weights())
             figures |= self.ratings[max(self.ratings)] | {"at_start": self.ratings[0]}
         result[self.name] = figures
+
+    def _exploit(self, steps: int) -> PolicyWeights:
+        """Train a best response to the Nash mixture if there is one, or else to the learner."""
+        settings, count = self.settings, int(self._exploited.get("exploiters_trained", 0))
+        self._solve()
+        origin = settings.exploit_from[count % len(settings.exploit_from)]
+        first = {"learner": self.weights(), "start": self._start}.get(origin)
+        first = first or self.networks.frozen(self.networks.untrained())
+        weights, figures = train_exploiter(
+            self.algorithm,
+            _Targets(self),
+            first,
+            settings.exploit_iterations,
+            seed=int(self.rng.integers(2**31 - 1)),
+            at_step=steps if origin == "learner" else None,
+        )
+        self._exploited = {"exploiters_trained": count + 1}
+        self._exploited |= {f"exploiter_{name}": own for name, own in figures.items()}
+        return self.networks.frozen(weights)
 
     def count(self, results: Sequence[Result]) -> None:
         """Take in one iteration's training games."""
@@ -189,12 +296,21 @@ class OpponentPool(StatefulCallback):
         return {"rating": rating, "low": low, "high": high, "ahead_of": ahead}
 
     def _anchor_keys(self) -> list[str]:
-        return [name.replace("/", "_") for name in self._names("anchors")]  # Tune splits at slashes
+        return [*map(_key, self._names("anchors"))]
+
+    def _terms(self) -> Any:
+        """All that the payoffs depend on, beside the networks and the game."""
+        fixed = [own.identity() for own in self._fixed()] if self.settings.draw == "nash" else None
+        return fixed, self.settings.player, tuple(self.bounds())
 
     def get_state(self) -> dict[str, Any]:
         return {
             "start": self._start,
             "snapshots": dict(self.snapshots),
+            "exploiters": dict(self.exploiters),
+            "exploited": dict(self._exploited),
+            "payoffs": dict(self.payoffs.leads),
+            "terms": self._terms(),
             "recent": {name: list(window) for name, window in self._recent.items()},
             "overall": list(self._overall),
             "ratings": dict(self.ratings),
@@ -203,6 +319,10 @@ class OpponentPool(StatefulCallback):
     def set_state(self, state: dict[str, Any]) -> None:
         self._start = self.networks.frozen(state["start"])
         self.snapshots = {n: self.networks.frozen(own) for n, own in state["snapshots"].items()}
+        exploiters = state.get("exploiters", {})
+        self.exploiters = {name: self.networks.frozen(own) for name, own in exploiters.items()}
+        self._exploited = dict(state.get("exploited", {}))
+        self.payoffs = PayoffTable(state["payoffs"] if state.get("terms") == self._terms() else {})
         self._recent = {name: list(window) for name, window in state["recent"].items()}
         if state["version"] == 1:  # it had a number for each game
             self._recent = {n: [(sum(own), len(own))] for n, own in state["recent"].items() if own}
@@ -212,14 +332,16 @@ class OpponentPool(StatefulCallback):
         self.ratings = {
             at: own for at, own in state["ratings"].items() if list(own["ahead_of"]) == anchors
         }
-        self._thin_to(self.settings.snapshots)
+        self._solve()
+        self._thin(self.snapshots, self.settings.snapshots)
+        self._thin(self.exploiters, self.settings.exploiters)
         if not self.snapshots:
-            self._keep(self.weights())
+            self._snapshot(self.weights())
 
     # In each runner
 
     def wrap(self, game: Game[Any]) -> Game[Any]:
-        fixed = [own for own in self._players("opponents") if own.name not in (SELF, START)]
+        fixed = self._fixed()
         self.roster, rivalry = OpponentRoster(fixed), self.settings.rivalry
         if not isinstance(game, TaskSampling):
             return OpponentSampling(game, self.roster, rivalry)
@@ -234,11 +356,44 @@ class OpponentPool(StatefulCallback):
         return TaskSampling(game.game, tasks, game.shares)
 
 
+class _Targets(OpponentPool):
+    """The pool of an exploiter, which stays as it begins."""
+
+    def __init__(self, pool: OpponentPool) -> None:
+        self.settings, self._exports, self._is_current = pool.settings, pool._exports, True
+        self.payoffs = pool.payoffs
+        if pool.payoffs.mixtures:
+            names, self._weights = pool.shares().keys() - {SELF}, pool._networks()
+            self._shares = {name: pool.payoffs.weight_of(name) for name in sorted(names)}
+        else:
+            self._shares, self._weights = {SELF: 1.0}, {SELF: pool.weights()}
+
+    def start(self) -> None:
+        self._recent, self._overall = {}, []
+
+    def shares(self) -> dict[str, float]:
+        return self._shares
+
+    def share(self, new: Mapping[str, PolicyWeights] | None = None) -> None:
+        self._send(self._shares, self._weights)
+
+    def after_iteration(self, result: dict[str, Any]) -> None:
+        result[self.name] = self._take_results()
+
+
 def _receive(
-    shares: dict[str, float], new: dict[str, PolicyWeights], own: OpponentPool, runner: Any
+    shares: dict[str, float],
+    teams: dict[str, list[float]],
+    new: dict[str, PolicyWeights],
+    own: OpponentPool,
+    runner: Any,
 ) -> None:
     learner, settings = Snapshots(runner, runner.game), own.settings.player
-    own.roster.update(shares, [learner.player(new[name], settings, name) for name in new])
+    own.roster.update(shares, [learner.player(new[name], settings, name) for name in new], teams)
+
+
+def _key(name: str) -> str:
+    return name.replace("/", "_")  # Tune splits the results' keys at slashes
 
 
 def _identity(player: PlayerSpec) -> tuple[Any, ...]:

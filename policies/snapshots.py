@@ -72,6 +72,9 @@ class Snapshots:
         """As an export plays, which takes its way of observing into a game with other options."""
         return PolicySet(self._game, self._modules(weights), self._agents)
 
+    def untrained(self) -> PolicyWeights:
+        return {policy: module.get_state() for policy, module in self._modules({}).items()}
+
     def _modules(self, weights: PolicyWeights) -> dict[str, Any]:
         modules = {policy: spec.build().eval() for policy, spec in self._specs.items()}
         for policy, own in weights.items():

@@ -1,7 +1,7 @@
 """A game in which each episode draws an opponent, and a seat for the learner to meet it from."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -56,16 +56,23 @@ class OpponentRoster:
     def __init__(self, opponents: Sequence[Opponent] = ()) -> None:
         #: How likely each name is to be drawn. One with no opponent gives the learner every seat.
         self.shares: dict[str, float] = {}
+        #: Against some of them, how likely the learner is to take each team. Else all are alike.
+        self.teams: Mapping[str, Sequence[float]] = {}
         self.opponents = {opponent.name: opponent for opponent in opponents}
         self._seatings: dict[str, dict[Game[Any], Seating]] = {n: {} for n in self.opponents}
         self.cohort = _Cohort()
         self._closed: weakref.finalize[Any, Any] | None = None
         self._results: list[Result] = []
 
-    def update(self, shares: dict[str, float], new: list[Opponent]) -> None:
+    def update(
+        self,
+        shares: dict[str, float],
+        new: list[Opponent],
+        teams: Mapping[str, Sequence[float]] | None = None,
+    ) -> None:
         """Draw by `shares` from now on. Each of `new` replaces any opponent of its name."""
         fresh = {opponent.name: opponent for opponent in new}
-        self.shares = shares
+        self.shares, self.teams = shares, teams or {}
         self.opponents = {n: own for n, own in (self.opponents | fresh).items() if n in shares}
         self._seatings = {n: {} if n in fresh else self._seatings[n] for n in self.opponents}
 
@@ -154,7 +161,8 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
 
     def _seat(self, seating: Seating, state: WrapperState, rows: Array, seeds: Array) -> None:
         seats, slots = state.memory, np.arange(len(rows))
-        teams = seating.teams[draw(seeds, TEAM_STREAM, np.ones(len(seating.teams)))]
+        chances = np.asarray(self.roster.teams.get(seating.name, np.ones(len(self.teams))))
+        teams = seating.teams[draw(seeds, TEAM_STREAM, chances[seating.teams])]
         seats.learner[rows] = self.team_of == teams[:, None]
         arrays = seating.lineup.allocate(len(rows))
         seating.lineup.reset(arrays, take_rows(self.full_state(state), rows), slots, seeds)

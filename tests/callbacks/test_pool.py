@@ -123,7 +123,7 @@ def test_the_share_weighs_each_game_alike_and_keeps_iterations_whole():
         ({"anchors": ["self"]}, {}, "must not change"),
         ({"opponents": [lambda seen: {}, lambda seen: {}]}, {}, "named '<lambda>'; give one as"),
         ({"opponents": [Path("miner")]}, {}, "no such export"),
-        ({"draw": "hard"}, {}, "'uniform' or 'hardest'"),
+        ({"draw": "hard"}, {}, "'uniform', 'hardest' or 'nash'"),
         ({}, {"opponents": "miner"}, "needs two teams"),
     ],
 )
