@@ -1,6 +1,7 @@
 """`covey evaluate` and `covey kaggle-python`."""
 
 import contextlib
+import functools
 import json
 import os
 import sys
@@ -38,6 +39,13 @@ def evaluate(
     challenger: Annotated[
         bool, typer.Option("--challenger", help="The first player meets the others in every game.")
     ] = False,
+    by_side: Annotated[
+        bool | None,
+        typer.Option(
+            "--by-side/--no-by-side",
+            help="Payoffs of one team's players against the other's. Default: if the sides differ.",
+        ),
+    ] = None,
     levels: Annotated[Path | None, typer.Option(help="A folder of level files to play.")] = None,
     worst_case: Annotated[
         bool, typer.Option("--worst-case", help="Also against the opponent that is worst for each.")
@@ -96,6 +104,7 @@ def evaluate(
             levels=levels,
             resume=resume,
             challenger=challenger,
+            by_side=by_side,
             opening_moves=opening_moves,
             max_moves=max_moves,
             score_range=within,
@@ -127,7 +136,8 @@ def _print_results(results: dict[str, Any], out: Path | None) -> None:
     from covey.evaluation.report import tables
 
     print_rows(tables.heading(results), tables.leaderboard(results).rows)
-    for make in (tables.by_team, tables.by_test, tables.timings, tables.forfeits):
+    payoffs = functools.partial(tables.payoffs, most=tables.NARROW)
+    for make in (tables.by_team, tables.by_test, payoffs, tables.timings, tables.forfeits):
         print_rows((table := make(results)).title, table.rows)
     for note in tables.notes(results):
         print(printable(note))

@@ -26,6 +26,7 @@ def evaluate(
     resume: bool = False,
     levels: str | os.PathLike[str] | None = None,
     challenger: bool = False,
+    by_side: bool | None = None,
     worst_case: bool = False,
     opening_moves: int = 0,
     max_moves: int | None = None,
@@ -47,6 +48,8 @@ def evaluate(
         resume: play only what `out` still lacks.
         levels: a folder of level files, of which each is played.
         challenger: the first player is in every game.
+        by_side: whether the payoff table sets one team's players against the other's. By default
+            it does where the sides differ.
         worst_case: also score each player against the opponent that is worst for it.
         opening_moves: random moves that start each game, alike on each seed.
         max_moves: a game is cut here, and scored as it stands. The default is 10,000, or beyond
@@ -72,6 +75,7 @@ def evaluate(
         levels=None if levels is None else Path(levels).expanduser(),
         resume=resume,
         challenger=challenger,
+        by_side=by_side,
         opening_moves=opening_moves,
         max_moves=max_moves,
         score_range=score_range,
@@ -95,8 +99,8 @@ def _workers(count: int) -> Workers:
 def leaderboard(results: Mapping[str, Any]) -> str:
     """The `results` of `evaluate` as a table of text, best first, with any notes below it."""
     lines = [tables.heading(results), *_aligned(tables.leaderboard(results))]
-    if (teams := tables.by_team(results)).rows:
-        lines += [teams.title, *_aligned(teams)]
+    for table in (tables.by_team(results), tables.payoffs(results, tables.NARROW)):
+        lines += [table.title, *_aligned(table)] if table.rows else []
     return "\n".join(map(printable, [*lines, *tables.notes(results)]))
 
 

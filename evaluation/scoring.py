@@ -11,7 +11,7 @@ from covey.core.options import check_seed, short_repr
 from covey.core.worlds import Worlds
 from covey.envs.external.check import require_replays
 from covey.envs.registry import is_own
-from covey.evaluation import schedule
+from covey.evaluation import payoffs, schedule
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.intervals import UNBOUNDED, Interval
@@ -45,6 +45,7 @@ def evaluate(
     levels: Path | None = None,
     resume: bool = False,
     challenger: bool = False,
+    by_side: bool | None = None,
     opening_moves: int = 0,
     max_moves: int | None = None,
     score_range: Sequence[float] | None = None,
@@ -68,9 +69,11 @@ def evaluate(
         for team in () if is_code(entry) else [None] if form == ALONE else range(len(game.teams)):
             entry.bots(game, team)
     adversary = _adversary(game, entries, bounds) if worst else None
+    sides = payoffs.sides_of(game, entries, form, limits, by_side)
     require_replays(game, "an evaluation")
 
     seed, everyone = check_seed(seed), [*entries, *_baselines(entries, game, form)]
+    workers = workers or Workers()
     with open_store(out, resume) as store:
         # covey's games treat their many seats alike, so a new board tells more than a new seating.
         own_seeds = form != ALONE and len(game.teams) > 2 and is_own(game.source)
@@ -92,9 +95,14 @@ def evaluate(
             own_seeds,
         )
         may_drag = games is None and max_moves is None and not is_own(game.source)
-        tournament = play_missing(tournament, store, workers or Workers(), progress, may_drag)
+        tournament = play_missing(tournament, store, workers, progress, may_drag)
         evidence = Evidence(tournament, store)
         results = summarise(evidence, store, options, skipped)
+        results["payoffs"] = (
+            payoffs.between_sides(evidence, game.teams, sides, out, workers, progress)
+            if sides
+            else payoffs.between_players(results)
+        )
         for row, entry in zip(results["players"] + results["baselines"], everyone, strict=False):
             if adversary:
                 bots = one_team(game, entry.bots(copy.deepcopy(game)))

@@ -92,6 +92,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         "tests": tables.by_test(results),
         "delays": delays,
         "head_to_head": tables.head_to_head(results),
+        "payoffs": tables.payoffs(results),
         "losses": episode.loss_table(f" a game, in up to {STUDIED} games of each player", lost),
         "timings": tables.timings(results),
     }

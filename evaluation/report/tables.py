@@ -35,6 +35,13 @@ _EXPLAINED_PAIRS = {
     "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
     "equal, only that these games cannot say.",
 }
+_WEIGHT = "Nash weight"
+_EXPLAINED_PAYOFFS = {
+    _WEIGHT: "How often to choose the player, so that the best reply among these players gains "
+    "least. It is solved from the means above, and has no interval.",
+}
+#: The most players' columns in a table of text.
+NARROW = 8
 
 
 class ReportTable(NamedTuple):
@@ -203,6 +210,31 @@ def head_to_head(results: Results) -> ReportTable:
     return ReportTable("Head to head", [rows[key] for key in sorted(rows)], _EXPLAINED_PAIRS)
 
 
+def payoffs(results: Results, most: int | None = None) -> ReportTable:
+    """With more than `most` columns, it keeps those that weigh most in the mixture."""
+    if not (found := results.get("payoffs")):
+        return ReportTable("", [])
+    names, teams, mixture = labels(results), found["teams"], found["mixture"]
+    weights = mixture["columns"] if mixture else [0] * len(found["columns"])
+    kept = sorted(sorted(range(len(weights)), key=lambda at: -weights[at])[:most])
+    columns = {f"against {names[found['columns'][at]]}": at for at in kept}
+    rows = [
+        {"player": names[player]}
+        | ({_WEIGHT: mixture["rows"][place]} if mixture else {})
+        | {name: found["table"][place][at] for name, at in columns.items()}
+        for place, player in enumerate(found["rows"])
+    ]
+    what = ("mean lead in " if found["payoff"] == "lead" else "") + results["measure"]
+    title = f"Payoffs: {what}" + (f", as {teams[0]} against {teams[1]}" if teams else "")
+    if teams and mixture:
+        last = {"player": f"({_WEIGHT} as {teams[1]})", _WEIGHT: None}
+        rows.append(last | {name: weights[at] for name, at in columns.items()})
+        title += f"; {shown(found['value'])} at the equilibrium"
+    if len(kept) < len(weights):
+        title += f" ({len(kept)} of {len(weights)} columns)"
+    return ReportTable(title, rows, _EXPLAINED_PAYOFFS)
+
+
 def forfeits(results: Results) -> ReportTable:
     rows = [
         {"player": name, "game": forfeit["game"], "reason": forfeit["reason"]}
@@ -234,6 +266,12 @@ def notes(results: Results) -> list[str]:
         elif pair["seeds"] < FEWEST_DECISIVE:
             note += f": that takes {FEWEST_DECISIVE} seeds, and they met on {pair['seeds']}"
         found.append(f"{note}.")
+    if (table := results.get("payoffs")) and table.get("failures"):
+        found.append(
+            f"The games that were added for the payoffs had {table['failures']:,} forfeits."
+        )
+    if table and not table["mixture"] and results["form"] != "challenge":
+        found.append("Some players have not met, so there is no Nash mixture. Raise --games.")
     if results["repeated"]:
         found.append(
             f"{results['repeated']:,} of the games only repeated an earlier one, and count once. "
