@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
 from configs import small_mcts, small_ppo
-from matrix_games import BiasedRps, Inspection, always
+from matrix_games import BiasedRps, Inspection, always, frequencies
 from own_games import Nim
 
 from covey.callbacks import Gating, OpponentPool
 from covey.core.worlds import Worlds
-from covey.envs import make_game
 from covey.evaluation import evaluate
-from covey.evaluation.matches import Match, Side, episode_seeds
 from covey.training import configure
 
 PURE = [always(move) for move in range(3)]
@@ -18,14 +16,6 @@ def league(game, *callbacks, lr=0.03, arrays=True, **pool):
     config = small_ppo(64 if arrays else 1, lr=lr, entropy_coeff=0.3, use_kl_loss=False)
     config.callbacks([OpponentPool(anchors=[], **pool), *callbacks])
     return configure(config, game, arrays=arrays)
-
-
-def frequencies(player, kind, games=4000):
-    """Of each side's moves."""
-    game = make_game(kind)
-    match = Match(game, [Side(player.bots(game), np.arange(games))], episode_seeds(0, games))
-    match.play()
-    return [np.bincount(own, minlength=3) / games for own in match.state.moves.T]
 
 
 @pytest.mark.parametrize("kind", [BiasedRps, Inspection])

@@ -5,7 +5,8 @@ from collections import namedtuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from covey.envs import ACTING, TERMINATED, Game, Group
+from covey.envs import ACTING, TERMINATED, Game, Group, make_game
+from covey.evaluation.matches import Match, Side, episode_seeds
 
 State = namedtuple("State", "status moves")
 
@@ -54,3 +55,11 @@ def always(move):
 
     act.__name__ = f"always_{move}"
     return act
+
+
+def frequencies(player, kind, games=4000):
+    """Of each side's moves."""
+    game = make_game(kind)
+    match = Match(game, [Side(player.bots(game), np.arange(games))], episode_seeds(0, games))
+    match.play()
+    return [np.bincount(own, minlength=3) / games for own in match.state.moves.T]
