@@ -34,10 +34,11 @@ from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing
 from covey.policies.spec import PlayerSpec
 
-ALONE, ROUND_ROBIN, CHALLENGE = "alone", "round robin", "challenge"
+ALONE, ROUND_ROBIN, CHALLENGE, CROSS_PLAY = "alone", "round robin", "challenge", "cross-play"
 #: Every game of a submission is recorded, and of the other players those of the first rounds.
 RECORDED_ROUNDS = 10
-_AGENTS_AT_ONCE = 800
+#: Stored evaluations of the older forms go on in the batches that the first figure gives.
+_AGENTS_AT_ONCE, _AGENTS_IN_CROSS_PLAY = 800, 4000
 
 
 class ScheduledGame(NamedTuple):
@@ -68,17 +69,21 @@ class Tournament:
     bounds: Bounds
     #: Whether each game has a seed to itself, where otherwise those of a round share one.
     own_seeds: bool
+    #: In cross-play: the games of each round. `games` then counts those of all players.
+    seatings: Sequence[tuple[int, ...]] = ()
 
     @property
     def _seeds_a_round(self) -> int:
         games = self.seats if self.form == CHALLENGE else max(self.players, self.seats)
-        return games if self.own_seeds else 1
+        return (len(self.seatings) or games) if self.own_seeds else 1
 
     def fixtures(self) -> Iterator[schedule.Fixture]:
         if self.form == ALONE:
             return schedule.alone(len(self.entries), self.games)
         plan = schedule.challenge if self.form == CHALLENGE else schedule.round_robin
         fixtures = plan(self.players, self.seats, self.games)
+        if self.form == CROSS_PLAY:
+            fixtures = schedule.cross_play(self.seatings, self.games)
         if self.own_seeds:
             return (own._replace(round=number) for number, own in enumerate(fixtures))
         return fixtures
@@ -86,7 +91,8 @@ class Tournament:
     @cached_property
     def seeds(self) -> Any:
         """By round and level."""
-        rounds = self.games if self.form == ALONE else -(-self.games // self.seats)
+        each = 1 if self.form == ALONE else len(self.seatings) or self.seats
+        rounds = -(-self.games // each)
         rounds *= self._seeds_a_round
         return episode_seeds(self.seed, rounds * len(self.levels)).reshape(rounds, -1)
 
@@ -122,7 +128,8 @@ class Tournament:
         return any(is_code(player) or player.kind == "function" for player in players)
 
     def _at_once(self, level: int, seating: Sequence[int]) -> int:
-        fitting = np.clip(_AGENTS_AT_ONCE // self.levels[level].agents, 1, WORLDS_AT_ONCE)
+        most = _AGENTS_IN_CROSS_PLAY if self.form == CROSS_PLAY else _AGENTS_AT_ONCE
+        fitting = np.clip(most // self.levels[level].agents, 1, WORLDS_AT_ONCE)
         return 1 if self._plays_singly(seating) else int(fitting)
 
     def play(self, batch: Batch) -> BatchResults:

@@ -1,14 +1,14 @@
 """A game in which each episode draws an opponent, and a seat for the learner to meet it from."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from covey.core.bots import Bot, Lineup
-from covey.core.game import ABSENT, ACTING, Game
+from covey.core.game import ABSENT, ACTING, Game, is_live
 from covey.core.jit import Array
 from covey.core.state_ops import join_rows, put_rows, take_rows
 from covey.core.wrapper import WrapperState
@@ -56,16 +56,23 @@ class OpponentRoster:
     def __init__(self, opponents: Sequence[Opponent] = ()) -> None:
         #: How likely each name is to be drawn. One with no opponent gives the learner every seat.
         self.shares: dict[str, float] = {}
+        #: Against some of them, how likely the learner is to take each team. Else all are alike.
+        self.teams: Mapping[str, Sequence[float]] = {}
         self.opponents = {opponent.name: opponent for opponent in opponents}
         self._seatings: dict[str, dict[Game[Any], Seating]] = {n: {} for n in self.opponents}
         self.cohort = _Cohort()
         self._closed: weakref.finalize[Any, Any] | None = None
         self._results: list[Result] = []
 
-    def update(self, shares: dict[str, float], new: list[Opponent]) -> None:
+    def update(
+        self,
+        shares: dict[str, float],
+        new: list[Opponent],
+        teams: Mapping[str, Sequence[float]] | None = None,
+    ) -> None:
         """Draw by `shares` from now on. Each of `new` replaces any opponent of its name."""
         fresh = {opponent.name: opponent for opponent in new}
-        self.shares = shares
+        self.shares, self.teams = shares, teams or {}
         self.opponents = {n: own for n, own in (self.opponents | fresh).items() if n in shares}
         self._seatings = {n: {} if n in fresh else self._seatings[n] for n in self.opponents}
 
@@ -110,11 +117,14 @@ class Seats(NamedTuple):
 
 
 class OpponentSampling(SamplingWrapper[WrapperState]):
-    """All agents of `game` remain, but those that the opponent plays are absent."""
+    """All agents of `game` remain, but those that the opponent plays are absent.
 
-    def __init__(self, game: Game[Any], roster: OpponentRoster) -> None:
+    Each of the learner's agents loses `rivalry` times the mean reward of the opponent's.
+    """
+
+    def __init__(self, game: Game[Any], roster: OpponentRoster, rivalry: float = 0) -> None:
         super().__init__(game)
-        self.roster = roster
+        self.roster, self._rivalry = roster, rivalry
 
     @property
     def full(self) -> Game[Any]:
@@ -151,7 +161,8 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
 
     def _seat(self, seating: Seating, state: WrapperState, rows: Array, seeds: Array) -> None:
         seats, slots = state.memory, np.arange(len(rows))
-        teams = seating.teams[draw(seeds, TEAM_STREAM, np.ones(len(seating.teams)))]
+        chances = np.asarray(self.roster.teams.get(seating.name, np.ones(len(self.teams))))
+        teams = seating.teams[draw(seeds, TEAM_STREAM, chances[seating.teams])]
         seats.learner[rows] = self.team_of == teams[:, None]
         arrays = seating.lineup.allocate(len(rows))
         seating.lineup.reset(arrays, take_rows(self.full_state(state), rows), slots, seeds)
@@ -164,7 +175,8 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
         for cohort in set(seats.cohort) - {None}:
             cohort.played = True
         asked = np.zeros(seats.moves.shape[:2], np.bool_)
-        asked[:, self.seats] = (super().status(state) == ACTING) & ~seats.learner
+        status = super().status(state)
+        asked[:, self.seats], live = (status == ACTING) & ~seats.learner, is_live(status)
         due = asked.any(axis=1)
         for seating in dict.fromkeys(seats.seating[due]):
             self._ask(seating, state, np.flatnonzero(due & (seats.seating == seating)), asked)
@@ -173,6 +185,9 @@ class OpponentSampling(SamplingWrapper[WrapperState]):
         super()._step(state, np.where(seats.learner[..., None], actions, theirs), seats.rewards)
         seats.returns[...] += seats.rewards
         rewards[...] = seats.rewards * seats.learner
+        if self._rivalry:
+            rivals = (seats.rewards - rewards).sum(axis=1) / (~seats.learner).sum(axis=1).clip(1)
+            rewards -= self._rivalry * rivals[:, None] * (seats.learner & live)
 
     def _ask(self, seating: Seating, state: WrapperState, rows: Array, asked: Array) -> None:
         """Have one opponent choose its moves in `rows`, all at once."""
