@@ -21,11 +21,12 @@ from covey.envs.halite.farmer.traits import TUNED
 from covey.envs.halite.hunter import Hunter
 from covey.envs.halite.miner import Miner
 from covey.envs.halite.options import MAX_STEPS, HaliteOptions
+from covey.envs.halite.pay import pay_of
+from covey.envs.halite.plan_rewards import pay_for_plans
 from covey.envs.halite.players import KeptApart, OneOf
 from covey.envs.halite.rewards import KINDS as REWARDS
 from covey.envs.halite.state import CHOICES, FAULT_NAMES, HOLD, State, allocate, rules_of
-from covey.envs.halite.unit_rewards import PAY, PLAN_PAY, pay_units
-from covey.envs.halite.plan_rewards import pay_for_plans
+from covey.envs.halite.unit_rewards import pay_units
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 ID, GROUP = "Halite-v0", "players"
@@ -86,7 +87,7 @@ class Halite(Game[State]):
             layout = plans.PLANS if options.observation == "plans" else LAYOUT
             space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
             network = {"choices": layout._asdict()}
-        self.pay = (PLAN_PAY if options.observation == "plans" else PAY)._replace(**options.pay)
+        self.pay = pay_of(options.observation, options.pay)
         group = Group(GROUP, tuple(range(count)), space, CHOICES, size * size, network)
         teams = {agent: (number,) for number, agent in enumerate(agents)}
         super().__init__(ID, options, agents, [group], teams)

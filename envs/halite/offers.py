@@ -16,7 +16,7 @@ from covey.envs.halite.units import (
 )
 
 LAUNCH = 1
-_LEAST_SPACING, _SHIPS_A_YARD, _LAST_YARD = 4, 4, 40  # short of these, a shipyard is pointless
+LEAST_SPACING, _SHIPS_A_YARD, _LAST_YARD = 4, 4, 40  # short of these, a shipyard is pointless
 
 
 @helper
@@ -61,7 +61,7 @@ def may_convert(
     cornered = safe_moves(rules.moves, survey.yard_at, survey.threat[me], me, cell, cargo) == 0
     if yards == 0 or (cargo > rules.convert_cost and (cornered or left < home)):
         return True
-    needed = home >= _LEAST_SPACING and ships > _SHIPS_A_YARD * yards
+    needed = home >= LEAST_SPACING and ships > _SHIPS_A_YARD * yards
     return needed and _has_time(rules, state, world)
 
 

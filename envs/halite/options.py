@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from covey.core.options import Options
+from covey.envs.halite.pay import pay_of
 
 MAX_SIZE, MAX_STEPS = 64, 100_000
 # Below these, amounts stay where a double holds every thousandth.
@@ -56,6 +57,16 @@ class HaliteOptions(Settings):
         if players not in (1, 2, 4):
             raise ValueError("the game is for 1, 2 or 4 players")
         return players
+
+    @field_validator("pay")
+    @classmethod
+    def _takes_effect(cls, pay: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        if pay and info.data.get("reward") == "rank":
+            raise ValueError(
+                "under reward='rank' the units share their player's reward; leave it out"
+            )
+        pay_of(info.data.get("observation", "choices"), pay)
+        return pay
 
     @field_validator("reward")
     @classmethod

@@ -12,8 +12,8 @@ from covey.core.choices import CLAIMS, GONE, SLOT, STRIDE
 from covey.core.jit import Array, kernel
 from covey.envs.halite.farmer.plan import SPOIL, make_plan, new_plan, shortfall, study_world
 from covey.envs.halite.farmer.tasks import FOUND, GUARD_YARD
+from covey.envs.halite.pay import Pay
 from covey.envs.halite.state import CONVERT, HOLD, SPAWN, Rules, State
-from covey.envs.halite.unit_rewards import Pay
 from covey.envs.halite.units import MOST_UNITS, SHIP_UNIT
 
 _WORST_MISS = 400.0  # beyond this it is a risk that `farmer` shuns, and the outcome pays for those

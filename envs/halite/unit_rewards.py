@@ -1,7 +1,7 @@
 """What each unit is paid under `observation="choices"`, and which unit it goes on as.
 
 A unit gets what it puts into the bank or takes out of it, and under "net_worth" the change in its
-own worth. That alone would pay nobody for what helps the fleet, so `Pay` sets more terms.
+own worth. `Pay` sets more terms.
 """
 
 from typing import Any, NamedTuple
@@ -13,57 +13,13 @@ from covey.core.game import ACTING
 from covey.core.jit import Array, helper, kernel
 from covey.envs.halite.choices import nearest_other_yard
 from covey.envs.halite.offers import LAUNCH
+from covey.envs.halite.pay import Pay
 from covey.envs.halite.rewards import NET_WORTH, RANK, appraise
 from covey.envs.halite.state import CONVERT, HOLD, IDS_A_STEP, SPAWN, Rules, State, moves_between
 from covey.envs.halite.units import FREE, HULL_UNIT, SHIP_UNIT, YARD_UNIT, list_units, steps_left
 
-
-class Pay(NamedTuple):
-    #: The share of its cargo that counts towards a ship's worth.
-    cargo: float = 0.5
-    #: What a ship is worth, in its cost.
-    ship: float = 1.0
-    #: The last steps of the game, over which a unit's cost is written off.
-    write_off: float = 300.0
-    #: A shipyard's share of what is unloaded there, less if another is near enough to have served.
-    commission: float = 0.4
-    #: The share of a sunk rival's cargo and worth that the lighter ships around it get.
-    bounty: float = 1.0
-    #: The share of its worth that a ship gets back if it takes a rival's unit down with it.
-    trade: float = 0.0
-    #: Charged at a launch for each ship of the fleet, which the new one takes cells and prey from.
-    crowding: float = 0.02
-    #: For ending a step on a shipyard that a rival could reach, as a share of a shipyard's cost.
-    guarding: float = 0.05
-    #: The share of mined halite that is charged, beside a shipyard, for the growth that it ends.
-    regrowth: float = 1.0
-    #: `UnitRewards.priors`, and its temperature in halite.
-    launch_prior: float = 0.3
-    convert_prior: float = 0.003
-    temperature: float = 50.0
-    #: Under "plans": charged for each halite mined in the farm before it is ripe.
-    spoiling: float = 0.0
-    #: Charged for each point that a choice scores below `farmer`'s, and the same for a guard, a
-    #: founder or a hull, whose work is for the others.
-    advice: float = 0.0
-    duty: float = 0.0
-
-
-PAY = Pay()
-#: Under "plans", where `farmer` says when to build and what to guard.
-PLAN_PAY = Pay(
-    **dict.fromkeys(("commission", "crowding", "guarding", "regrowth"), 0.0),
-    **dict.fromkeys(("launch_prior", "convert_prior"), 0.0),
-    cargo=0.6,
-    ship=3.5,
-    write_off=100.0,
-    bounty=1.0,
-    trade=0.75,
-    spoiling=1.2,
-    advice=0.25,
-    duty=0.7,
-)
 _SERVED, _TENDED, _AROUND = 8, 5, 2  # in moves: from a shipyard, twice, and from a sunk ship
+_FIRST_FLEET = 10
 _HARVEST, _LAST_HARVEST = 90, 30  # steps before the end, between which growth and prey stop paying
 
 
@@ -183,14 +139,22 @@ def _pay(rules: Rules, pay: Pay, kind: int, step: _Step, successors: Array, rewa
             _pay_ship(rules, pay, step, row, goes_on, rewards)
         elif unit[0] == HULL_UNIT and orders[cell] >= SPAWN and bank >= rules.spawn_cost:
             bank -= rules.spawn_cost
-            cost = rules.spawn_cost * (1 + pay.crowding * fleet)
+            spared = (
+                pay.opening * max(1 - fleet / _FIRST_FLEET, 0.0) * _is_early(rules, before, world)
+            )
+            cost = rules.spawn_cost * (1 + pay.crowding * fleet - spared)
             rewards[row] += _guard_pay(rules, pay, step, cell) - cost
     _pay_bounties(rules, pay, step, rewards)
 
 
 @helper
+def _is_early(rules: Rules, state: State, world: int) -> bool:
+    return steps_left(rules, state, world) > 0.75 * rules.episode_steps
+
+
+@helper
 def _unwritten(rules: Rules, pay: Pay, state: State, world: int) -> float:
-    return min(steps_left(rules, state, world) / pay.write_off, 1.0)
+    return min(steps_left(rules, state, world) / max(pay.write_off, 1.0), 1.0)
 
 
 @helper

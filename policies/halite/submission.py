@@ -15,9 +15,11 @@ import numpy as np
 
 from covey.core import choices as core_choices
 from covey.core.files import replacing
-from covey.envs.halite import choices, kaggle, observations, offers, orders, state, units
+from covey.envs.halite import choices, kaggle, observations, offers, orders, plans, state, units
+from covey.envs.halite.farmer import chase, land, plan, tasks
+from covey.envs.halite.farmer.traits import Traits
 from covey.policies.compatibility import needed_wrappers
-from covey.policies.halite import agent, board_agent, units_agent
+from covey.policies.halite import agent, board_agent, plans_agent, units_agent
 from covey.policies.networks.board import BoardModule, offsets_within
 from covey.policies.networks.layers import Layers
 from covey.policies.networks.units import UnitsModule
@@ -34,10 +36,12 @@ Array = np.ndarray
 kernel = inline = helper = subroutine = lambda function: function
 '''
 _SHARED: list[Any] = [state, orders, kaggle.actions_to, agent]
-#: For each kind of module: the class that plays, the prefix of the actor's weights, and its code.
-_AGENTS: dict[type, tuple[str, str, list[Any]]] = {
-    BoardModule: ("BoardAgent", "network.", [observations, board_agent]),
-    UnitsModule: ("UnitsAgent", "actor.", [core_choices, units, offers, choices, units_agent]),
+_CHOICES: list[Any] = [core_choices, units, offers, choices, units_agent]
+#: For each observation: the class that plays, the prefix of the actor's weights, and its code.
+_AGENTS: dict[str, tuple[str, str, list[Any]]] = {
+    "planes": ("BoardAgent", "network.", [observations, board_agent]),
+    "choices": ("UnitsAgent", "actor.", _CHOICES),
+    "plans": ("PlansAgent", "actor.", [*_CHOICES, chase, land, tasks, plan, plans, plans_agent]),
 }
 # Kaggle calls whatever was defined last.
 _END = """AGENT = {kind}(**{settings!r})
@@ -53,7 +57,7 @@ def write_submission(trained: PolicySet, path: Path) -> None:
     game = kaggle.halite_of(trained.game)
     policy = min(trained.agents, key=lambda name: min(trained.agents[name]))
     module = trained.modules[policy]
-    if type(module) not in _AGENTS:
+    if type(module) not in (BoardModule, UnitsModule):
         raise ValueError(
             f"policy {policy!r} is a {type(module).__name__}, but only a BoardModule or a "
             "UnitsModule can become a submission; train with the network that configure chooses"
@@ -65,7 +69,7 @@ def write_submission(trained: PolicySet, path: Path) -> None:
         )
     if wrappers := needed_wrappers(trained.game):
         raise ValueError(f"a submission cannot run the wrapper {wrappers[0]}; train without it")
-    kind, prefix, modules = _AGENTS[type(module)]
+    kind, prefix, modules = _AGENTS[game.options.observation]
     actor = {
         name.removeprefix(prefix): values
         for name, values in module.get_state().items()
@@ -80,6 +84,8 @@ def write_submission(trained: PolicySet, path: Path) -> None:
     if isinstance(module, BoardModule):
         shape = module.network.shape
         settings |= {"dilations": shape.dilations, "offsets": offsets_within(shape.reach)}
+    elif game.options.observation == "plans":
+        settings["traits"] = {name: float(own) for name, own in Traits()._asdict().items()}
     parts = [_START, *map(_standing_alone, _SHARED + modules)]
     with replacing(path) as draft:
         text = "\n\n".join([*parts, _END.format(kind=kind, settings=settings)])

@@ -10,16 +10,21 @@ from covey.policies.halite.agent import KaggleAgent
 
 
 class UnitsAgent(KaggleAgent):
+    layout = LAYOUT
+
+    def observe(self, rules: Rules, state: State, me: int, table: Array) -> None:
+        observe_choices(rules, state, np.array([0]), np.array([me]), table)
+
     def logits(self, rows: Array) -> Array:
-        context, traits = np.split(rows[:, LAYOUT.header :], [LAYOUT.context], axis=1)
+        context, traits = np.split(rows[:, self.layout.header :], [self.layout.context], axis=1)
         wishes = self.mlp("trunk", context) @ self.weights["wishes.weight"].T
-        first = self.linear("scorer.0", traits.reshape(len(rows), LAYOUT.choices, -1))
+        first = self.linear("scorer.0", traits.reshape(len(rows), self.layout.choices, -1))
         hidden = self.mlp("scorer", np.maximum(first + wishes[:, None], 0), start=2)
         return self.linear("head", hidden)[..., 0]
 
     def orders(self, rules: Rules, state: State, me: int) -> Array:
-        table = np.zeros((1, *LAYOUT.shape), np.float32)
-        observe_choices(rules, state, np.array([0]), np.array([me]), table)
+        table = np.zeros((1, *self.layout.shape), np.float32)
+        self.observe(rules, state, me, table)
         rows, owners, _ = unit_rows(table)
         if not len(rows):
             return np.zeros(rules.size**2, np.int64)

@@ -2,5 +2,5 @@
 
 It has no memory. In each step it forecasts every ship's move (`chase`), marks out its land
 (`land`), gives each ship a task (`tasks`), and scores each unit's choices (`plan`). A Kaggle
-submission holds the text of those files and of `traits`.
+submission holds the text of those files.
 """

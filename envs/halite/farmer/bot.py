@@ -16,7 +16,6 @@ from covey.envs.halite.farmer.traits import SPREADS, STYLES, TRAITS, TUNED, Trai
 from covey.envs.halite.state import HOLD, SPAWN, Rules, State
 from covey.envs.halite.units import MOST_UNITS
 
-
 _VARIANTS = 1021  # a prime, so that any seeds spread over them
 _MOST = 1e6
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from covey.core.jit import Array, helper, subroutine
 from covey.envs.halite.farmer.chase import Forecast, seen_within
+from covey.envs.halite.offers import LEAST_SPACING
 from covey.envs.halite.state import Rules, State
 from covey.envs.halite.units import FAR, FREE, Survey, nearest_rival, steps_left
 
-_LEAST_SPACING, _SITE_RANGE = 4, 3
+_SITE_RANGE = 3  # deposits this near count towards a site
 _LONE_YARD = 9  # a second shipyard that is further off counts as this far
 
 #: One player's figures in one step.
@@ -133,7 +134,7 @@ def choose_site(
         return FREE
     for cell in range(len(halite)):
         home = survey.home[cell, me]
-        if not _LEAST_SPACING <= home <= traits["spacing"] + 3 or land.rival_home[cell] < 3:
+        if not LEAST_SPACING <= home <= traits["spacing"] + 3 or land.rival_home[cell] < 3:
             continue
         score = traits["site_rival"] * min(land.rival_home[cell], 7)
         score -= traits["site_spacing"] * abs(home - traits["spacing"])
