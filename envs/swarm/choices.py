@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.choices import ChoiceLayout
-from covey.core.jit import Array, helper, kernel
+from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.swarm.grid import in_view
 from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, EMPTY, Rules, State
@@ -27,7 +27,7 @@ KILLS = 11
 FEATURES = 12
 
 # Columns of the list of cells in view that hold a unit.
-_X, _Y, _SHARE, _HEALTH, _REACH = range(5)
+X, Y, NUMBER, REACH, _SHARE, _HEALTH = range(6)
 
 
 class Bearings(NamedTuple):
@@ -46,7 +46,7 @@ def bearings_of(rules: Rules) -> Bearings:
     reach, speed, camps = [], [], []
     for kind, effects in zip(rules.kinds, rules.effects, strict=True):
         blows = effects[kind["moves"] : kind["actions"]].tolist()
-        reach.append(max((_squared_gap(0, 0, kind["width"], x, y) for x, y in blows), default=-1))
+        reach.append(max((squared_gap(0, 0, kind["width"], x, y) for x, y in blows), default=-1))
         speed.append(max(np.hypot(*effects[: kind["moves"]].T).max(), 1))
         others = rules.kinds[rules.kinds["team"] != kind["team"]]
         starts = [rules.starts[first:][:placed] for first, placed in others[["first", "placed"]]]
@@ -56,7 +56,7 @@ def bearings_of(rules: Rules) -> Bearings:
 
 
 @helper
-def _squared_gap(left: Any, top: Any, width: Any, x: Any, y: Any) -> Any:
+def squared_gap(left: Any, top: Any, width: Any, x: Any, y: Any) -> Any:
     """From the nearest cell of a body."""
     across, down = x - min(max(x, left), left + width - 1), y - min(max(y, top), top + width - 1)
     return across * across + down * down
@@ -90,12 +90,12 @@ def _offer(rules: Rules, unit: Any, grid: Array, agent: int, out: Array) -> None
                     if action < kind.moves:
                         useful &= content in (EMPTY, agent)
                     else:
-                        useful = content >= 0 and _is_rival(rules, kind, content)
+                        useful = content >= 0 and is_rival(rules, kind, content)
         out[action] = useful
 
 
 @helper
-def _is_rival(rules: Rules, kind: Any, number: int) -> bool:
+def is_rival(rules: Rules, kind: Any, number: int) -> bool:
     return rules.kinds[rules.group_of[number]].team != kind.team
 
 
@@ -104,17 +104,31 @@ def observe_choices(
     rules: Rules, bearings: Bearings, state: State, worlds: Array, agents: Array, out: Array
 ) -> None:
     """`out` is (n, width), for agents of one group, and arrives as zeros."""
-    group = rules.group_of[agents[0]]
-    kind = rules.kinds[group]
-    seen = np.empty((2, kind.side * kind.side, _REACH + 1), np.float32)
-    steps = np.empty((2, kind.actions), np.float32)
-    for action in range(kind.actions):
-        steps[0, action], steps[1, action] = rules.effects[group, action]
-    sums = np.empty((FEATURES, kind.actions), np.float32)
+    seen, steps, sums = scratch_for(rules, rules.group_of[agents[0]], FEATURES)
     for index in range(len(out)):
         world, agent = worlds[index], agents[index]
         if state.units[world, agent].died >= state.time[world]:
-            _describe(rules, bearings, state, world, agent, seen, steps, sums, out[index])
+            describe(rules, bearings, state, world, agent, seen, steps, sums, out[index])
+            write_features(sums, out[index, CONTEXT:])
+
+
+@subroutine
+def scratch_for(rules: Rules, group: int, features: int) -> tuple[Array, Array, Array]:
+    """`seen`, `steps` and `sums`, as `describe` takes them."""
+    kind = rules.kinds[group]
+    seen = np.empty((2, kind.side * kind.side, _HEALTH + 1), np.float32)
+    steps = np.empty((2, kind.actions), np.float32)
+    for action in range(kind.actions):
+        steps[0, action], steps[1, action] = rules.effects[group, action]
+    return seen, steps, np.empty((features, kind.actions), np.float32)
+
+
+@helper
+def write_features(sums: Array, out: Array) -> None:
+    for action in range(sums.shape[1]):
+        row = out[action * len(sums) :]
+        for feature in range(len(sums)):
+            row[feature] = sums[feature, action]
 
 
 @helper
@@ -134,16 +148,16 @@ def _look(
             theirs = rules.kinds[rules.group_of[other]]
             hostile = theirs.team != kind.team
             entry = seen[1, rivals] if hostile else seen[0, friends]
-            entry[_X], entry[_Y] = x - unit.x, y - unit.y
+            entry[X], entry[Y], entry[NUMBER] = x - unit.x, y - unit.y, other
             entry[_SHARE] = 1 if theirs.width == 1 else 1 / theirs.width**2
             entry[_HEALTH] = units[other].hp / theirs.hp if hostile else 0
-            entry[_REACH] = bearings.reach[rules.group_of[other]]
+            entry[REACH] = bearings.reach[rules.group_of[other]]
             friends, rivals = friends + (not hostile), rivals + hostile
     return friends, rivals
 
 
 @helper
-def _describe(
+def describe(
     rules: Rules,
     bearings: Bearings,
     state: State,
@@ -153,8 +167,11 @@ def _describe(
     steps: Array,
     sums: Array,
     out: Array,
-) -> None:
-    """`steps` (2, K) are the actions' effects. `sums` (FEATURES, K) is scratch."""
+) -> tuple[int, int]:
+    """Writes the context into `out`, and the features into `sums` (features, K).
+
+    `steps` (2, K) are the actions' effects. Returns how many friends and rivals it put in `seen`.
+    """
     group, unit = rules.group_of[agent], state.units[world, agent]
     kind, speed, reach = rules.kinds[group], bearings.speed[group], bearings.reach[group]
     count, rival_count = _look(rules, bearings, state, world, agent, seen)
@@ -162,24 +179,24 @@ def _describe(
     sums.fill(0)
     nearest, near_x, near_y = np.inf, 0.0, 0.0
     for rival in rivals:
-        gap = _squared_gap(0, 0, kind.width, rival[_X], rival[_Y])
+        gap = squared_gap(0, 0, kind.width, rival[X], rival[Y])
         if gap < nearest:
-            nearest, near_x, near_y = gap, rival[_X], rival[_Y]
+            nearest, near_x, near_y = gap, rival[X], rival[Y]
         out[RIVAL_HEALTH] += rival[_HEALTH] / len(rivals)
         _note_rival(rival, kind.width, reach, steps, sums)
     for friend in friends:
         _note_friend(friend, steps, sums)
     middle, centre = (len(rules.walls) - 1) / 2, (kind.width - 1) / 2
     camp_x, camp_y = bearings.camp[group, 0] - unit.x, bearings.camp[group, 1] - unit.y
-    _head_for(camp_x - centre, camp_y - centre, speed, steps, sums[TO_CAMP])
-    _head_for(middle - unit.x - centre, middle - unit.y - centre, speed, steps, sums[TO_MIDDLE])
+    head_for(camp_x - centre, camp_y - centre, speed, steps, sums[TO_CAMP])
+    head_for(middle - unit.x - centre, middle - unit.y - centre, speed, steps, sums[TO_MIDDLE])
     for listed, feature in ((rivals, TO_RIVALS), (friends, TO_FRIENDS)):
         x = y = 0.0
         for entry in listed:
-            x, y = x + entry[_X] - centre, y + entry[_Y] - centre
-        _head_for(x / max(len(listed), 1), y / max(len(listed), 1), speed, steps, sums[feature])
+            x, y = x + entry[X] - centre, y + entry[Y] - centre
+        head_for(x / max(len(listed), 1), y / max(len(listed), 1), speed, steps, sums[feature])
     for action in range(kind.moves if len(rivals) else 0):
-        after = _squared_gap(steps[0, action], steps[1, action], kind.width, near_x, near_y)
+        after = squared_gap(steps[0, action], steps[1, action], kind.width, near_x, near_y)
         sums[TO_NEAREST, action] = (np.sqrt(nearest) - np.sqrt(after)) / speed
 
     out[HEALTH], out[ALONE] = max(unit.hp / kind.hp, 0), len(rivals) == 0
@@ -189,16 +206,13 @@ def _describe(
     sums[STAYS, still] = 1
     for action in range(kind.moves, kind.actions):
         _describe_blow(rules, state, world, agent, action, sums)
-    for action in range(kind.actions):
-        row = out[CONTEXT + action * FEATURES :]
-        for feature in range(FEATURES):
-            row[feature] = sums[feature, action]
+    return count, rival_count
 
 
 @helper
 def _note_rival(rival: Array, width: int, reach: Any, steps: Array, sums: Array) -> None:
     """All in single precision and without a branch, so that it runs as vectors."""
-    x, y, share, theirs = rival[_X], rival[_Y], rival[_SHARE], rival[_REACH]
+    x, y, share, theirs = rival[X], rival[Y], rival[_SHARE], rival[REACH]
     one, none, far = np.float32(1), np.float32(0), np.float32(width - 1)
     frailty, xs, ys = np.float32(1.5) - rival[_HEALTH], steps[0], steps[1]
     threats, weakest, pressure = sums[THREATS], sums[WEAKEST], sums[PRESSURE]
@@ -214,8 +228,8 @@ def _note_rival(rival: Array, width: int, reach: Any, steps: Array, sums: Array)
 @helper
 def _note_friend(friend: Array, steps: Array, sums: Array) -> None:
     x, y, share, xs, ys, support = (
-        friend[_X],
-        friend[_Y],
+        friend[X],
+        friend[Y],
         friend[_SHARE],
         steps[0],
         steps[1],
@@ -227,7 +241,7 @@ def _note_friend(friend: Array, steps: Array, sums: Array) -> None:
 
 
 @helper
-def _head_for(x: float, y: float, speed: float, steps: Array, out: Array) -> None:
+def head_for(x: float, y: float, speed: float, steps: Array, out: Array) -> None:
     """How far each step goes towards (x, y). A goal that is close pulls less."""
     scale = 1 / (max(np.sqrt(x * x + y * y), 2.0) * speed)
     for action in range(len(out)):
@@ -251,7 +265,7 @@ def _describe_blow(
     inside = min(x, y) >= 0 and max(x, y) < len(grid)
     if inside and in_view(rules.blind[group], kind.side, x - left, y - top):
         target = grid[y, x]
-        if target >= 0 and _is_rival(rules, kind, target):
+        if target >= 0 and is_rival(rules, kind, target):
             hp = state.units[world, target].hp
             sums[WEAKEST, action] = 1.5 - hp / rules.kinds[rules.group_of[target]].hp
             sums[KILLS, action] = hp < kind.damage

@@ -13,7 +13,7 @@ from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.core.state_ops import take_rows
-from covey.envs.swarm import choices, hidden, observations, rules, scenarios
+from covey.envs.swarm import choices, hidden, observations, rules, scenarios, shaping, team_choices
 from covey.envs.swarm import options as by_game
 from covey.envs.swarm.options import MAX_CYCLES, SwarmOptions
 from covey.envs.swarm.players import Scripted
@@ -31,6 +31,7 @@ _GAMES: dict[type, tuple[str, Callable[[Any], Scenario]]] = {
     by_game.CustomOptions: ("Swarm-v0", scenarios.custom),
 }
 _PLAYERS: dict[str, Any] = {"idle": IdleBot, "random": RandomBot, "scripted": Scripted}
+_FEATURES: dict[str, Any] = {"choices": choices, "team_choices": team_choices}
 _WIDTHS = {"fcnet_hiddens": [32], "choice_hiddens": [16]}  # of the network for choices
 _MOST_NUMBERS = 2**30  # in `state()`, and in one world's observations
 
@@ -64,7 +65,7 @@ class Swarm(Game[State]):
     score_name = "team return"
     training_options = (
         *("opponents", "step_reward", "dead_penalty", "attack_penalty", "attack_opponent_reward"),
-        *("attack_food_reward", "tag_penalty", "deer_attacked"),
+        *("attack_food_reward", "tag_penalty", "deer_attacked", "search_reward", "team_spirit"),
     )
     baseline = "scripted"
     view_options = ("minimap_mode", "extra_features", "observation")
@@ -79,8 +80,11 @@ class Swarm(Game[State]):
             )
         bounds = scenario.reward_range or (-np.inf, np.inf)
         network: dict[str, Any] = {"view_channels": observations.view_channels(self.rules)}
-        self.masked = options.observation == "choices"
+        self.masked = options.observation != "view"
+        self._features = _FEATURES.get(options.observation)
         self._bearings = choices.bearings_of(self.rules)
+        self._search_reward = getattr(options, "search_reward", 0)
+        self._team_spirit = getattr(options, "team_spirit", 0)
         agents: list[str] = []
         groups: list[Group] = []
         teams: dict[str, list[int]] = {team: [] for team in teams_of(scenario)}
@@ -88,8 +92,8 @@ class Swarm(Game[State]):
             if not squad.passive:
                 own = tuple(range(kind["first"], kind["stop"]))
                 space = observations.observation_space(self.rules, kind, bounds)
-                if self.masked:
-                    layout = choices.layout_of(kind)
+                if self._features:
+                    layout = self._features.layout_of(kind)
                     space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
                     network = {"choices": layout._asdict(), "usual_widths": _WIDTHS}
                 groups.append(Group(squad.name, own, space, int(kind["actions"]), network=network))
@@ -128,7 +132,14 @@ class Swarm(Game[State]):
             )
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
+        searching = None
+        if self._search_reward:
+            searching = shaping.search_progress(self.rules, self._bearings, state, actions)
         rules.step(self.rules, state, actions, rewards)
+        if self._team_spirit:
+            shaping.share_rewards(self.rules, state, self._team_spirit, self.options.spirit_range, self.options.spite, rewards)
+        if searching is not None:
+            rewards += self._search_reward * searching
 
     def _legal(self, state: State, out: Array) -> None:
         if self.masked:
@@ -137,9 +148,9 @@ class Swarm(Game[State]):
             out[:, :, 0] = np.arange(self.choices) < self._limits[:, None]
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        if self.masked:
+        if self._features:
             out.fill(0)
-            choices.observe_choices(self.rules, self._bearings, state, worlds, agents, out)
+            self._features.observe_choices(self.rules, self._bearings, state, worlds, agents, out)
         else:
             observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
 

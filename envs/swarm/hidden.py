@@ -7,7 +7,7 @@ from covey.envs.swarm.grid import draw, fill, has_room, seeded
 from covey.envs.swarm.observations import corner_of_view
 from covey.envs.swarm.state import ALIVE, EMPTY, NO_ACTION, WALL, Rules, State
 
-_SEEN = -3  # in a copy of the grid: a cell in which nothing hidden can be
+SEEN = -3  # in a copy of the grid: a cell in which nothing hidden can be
 _TRIES = 64  # at random, before every cell is tried in turn
 
 
@@ -37,7 +37,7 @@ def mark_seen(rules: Rules, units: Array, now: int, team: int, room: Array) -> N
             for row in range(max(-top, 0), min(kind.side, len(room) - top)):
                 blind = rules.blind[group, row]
                 if units[number].died >= now:
-                    room[top + row, max(left + blind, 0) : max(left + kind.side - blind, 0)] = _SEEN
+                    room[top + row, max(left + blind, 0) : max(left + kind.side - blind, 0)] = SEEN
 
 
 @helper

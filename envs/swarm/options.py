@@ -35,7 +35,7 @@ class SwarmOptions(DependentOptions):
     @classmethod
     def _only_views_have_extras(cls, observation: str, info: ValidationInfo) -> str:
         for name in ("minimap_mode", "extra_features"):
-            if observation == "choices" and info.data.get(name):
+            if observation != "view" and info.data.get(name):
                 raise ValueError(f"{name} adds to the view, and not to choices; leave one out")
         return observation
 
@@ -52,6 +52,18 @@ class BattleOptions(SwarmOptions):
     dead_penalty: Amount = Field(-0.1, description="for dying")
     attack_penalty: Amount = Field(-0.1, description="for each attack")
     attack_opponent_reward: Amount = Field(0.2, description="for wounding an opponent")
+    observation: Literal["view", "choices", "team_choices"] = Field(  # type: ignore[assignment]
+        "view",
+        description="MAgent2's picture, or features of each action from its own or its team's views",
+    )
+    search_reward: Amount = Field(0, description="for a move towards rivals that it does not see")
+    team_spirit: float = Field(
+        0, ge=0, le=1, description="its share of nearby friends' rewards, less nearby rivals'"
+    )
+    hurt: float = 0
+    spirit_range: float = 2.9
+    spite: float = 1
+    kill_pay: float = 5
 
 
 class BattlefieldOptions(BattleOptions):

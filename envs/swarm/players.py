@@ -82,8 +82,8 @@ def _choose(
             unit, action = units[agent], kind.moves // 2
             if unit.died == ALIVE:
                 rng[0] = stream(seeds[world], np.int64(now) * len(units) + agent)
-                x, y = _nearest_rival(rules, unit, grid, group)
-                blow = _best_blow(rules, units, grid, agent)
+                x, y = nearest_rival(rules, unit, grid, group)
+                blow = best_blow(rules, units, grid, agent)
                 if blow >= 0:
                     action = blow
                 elif x >= 0 or hunts:
@@ -91,7 +91,7 @@ def _choose(
                     if x < 0:
                         place = march.goals[goal, 0], march.goals[goal, 1]
                         field = march.fields[goal]
-                    action = _best_move(rules, unit, grid, agent, place, field, rng)
+                    action = best_move(rules, unit, grid, agent, place, field, rng)
             actions[world, agent, 0] = action
 
 
@@ -105,7 +105,7 @@ def _walled_off(walls: Array, x: int, y: int, other_x: int, other_y: int) -> boo
 
 
 @helper
-def _nearest_rival(rules: Rules, unit: Any, grid: Array, group: int) -> Any:
+def nearest_rival(rules: Rules, unit: Any, grid: Array, group: int) -> Any:
     """The cell (x, y), or (-1, -1). To a unit that cannot attack, only those that can matter."""
     kind, least, best = rules.kinds[group], np.inf, (-1, -1)
     left, top = corner_of_view(kind, unit)
@@ -131,7 +131,7 @@ def _in_view(rules: Rules, group: int, unit: Any, x: int, y: int) -> bool:
 
 
 @helper
-def _best_blow(rules: Rules, units: Array, grid: Array, agent: int) -> int:
+def best_blow(rules: Rules, units: Array, grid: Array, agent: int) -> int:
     """At the weakest rival within reach, or -1."""
     unit, group = units[agent], rules.group_of[agent]
     kind, weakest, best = rules.kinds[group], np.inf, -1
@@ -146,7 +146,7 @@ def _best_blow(rules: Rules, units: Array, grid: Array, agent: int) -> int:
 
 
 @helper
-def _best_move(
+def best_move(
     rules: Rules, unit: Any, grid: Array, agent: int, place: Any, field: Array, rng: Array
 ) -> int:
     """To a cell that it sees to be free: down any `field`, or else to or away from `place`."""
