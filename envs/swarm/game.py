@@ -13,7 +13,7 @@ from covey.core.game import ABSENT, ACTING, TERMINATED, TRUNCATED, Game, Group
 from covey.core.jit import Array
 from covey.core.options import unknown
 from covey.core.state_ops import take_rows
-from covey.envs.swarm import choices, hidden, observations, rules, scenarios, shaping, team_choices
+from covey.envs.swarm import choices, hidden, observations, rules, scenarios, scouting, team_choices
 from covey.envs.swarm import options as by_game
 from covey.envs.swarm.options import MAX_CYCLES, SwarmOptions
 from covey.envs.swarm.players import Scripted
@@ -65,7 +65,7 @@ class Swarm(Game[State]):
     score_name = "team return"
     training_options = (
         *("opponents", "step_reward", "dead_penalty", "attack_penalty", "attack_opponent_reward"),
-        *("attack_food_reward", "tag_penalty", "deer_attacked", "search_reward", "team_spirit"),
+        *("attack_food_reward", "tag_penalty", "deer_attacked", "search_reward"),
     )
     baseline = "scripted"
     view_options = ("minimap_mode", "extra_features", "observation")
@@ -84,7 +84,6 @@ class Swarm(Game[State]):
         self._features = _FEATURES.get(options.observation)
         self._bearings = choices.bearings_of(self.rules)
         self._search_reward = getattr(options, "search_reward", 0)
-        self._team_spirit = getattr(options, "team_spirit", 0)
         agents: list[str] = []
         groups: list[Group] = []
         teams: dict[str, list[int]] = {team: [] for team in teams_of(scenario)}
@@ -132,14 +131,11 @@ class Swarm(Game[State]):
             )
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
-        searching = None
-        if self._search_reward:
-            searching = shaping.search_progress(self.rules, self._bearings, state, actions)
+        pay = self._search_reward
+        progress = scouting.progress(self.rules, self._bearings, state, actions) if pay else None
         rules.step(self.rules, state, actions, rewards)
-        if self._team_spirit:
-            shaping.share_rewards(self.rules, state, self._team_spirit, self.options.spirit_range, self.options.spite, rewards)
-        if searching is not None:
-            rewards += self._search_reward * searching
+        if progress is not None:
+            rewards += pay * progress
 
     def _legal(self, state: State, out: Array) -> None:
         if self.masked:

@@ -54,16 +54,9 @@ class BattleOptions(SwarmOptions):
     attack_opponent_reward: Amount = Field(0.2, description="for wounding an opponent")
     observation: Literal["view", "choices", "team_choices"] = Field(  # type: ignore[assignment]
         "view",
-        description="MAgent2's picture, or features of each action from its own or its team's views",
+        description="MAgent2's picture, or each action's features from its own or its team's views",
     )
-    search_reward: Amount = Field(0, description="for a move towards rivals that it does not see")
-    team_spirit: float = Field(
-        0, ge=0, le=1, description="its share of nearby friends' rewards, less nearby rivals'"
-    )
-    hurt: float = 0
-    spirit_range: float = 2.9
-    spite: float = 1
-    kill_pay: float = 5
+    search_reward: Amount = Field(0, description="for a step towards rivals that are out of view")
 
 
 class BattlefieldOptions(BattleOptions):

@@ -141,7 +141,7 @@ def _soldier(options: by_game.BattleOptions) -> dict[str, Any]:
 def _two_armies(
     options: by_game.BattleOptions, left: list[Cell], right: list[Cell], walls: list[Cell]
 ) -> Scenario:
-    traits = {"hp": 10, "speed": 2, "attack_range": 1.5, "kill_reward": options.kill_pay}
+    traits = {"hp": 10, "speed": 2, "attack_range": 1.5, "kill_reward": KILL_REWARD}
     wound, soldier = options.attack_opponent_reward, _soldier(options) | traits
     return Scenario(
         size=options.map_size,
@@ -151,7 +151,7 @@ def _two_armies(
         ],
         walls=walls,
         rewards=[
-            Reward(when="attack", by=by, against=against, attacker=wound, target=-options.hurt)
+            Reward(when="attack", by=by, against=against, attacker=wound)
             for by, against in itertools.permutations(("red", "blue"))
         ],
         reward_range=_in_battle(options),

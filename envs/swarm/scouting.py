@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, helper, subroutine
+from covey.core.game import ACTING
+from covey.core.jit import Array, helper, kernel, subroutine
 from covey.envs.swarm.choices import Bearings
 from covey.envs.swarm.hidden import SEEN, mark_seen
-from covey.envs.swarm.state import ALIVE, EMPTY, Rules, State
+from covey.envs.swarm.state import ALIVE, EMPTY, NO_TEAM, Rules, State
 
 # In sides of the map, at top speed: how far the army marches towards its rivals' start, and how
 # far it may have gone when the sweep sets out from the first corner.
@@ -97,3 +98,30 @@ def _aim_at_posts(
 def _round_a_square(sides: float) -> complex:
     """The point that many sides along the square with the corners ±1 ± i, from 1 - i."""
     return complex(1, 2 * (sides % 1) - 1) * 1j ** (int(np.floor(sides)) % 4)
+
+
+@kernel
+def progress(rules: Rules, bearings: Bearings, state: State, actions: Array) -> Array:
+    """(W, A) For each unit that sees no rival: how far it goes to its goal, less a full step.
+
+    It is 0 at best, so that a search is never worth drawing out.
+    """
+    out, sightings = np.zeros(actions.shape[:2]), allocate_sightings(rules)
+    for world in range(len(out)):
+        team, sighted = NO_TEAM, 0
+        for agent in range(out.shape[1]):
+            if state.status[world, agent] != ACTING:
+                continue
+            group, action = rules.group_of[agent], actions[world, agent, 0]
+            kind, speed = rules.kinds[group], bearings.speed[group]
+            if kind.team != team:
+                team = kind.team
+                sighted = scout(rules, bearings, state, world, team, sightings)
+            x, y = sightings.goals[agent, 0], sightings.goals[agent, 1]
+            before = np.sqrt(x * x + y * y)
+            if sighted and before <= kind.side // 2:
+                continue
+            if action < kind.moves:
+                x, y = x - rules.effects[group, action, 0], y - rules.effects[group, action, 1]
+            out[world, agent] = (before - np.sqrt(x * x + y * y) - min(before, speed)) / speed
+    return out

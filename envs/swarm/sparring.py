@@ -1,5 +1,7 @@
 """A sparring partner for the battles, which draws a new style for each game."""
 
+from typing import Any
+
 import numpy as np
 
 from covey.core.bots import Bot
@@ -25,7 +27,11 @@ class Sparring(Bot):
 
 @kernel
 def _spar(rules: Rules, state: State, agents: Array, seeds: Array, actions: Array) -> None:
-    group, rng, no_field = rules.group_of[agents[0]], np.empty(1, np.uint64), np.zeros((0, 0), np.float32)
+    group, rng, no_field = (
+        rules.group_of[agents[0]],
+        np.empty(1, np.uint64),
+        np.zeros((0, 0), np.float32),
+    )
     kind, size = rules.kinds[group], len(rules.walls)
     home = rules.starts[agents[len(agents) // 2], 0] / size
     for world in range(len(actions)):
@@ -39,7 +45,9 @@ def _spar(rules: Rules, state: State, agents: Array, seeds: Array, actions: Arra
         for agent in agents:
             unit, action = units[agent], kind.moves // 2
             if unit.died == ALIVE:
-                rng[0] = stream(seeds[world], _STYLE_STREAM - 1 - agent % squads - 3 * (now // stay))
+                rng[0] = stream(
+                    seeds[world], _STYLE_STREAM - 1 - agent % squads - 3 * (now // stay)
+                )
                 place = _camp(size, home if now < stay else uniform(rng, 0), rng)
                 rng[0] = stream(seeds[world], np.int64(now) * len(units) + agent)
                 x, y = nearest_rival(rules, unit, grid, group)
@@ -65,7 +73,7 @@ def _camp(size: int, side: float, rng: Array) -> tuple[float, float]:
 
 
 @helper
-def _any_blow(rules: Rules, unit, grid: Array, group: int, rng: Array) -> int:
+def _any_blow(rules: Rules, unit: Any, grid: Array, group: int, rng: Array) -> int:
     kind, chosen, found = rules.kinds[group], -1, 0
     for action in range(kind.moves, kind.actions):
         if target_of(rules, unit, group, grid, action) >= 0:

@@ -9,7 +9,18 @@ import numpy as np
 
 from covey.core.choices import ChoiceLayout
 from covey.core.jit import Array, helper, kernel
-from covey.envs.swarm.choices import NUMBER, REACH, Bearings, X, Y, describe, head_for, is_rival, scratch_for, write_features
+from covey.envs.swarm.choices import (
+    NUMBER,
+    REACH,
+    Bearings,
+    X,
+    Y,
+    describe,
+    head_for,
+    is_rival,
+    scratch_for,
+    write_features,
+)
 from covey.envs.swarm.scouting import Sightings, allocate_sightings, scout
 from covey.envs.swarm.state import ALIVE, Rules, State
 
