@@ -25,24 +25,24 @@ def train(run: Run) -> None:
     pool = OpponentPool(
         opponents=["self", *[Sparring] * 5],  # it is soon beaten, and then seldom drawn
         draw="hardest",
-        snapshots=4,
+        snapshots=3,
         snapshot_every=4,
         exploiters=4,
-        exploit_every=14,
+        exploit_every=12,
         exploit_iterations=5,
         exploit_from=["scratch", "learner"],
         anchors=[],
     )
     config = (
         PPOConfig()
-        .env_runners(num_env_runners=0, num_envs_per_env_runner=16)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=48)
         .multi_agent(policies={"army"}, count_steps_by="agent_steps")
         .training(
             lr=[[0, 6e-3], [30_000, 1.5e-3], [250_000, 6e-4], [450_000, 1e-4]],  # by env steps
             gamma=0.9,
             lambda_=0.5,
-            train_batch_size_per_learner=16_000,
-            minibatch_size=1000,
+            train_batch_size_per_learner=24_000,
+            minibatch_size=1500,
             num_epochs=1,
             entropy_coeff=0.005,
             vf_loss_coeff=0.1,
