@@ -1,6 +1,6 @@
 """Tunes the numbers of Halite's `farmer` by evolution, and prints them for `traits.py`.
 
-python benchmarks/halite_evolution.py --minutes 30 --out traits.json [--rivals hunter trained]
+python benchmarks/halite_evolution.py --minutes 30 --out traits.json [--rivals PLAYER...]
 
 Each candidate plays one game, and its place there is its fitness. Three share a table with a
 fourth player: a variant of an earlier generation, a `farmer` of each style, or one of `--rivals`.
@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, required=True, help="it goes on from this, if it exists"
     )
-    parser.add_argument("--rivals", nargs="*", default=["hunter", "trained"])
+    parser.add_argument("--rivals", nargs="*", default=["hunter"])
     parser.add_argument("--rate", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

@@ -34,6 +34,10 @@ def count_rows(state: Any) -> int:
     return len(next(leaves(state)))
 
 
+def count_bytes(state: Any) -> int:
+    return sum(array.nbytes for array in leaves(state))
+
+
 def take_rows(state: S, rows: Array) -> S:
     """A new State with copies of `rows`, which may repeat."""
     return map_leaves(lambda array: array.take(rows, axis=0), state)

@@ -139,17 +139,11 @@ def _pay(rules: Rules, pay: Pay, kind: int, step: _Step, successors: Array, rewa
             _pay_ship(rules, pay, step, row, goes_on, rewards)
         elif unit[0] == HULL_UNIT and orders[cell] >= SPAWN and bank >= rules.spawn_cost:
             bank -= rules.spawn_cost
-            spared = (
-                pay.opening * max(1 - fleet / _FIRST_FLEET, 0.0) * _is_early(rules, before, world)
-            )
+            is_early = steps_left(rules, before, world) > 0.75 * rules.episode_steps
+            spared = pay.opening * max(1 - fleet / _FIRST_FLEET, 0.0) * is_early
             cost = rules.spawn_cost * (1 + pay.crowding * fleet - spared)
             rewards[row] += _guard_pay(rules, pay, step, cell) - cost
     _pay_bounties(rules, pay, step, rewards)
-
-
-@helper
-def _is_early(rules: Rules, state: State, world: int) -> bool:
-    return steps_left(rules, state, world) > 0.75 * rules.episode_steps
 
 
 @helper

@@ -1,4 +1,4 @@
-"""A UnitsModule on `observation="plans"` as a Kaggle agent. `submission` copies this file's text."""
+"""A UnitsModule on `observation="plans"` as a Kaggle agent. `submission` copies this text."""
 
 from collections.abc import Mapping
 from typing import Any

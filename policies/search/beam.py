@@ -13,7 +13,7 @@ import numpy as np
 from covey.core.bots import Bot
 from covey.core.game import ACTING
 from covey.core.jit import Array
-from covey.core.state_ops import leaves, map_leaves, take_rows
+from covey.core.state_ops import count_bytes, leaves, map_leaves, take_rows
 from covey.policies.search.bot import SearchBot
 from covey.policies.search.planner import MAX_TREE_BYTES, Planner
 from covey.policies.search.settings import SearchSettings
@@ -44,7 +44,7 @@ class BeamBot(Bot):
     def __init__(self, planner: Planner, settings: SearchSettings) -> None:
         super().__init__(planner.game, [0])
         self.planner, self.settings, self.width = planner, settings, settings.simulations
-        size = 2 * self.width * sum(array.nbytes for array in leaves(self.game.allocate(1)))
+        size = 2 * self.width * count_bytes(self.game.allocate(1))
         if size > MAX_TREE_BYTES:
             raise ValueError(
                 f"a beam of {self.width:,} simulations needs {size / 2**30:.1f} GB, more than the "

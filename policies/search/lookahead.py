@@ -14,7 +14,7 @@ from covey.core.bots import Bot
 from covey.core.game import ACTING
 from covey.core.jit import Array
 from covey.core.rng import next_seeds
-from covey.core.state_ops import count_rows, leaves, take_rows
+from covey.core.state_ops import count_bytes, count_rows, take_rows
 from covey.policies.search.actor_critic import ActorCritic
 from covey.policies.search.opponents import Opponents
 from covey.policies.search.settings import SearchSettings
@@ -57,7 +57,7 @@ class LookaheadBot(Bot):
         self._others[opponents.agents if opponents else []] = False
         self._redraws = -(-settings.simulations // _TRIES)
         self._tries = settings.simulations // self._redraws
-        size = 2 * sum(array.nbytes for array in leaves(game.allocate(1)))
+        size = 2 * count_bytes(game.allocate(1))
         size += _BYTES_A_CHOICE * len(game.agents) * game.units * game.choices
         room = max(_ROUND_BYTES // (size * self._tries), 1)
         self._redraws_a_round = min(self._redraws, room, _MOST_REDRAWS)

@@ -11,7 +11,7 @@ import numpy as np
 from covey.core.game import Game
 from covey.core.jit import Array
 from covey.core.rng import next_seeds
-from covey.core.state_ops import count_rows, leaves, map_leaves, take_rows
+from covey.core.state_ops import count_bytes, count_rows, map_leaves, take_rows
 from covey.policies.compatibility import is_ordinary
 from covey.policies.networks.inputs import require_finite, sample_actions
 from covey.policies.search.models import open_choices, views_of
@@ -68,7 +68,7 @@ class Planner:
         self._shape = (len(self._slot_team), game.choices, len(game.teams))
         one = empty_forest(game.allocate(1), 1, 1, self._shape)
         latent = 0 if model.true_rules else 4 * model.rules.predictor.width * len(game.agents)
-        self._node_bytes = sum(array.nbytes for array in leaves(one)) + latent
+        self._node_bytes = count_bytes(one) + latent
 
     def hide(self, state: Any, rng: Array) -> Any:
         """`state` as the team might imagine it."""

@@ -70,6 +70,15 @@ def test_muzero_targets_match_values_worked_out_here(toy, offset):
     assert batch["actions"][0, :, 0, 0].tolist() == [0, 1, 2]
 
 
+def test_episodes_without_a_move_take_no_room(toy):
+    replay = ReplayBuffer(states_of(game := make_game(toy)), capacity=8)
+    steps = episodes(game)
+    replay.add(steps)
+    replay.add(take_rows(steps, np.flatnonzero(steps.left == 0).repeat(4)))
+    assert replay.size == 7
+    assert set(replay.draw(100, np.random.default_rng(0))) == {0, 1, 2, 4, 5}
+
+
 def test_alphazero_learns_the_outcome(toy):
     game = make_game(toy)
     replay = ReplayBuffer(states_of(game), capacity=8)

@@ -284,11 +284,11 @@ def _alone_so_heavy(
     rules: Rules, state: State, world: int, plan: Plan, number: int, yard: int
 ) -> bool:
     """Of the ships by a shipyard. Two of equal cargo would sink all that meet there."""
+    ships = state.ships[world]
     for there in rules.moves[yard]:
         other = plan.board.survey.ship_at[there]
-        if other != FREE and other != number:
-            if state.ships[world, other]["cargo"] == state.ships[world, number]["cargo"]:
-                return False
+        if other != FREE and other != number and ships[other]["cargo"] == ships[number]["cargo"]:
+            return False
     return True
 
 

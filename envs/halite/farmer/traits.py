@@ -23,9 +23,7 @@ class Traits(NamedTuple):
     fleet_a_yard: float = 2.92  # and for each further one
     last_yard: float = 98.6  # before the end
     spacing: float = 5.81
-    site_spacing: float = (
-        0.886  # what a site loses by each move off that, from the nearest shipyard
-    )
+    site_spacing: float = 0.886  # what a site loses by each move off that, from the nearest one
     site_triangle: float = 0.358  # and from the second nearest
     site_deposit: float = 0.361  # what it gains by each deposit near it
     site_halite: float = 0.00448  # and by their halite

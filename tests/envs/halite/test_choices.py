@@ -20,8 +20,8 @@ from covey.core.choices import (
 from covey.core.state_ops import map_leaves
 from covey.envs import GameWrapper, Worlds, make_game
 from covey.envs.halite import choices
-from covey.envs.halite.state import CONVERT, EAST, HOLD, NORTH, SOUTH, SPAWN, WEST, place
 from covey.envs.halite.pay import PAY
+from covey.envs.halite.state import CONVERT, EAST, HOLD, NORTH, SOUTH, SPAWN, WEST, place
 from covey.envs.halite.units import HULL_UNIT, MOST_UNITS, SHIP_UNIT, YARD_UNIT
 
 pytestmark = pytest.mark.xdist_group("halite")
@@ -209,6 +209,32 @@ def test_a_spawn_that_the_bank_cannot_cover_costs_nothing():
     found = outcome(game, state, {(0, 0): SPAWN, (0, 60): SPAWN})
     assert found[HULL_UNIT, 0] == ((SHIP_UNIT, 0), -500 * (1 + PAY.crowding))
     assert found[HULL_UNIT, 60] == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("step", "fleet", "share"), [(20, 1, 0.1), (20, 6, 0.6), (20, 12, 1), (120, 1, 1)]
+)
+def test_an_early_launch_is_cheap_while_the_fleet_is_small(step, fleet, share):
+    game, ships = game_of(pay={"crowding": 0}), dict.fromkeys(range(30, 30 + fleet), 0)
+    state = position(game, [(600, [0], ships), (0, [], {104: 0})], step=step)
+    assert outcome(game, state, {(0, 0): SPAWN})[HULL_UNIT, 0][1] == -500 * share
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"pay": {"bouny": 1}}, "bounty"),
+        ({"pay": {"advice": 1}}, "term for 'choices'"),
+        ({"pay": {"opening": 1}, "observation": "plans"}, "term for 'plans'"),
+        ({"pay": {"bounty": -1}}, "at least 0"),
+        ({"pay": {"launch_prior": 1}}, "below 1"),
+        ({"pay": {"bounty": 1}, "observation": "planes"}, "paid only under"),
+        ({"pay": {"bounty": 1}, "reward": "rank"}, "share their player's reward"),
+    ],
+)
+def test_pay_that_would_not_count_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        game_of(**options)
 
 
 @pytest.mark.parametrize("reward", ["bank", "net_worth", "rank"])

@@ -8,7 +8,7 @@ import psutil
 
 from covey.core.game import ACTING, Game
 from covey.core.jit import Array, kernel
-from covey.core.state_ops import join_rows, leaves, map_leaves, put_rows, take_rows
+from covey.core.state_ops import count_bytes, join_rows, map_leaves, put_rows, take_rows
 from covey.policies.search.models import Observed, has_future, observed
 
 VERSION = 2
@@ -26,10 +26,6 @@ class Steps(NamedTuple):
     left: Array  # (n,) moves to the end of the episode
 
 
-def _bytes(rows: Any) -> int:
-    return sum(array.nbytes for array in leaves(rows))
-
-
 class Storage:
     """Keeps positions as States, or as observations where those are smaller and will do."""
 
@@ -38,9 +34,9 @@ class Storage:
         slots = len(game.agents) * game.units
         views = [g.observation_space.low.nbytes * (by_mover or len(g.agents)) for g in game.groups]
         seen = sum(views) + slots * game.choices + len(game.agents)
-        self.observes = seen < _bytes(state) and not (needs_states or game.symmetries)
+        self.observes = seen < count_bytes(state) and not (needs_states or game.symmetries)
         targets = 4 * (slots * (1 + game.choices) + 2 * len(game.teams)) + 8
-        self.step_bytes = (seen if self.observes else _bytes(state)) + targets
+        self.step_bytes = (seen if self.observes else count_bytes(state)) + targets
 
     def stored(self, positions: Any) -> Any:
         if isinstance(positions, Observed) and not self.observes:
@@ -74,6 +70,10 @@ class ReplayBuffer:
         self.size = self.next = 0
 
     def add(self, steps: Steps) -> None:
+        # Episodes without a move could push out every row that `draw` may take.
+        moved = steps.left > 0
+        if not (kept := moved | np.roll(moved, 1)).all():
+            steps = take_rows(steps, np.flatnonzero(kept))
         count = min(len(steps.left), self.capacity)
         steps = steps._replace(state=self.storage.stored(steps.state))
         if self.steps is None:
