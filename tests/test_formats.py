@@ -16,7 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ray.rllib.algorithms import Algorithm
 
-from covey.envs import make_game, parallel_env
+from covey.core.bots import Lineup
+from covey.envs import Worlds, make_game, parallel_env
 from covey.envs.flatland import load_level
 from covey.envs.halite import kaggle, read_replay
 from covey.evaluation.player_lists import expand
@@ -146,6 +147,29 @@ TRAINED = {
 def test_a_stored_policy_plays_as_it_did(samples, name):
     id, options, moves = TRAINED[name]
     assert first_moves(name, id, options) == moves
+
+
+@pytest.mark.parametrize(
+    ("name", "id", "script", "steps", "sums"),
+    [
+        ("halite_choices", "Halite-v0", "hunter", 90, (335.08065797971585, 56710.83008208487)),
+        ("battle_choices", "Battle-v0", "scripted", 12, (80.79435970425669, 25909.773343642242)),
+    ],
+)
+def test_a_released_player_sees_what_it_saw_and_wins(name, id, script, steps, sums):
+    game = make_game(id, observation="choices")
+    worlds, actions = Worlds(game, 1, seeds=[0]), game.blank_actions(1)
+    lineup = Lineup([game.make_bot(script, group.agents) for group in game.groups])
+    memory = lineup.start(worlds.state, seed=0)
+    for _ in range(steps):
+        lineup.act(memory, worlds.state, actions)
+        worlds.step(actions)
+    seen = np.concatenate([own.ravel() for own in worlds.observe().values()], dtype=float)
+    assert (seen @ np.cos(np.arange(len(seen))), abs(seen).sum()) == pytest.approx(sums, rel=1e-4)
+
+    rivals = [script] * (len(game.teams) - 1)
+    found = evaluate(id, [SAMPLES.with_name("2") / name, *rivals], games=len(game.teams))
+    assert found["players"][0]["score"] > max(row["score"] for row in found["players"][1:])
 
 
 def test_a_stored_export_with_digests_plays_as_it_did(samples):
