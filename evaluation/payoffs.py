@@ -99,16 +99,15 @@ def between_sides(
     more = replace(main, form=CROSS_PLAY, seatings=seatings, games=games)
     with open_store(out and out / FOLDER, resume=True) as store:
         played = Evidence(play_missing(more, store, workers, progress), store).games
-    totals, counts = np.zeros((2, main.players, main.players)), np.zeros((main.players,) * 2, int)
+    totals, counts = np.zeros((main.players, main.players, 2)), np.zeros((main.players,) * 2, int)
     sums = []
     for game in played if alone else played + evidence.games:
         if max(game.seating) < main.players:
-            totals[:, *game.seating] += game.scores
+            totals[*game.seating] += game.scores
             counts[*game.seating] += 1
             sums.append(sum(game.scores))
-    own, other = np.where(counts, totals, np.nan)[:, *np.ix_(*sides)] / counts[np.ix_(*sides)].clip(
-        1
-    )
+    means = totals / np.where(counts, counts, np.nan)[..., None]
+    own, other = np.moveaxis(means[np.ix_(*sides)], 2, 0)
     # Where one side gains what the other loses, its score has the same equilibrium as its lead.
     payoff, table = (SCORE, own) if np.allclose(sums, sums[0]) else (LEAD, own - other)
     forfeits = sum(reason is not None for game in played for reason in game.forfeits)
@@ -126,7 +125,7 @@ def _solved(
         "rows": sides[0],
         "columns": sides[1],
         "payoff": payoff,
-        "table": np.where(np.isnan(table), None, table + 0.0).tolist(),
+        "table": [[None if np.isnan(own) else own + 0.0 for own in row] for row in table.tolist()],
         "games": games.tolist(),
         "mixture": found and {"rows": found.rows.tolist(), "columns": found.columns.tolist()},
         "value": found and (found.value if teams else 0.0),

@@ -106,10 +106,10 @@ def progress(rules: Rules, bearings: Bearings, state: State, actions: Array) -> 
 
     It is 0 at best, so that a search is never worth drawing out.
     """
-    out, sightings = np.zeros(actions.shape[:2]), allocate_sightings(rules)
+    out, sightings = np.zeros((len(actions), actions.shape[1])), allocate_sightings(rules)
     for world in range(len(out)):
         team, sighted = NO_TEAM, 0
-        for agent in range(out.shape[1]):
+        for agent in range(actions.shape[1]):
             if state.status[world, agent] != ACTING:
                 continue
             group, action = rules.group_of[agent], actions[world, agent, 0]

@@ -1,6 +1,9 @@
 """Learning from choices: rows for units, their chains and rewards, and the players that result."""
 
+import ast
 import runpy
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,20 +135,37 @@ def test_choices_train_under_a_pool_and_a_curriculum(build, tmp_path, id, arrays
     assert load_bots(algorithm.save_to_path(tmp_path), make_game(id, **usual))
 
 
+@pytest.fixture(scope="module", params=["plans", "choices"])
+def player(request):
+    released = Path(__file__).parents[1] / "formats" / "2" / "halite_choices"
+    return shipped_export(make_game("Halite-v0")) if request.param == "plans" else released
+
+
 @pytest.fixture(scope="module")
-def submission(tmp_path_factory):
+def submission(player, tmp_path_factory):
     folder = tmp_path_factory.mktemp("units")
-    trained = read_trained(shipped_export(make_game("Halite-v0")))
+    trained = read_trained(player)
     (module,) = trained.modules.values()
     module.model_config["temperature"] = 0
     export(exported(trained, folder), folder / "submission.py", kaggle=True)
     return folder / "submission.py"
 
 
-def test_the_shipped_player_decides_alike_as_a_submission(submission):
+def test_no_file_of_a_submission_takes_the_name_of_another(submission):
+    names = Counter()
+    for node in ast.parse(submission.read_text()).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names[node.name] += 1
+        elif isinstance(node, ast.Assign):
+            found = (own for target in node.targets for own in ast.walk(target))
+            names.update(own.id for own in found if isinstance(own, ast.Name))
+    assert len(names) > 100 and [name for name, count in names.items() if count > 1] == []
+
+
+def test_a_shipped_player_decides_alike_as_a_submission(player, submission):
     game, agent = make_game("Halite-v0"), runpy.run_path(submission)["agent"]
     worlds, actions = Worlds(game, 1, seed=3), game.blank_actions(1)
-    (bot,), compared = load_bots("trained", game, temperature=0), 0
+    (bot,), compared = load_bots(player, game, temperature=0), 0
     for step in range(100):
         bot.act(bot.allocate(1), worlds.state, actions)
         if step < 3 or step % 12 == 0:
