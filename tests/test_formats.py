@@ -20,6 +20,7 @@ from covey.core.bots import Lineup
 from covey.envs import Worlds, make_game, parallel_env
 from covey.envs.flatland import load_level
 from covey.envs.halite import kaggle, read_replay
+from covey.evaluation.levels import find_levels
 from covey.evaluation.player_lists import expand
 from covey.evaluation.scoring import evaluate
 from covey.policies import PlayerSpec, load_player
@@ -268,3 +269,27 @@ def test_a_stored_evaluation_is_reported_again_with_no_game_played(samples):
     assert done == [stored["games"]] and stored.keys() <= again.keys()
     for before, now in zip(stored["players"], again["players"], strict=True):
         assert before.keys() <= now.keys() and before["score"] == now["score"]
+
+
+#: As the second release stored them, under each game's default options.
+DIGESTS = {
+    "Pursuit-v0": "9210d7715436",
+    "Flatland-v0": "254911fb9788",
+    "FlatlandRobust-v0": "72e699f46d44",
+    "FlatlandRobust-v1": "d31806b60a35",
+    "FlatlandMeta-v0": "37e4090a4ef3",
+    "FlatlandDispatch-v0": "d3e15769b153",
+    "Halite-v0": "f967b5d2d2fb",
+    "AdversarialPursuit-v0": "ffda8d38e4b2",
+    "Battle-v0": "f065475956c3",
+    "Battlefield-v0": "1be7a2be669f",
+    "CombinedArms-v0": "15bc7038889e",
+    "Gather-v0": "25a533da7617",
+    "TigerDeer-v0": "b7a21bd8d8d3",
+    "Swarm-v0": "6abe152b63f6",
+}
+
+
+@pytest.mark.parametrize("id", DIGESTS)
+def test_a_new_option_leaves_stored_evaluations_of_the_game_resumable(id):
+    assert find_levels(id, {}, None)[0].digest.startswith(DIGESTS[id])
