@@ -169,7 +169,7 @@ def test_a_released_player_sees_what_it_saw_and_wins(name, id, script, steps, su
     assert (seen @ np.cos(np.arange(len(seen))), abs(seen).sum()) == pytest.approx(sums, rel=1e-4)
 
     rivals = [script] * (len(game.teams) - 1)
-    found = evaluate(id, [SAMPLES.with_name("2") / name, *rivals], games=len(game.teams))
+    found = evaluate(id, {}, [SAMPLES.with_name("2") / name, *rivals], games=len(game.teams))
     assert found["players"][0]["score"] > max(row["score"] for row in found["players"][1:])
 
 

@@ -67,6 +67,7 @@ def pay_of(observation: str, given: Mapping[str, float]) -> Pay:
             raise ValueError("units are paid only under observation='choices' or 'plans'")
         if name not in terms:
             raise unknown(f"term for {observation!r}", name, terms)
-        if not 0 <= value < (most := 1 if name.endswith("prior") else 1e6):
+        most = 1 if name.endswith("prior") else 1e6
+        if not 0 <= value < most:
             raise ValueError(f"{name} must be at least 0 and below {most:,.0f}")
     return usual._replace(**given)

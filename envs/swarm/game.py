@@ -81,7 +81,6 @@ class Swarm(Game[State]):
         bounds = scenario.reward_range or (-np.inf, np.inf)
         network: dict[str, Any] = {"view_channels": observations.view_channels(self.rules)}
         self.masked = options.observation != "view"
-        self._features = _FEATURES.get(options.observation)
         self._bearings = choices.bearings_of(self.rules)
         self._search_reward = getattr(options, "search_reward", 0)
         agents: list[str] = []
@@ -91,8 +90,8 @@ class Swarm(Game[State]):
             if not squad.passive:
                 own = tuple(range(kind["first"], kind["stop"]))
                 space = observations.observation_space(self.rules, kind, bounds)
-                if self._features:
-                    layout = self._features.layout_of(kind)
+                if self.masked:
+                    layout = _FEATURES[options.observation].layout_of(kind)
                     space = spaces.Box(-np.inf, np.inf, layout.shape, np.float32)
                     network = {"choices": layout._asdict(), "usual_widths": _WIDTHS}
                 groups.append(Group(squad.name, own, space, int(kind["actions"]), network=network))
@@ -144,9 +143,9 @@ class Swarm(Game[State]):
             out[:, :, 0] = np.arange(self.choices) < self._limits[:, None]
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
-        if self._features:
+        if features := _FEATURES.get(self.options.observation):
             out.fill(0)
-            self._features.observe_choices(self.rules, self._bearings, state, worlds, agents, out)
+            features.observe_choices(self.rules, self._bearings, state, worlds, agents, out)
         else:
             observations.observe(self.rules, state, worlds, agents, out.reshape(*out.shape[:2], -1))
 

@@ -160,7 +160,7 @@ def test_a_key_that_repeats_the_exports_shape_is_taken():
         ({"fcnet_hiddens": [8]}, "Halite-v0", {}, r"other layers than model_config fcnet_hiddens"),
         ({"fcnet_activation": "tanh"}, "Halite-v0", {}, "other layers"),
         ({"fcnet_bias_initializer": "zeros_"}, "Halite-v0", {}, "nothing to initialize"),
-        ({}, "Halite-v0", {"observation": "planes"}, "give configure observation='choices'"),
+        ({}, "Halite-v0", {"observation": "planes"}, "give configure observation='plans'"),
         ({}, "Halite-v0", {"masks": False}, "with covey's network"),
         ({}, "Flatland-v0", {}, "learned FlatlandDispatch-v0; give configure that"),
         ({}, "Pursuit-v0", {}, "is a MCTSModule.*the algorithm that made it"),

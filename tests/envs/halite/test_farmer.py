@@ -68,7 +68,7 @@ def test_it_plays_legally_on_odd_boards_and_its_plans_are_finite(options):
 def test_it_guards_a_shipyard_that_a_raider_could_reach():
     def answer(bank, ships, raider):
         players = (bank, {"1-1": 24}, ships), (0, {}, {"0-2": [raider, 0]})
-        return orders(*position(*players, size=11, step=330, halite={13: 300}))
+        return orders(*position(*players, size=11, step=360, halite={13: 300}))
 
     assert answer(0, {"0-1": [23, 0]}, raider=26) == {"0-1": "EAST"}
     assert answer(500, {"0-1": [90, 0]}, raider=25)["1-1"] == "SPAWN"

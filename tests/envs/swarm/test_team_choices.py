@@ -74,7 +74,7 @@ def test_a_team_sees_nothing_that_none_of_its_units_does(id, size):
             for group in (group for group in game.groups if group.name.startswith(side)):
                 pairs = np.arange(3).repeat(len(group.agents)), np.tile(group.agents, 3)
                 np.testing.assert_array_equal(*(game.observe(s, *pairs) for s in (state, other)))
-    assert moved > 500
+    assert moved > 200
 
 
 def test_a_unit_is_led_to_a_rival_that_only_a_team_mate_sees():

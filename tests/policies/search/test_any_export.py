@@ -80,7 +80,8 @@ def test_every_game_and_observation_is_searched_or_refused(toy, id, options):
 
 def test_a_team_beats_its_own_network():
     game, rows = make_game("Battle-v0", **BATTLE), np.arange(40)
-    sides = [Side(bots("trained", game, search=True), rows), Side(bots("trained", game, 1), rows)]
+    own = Path(__file__).parents[2] / "formats" / "2" / "battle_choices"  # it leaves more to find
+    sides = [Side(bots(own, game, search=True), rows), Side(bots(own, game, 1), rows)]
     scores = play_sides(game, sides, episode_seeds(0, len(rows))).scores
     assert (scores[:, 0] > scores[:, -1]).mean() > 0.7
 
@@ -300,7 +301,7 @@ def test_a_graph_without_a_value_and_an_opponent_without_a_seat_are_refused():
 
 
 def test_places_that_cannot_search_with_such_a_policy_say_so():
-    game = make_game("Battle-v0", map_size=12, observation="choices")
+    game = make_game("Battle-v0", map_size=12, observation="team_choices")
     module = PlayerSpec("trained").read(game).source.modules["army"]
     with pytest.raises(ValueError, match="a copy of the learner cannot search"):
         module_bots(module, game, [0], {"search": True})
