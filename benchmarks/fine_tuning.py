@@ -1,9 +1,10 @@
-"""What the first updates do to each shipped player, under the algorithm's default settings.
+"""What the first updates do to a trained player of each game, under the algorithm's default settings.
 
 python benchmarks/fine_tuning.py [CASE...]
 """
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from covey.policies import PlayerSpec
 from covey.policies.export import policies_of
 from covey.training import MCTSConfig, configure, start_ray
 
+RELEASED = Path(__file__).parents[1] / "tests" / "formats" / "2"
+STARTS = {"Battle-v0": RELEASED / "battle_choices", "Halite-v0": RELEASED / "halite_choices"}
 MINERS = {"opponents": "miner"}
 #: The game, its options, the settings of `training`, and the number of games to play.
 CASES: dict[str, tuple[str, dict[str, Any], dict[str, Any], int]] = {
@@ -45,7 +48,7 @@ def main() -> None:
         config: Any = MCTSConfig().playing(search=False) if id == "Pursuit-v0" else PPOConfig()
         config.training(**training).env_runners(num_env_runners=0)
         config.multi_agent(count_steps_by="agent_steps")
-        config.rl_module(model_config={"weights": "trained"}).debugging(seed=0)
+        config.rl_module(model_config={"weights": STARTS.get(id, "trained")}).debugging(seed=0)
         if id == "Pursuit-v0":  # its iterations are short
             config.reporting(min_sample_timesteps_per_iteration=16_000)
         algorithm = configure(config, id, arrays=True, **options).build_algo()

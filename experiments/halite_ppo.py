@@ -39,7 +39,7 @@ def ppo() -> PPOConfig:
 def train(run: Run) -> None:
     config = ppo()
     configure(config, "Halite-v0", arrays=True, **run.options_over(**GAME, opponents="miner"))
-    run.fill(config, overlap=False)  # on older batches, more seeds stay on an early plateau
+    run.fill(config, overlap=False)  # as it was measured: every batch is on-policy
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=5))
 
 

@@ -1,6 +1,6 @@
 """PPO from scratch in a league of itself, varied farmers and exploiters. It makes `trained`.
 
-covey train halite_selfplay --minutes 30
+covey train halite_selfplay --steps 1300000
 """
 
 from ray import tune
