@@ -35,7 +35,10 @@ def evaluate(
     seed: Annotated[int, typer.Option(help="All players get the same episodes.")] = 0,
     settings: arguments.Settings = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the games and the report.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Play what --out still lacks.")] = False,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Play what --out still lacks. Players may have changed."),
+    ] = False,
     challenger: Annotated[
         bool, typer.Option("--challenger", help="The first player meets the others in every game.")
     ] = False,

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from covey.cli.check import check
 from covey.cli.compare import compare
 from covey.cli.envs import envs
 from covey.cli.evaluate import evaluate, kaggle_python
@@ -21,7 +22,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Fast, exact multi-agent games and tree search for Ray RLlib.",
 )
-for command in (envs, train, compare, evaluate, exploit, solve, replay, export, kaggle_python):
+_COMMANDS = (envs, train, compare, evaluate, check, exploit, solve, replay, export, kaggle_python)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -45,7 +45,7 @@ def evaluate(
         options: the game's.
         wrappers: around the game, innermost first. A shaped reward changes no score.
         out: a new folder for the games and the report.
-        resume: play only what `out` still lacks.
+        resume: play only what `out` still lacks. Players may be new, changed or withdrawn.
         levels: a folder of level files, of which each is played.
         challenger: the first player is in every game.
         by_side: whether the payoff table sets one team's players against the other's. By default

@@ -9,6 +9,7 @@ import numpy as np
 from covey.evaluation.intervals import score_limits
 from covey.evaluation.levels import game_at
 from covey.evaluation.matches import rematch
+from covey.evaluation.ratings import Contest
 from covey.evaluation.repeats import is_one_game
 from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
@@ -73,6 +74,28 @@ class Evidence:
         if not self.copies or any(g.number in self._varied for games in groups for g in games):
             return [True] * len(groups)
         return [any(game.number not in self.copies for game in games) for games in groups]
+
+    @cached_property
+    def seats_met(self) -> list[dict[int, Seat]]:
+        """For each meeting, the seat of each rated entry in it."""
+        rated = self.tournament.rated
+        return [
+            {g.seating[at]: (g, at) for g, at in seats_in(games) if g.seating[at] < rated}
+            for games in self.meetings
+        ]
+
+    def contests(self, before: int | None = None) -> list[Contest]:
+        """The meetings that count for ratings. `before` leaves out the games from that number."""
+        contests = []
+        for met in self.seats_met:
+            games = [game for game, _ in met.values() if before is None or game.number < before]
+            if any(game.number not in self.copies for game in games):
+                results = [
+                    self.above_usual(game, seat) if game.forfeits[seat] is None else -np.inf
+                    for game, seat in met.values()
+                ]
+                contests.append(Contest(self.seed_of(games[0]), list(met), results))
+        return contests
 
     def _are_one_game(self, games: list[GameResult]) -> bool:
         if any(game.scores != games[0].scores for game in games):

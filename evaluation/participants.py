@@ -54,11 +54,13 @@ def load_players(
     out: Path | None = None,
     *,
     challenger: bool = False,
+    trust: bool = True,
 ) -> Participants:
     """Reads all that the players need, and refuses whatever can be refused before a game.
 
     Only a checkpoint that is itself among `players` is unpickled, and none in a folder or list.
-    A `challenger`, which is the first, must be one player.
+    A `challenger`, which is the first, must be one player. Without `trust`, those that are named
+    are held to the limits as those of a list are.
     """
     built_in, results = player_names(game), {out.resolve()} if out else set()
     given = [(spec, expand(spec, built_in)) for spec in map(PlayerSpec.of, players)]
@@ -71,6 +73,8 @@ def load_players(
         before, skipped_before = len(loaded), len(skipped)
         for candidate in candidates:
             path = path_of(candidate.spec, built_in)
+            if not trust and candidate.origin == "user":
+                candidate = candidate._replace(origin="list")
             if path and candidate.spec.name in shipped:  # or two rows would have that name
                 name = str(path) if path.parent.name else f"./{path}"
                 candidate = candidate._replace(spec=replace(candidate.spec, name=name))

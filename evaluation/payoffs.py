@@ -92,7 +92,7 @@ def between_sides(
     progress: Callable[[int, int], None],
 ) -> dict[str, Any]:
     """Plays the pairs that the evaluation has not: all of them, or each player against itself."""
-    main, alone = evidence.tournament, evidence.tournament.form == ALONE
+    main, alone = evidence.tournament.without_history(), evidence.tournament.form == ALONE
     seatings = [pair for pair in itertools.product(*sides) if alone or pair[0] == pair[1]]
     rivals = max(map(len, sides)) if alone else 2 * max(main.players - 1, 1)
     games = len(seatings) * -(-main.games // rivals)

@@ -11,9 +11,10 @@ import numpy as np
 from covey.core.jit import Array
 from covey.evaluation.evidence import Evidence, Seat, seats_in, standing
 from covey.evaluation.game_parts import part_for
+from covey.evaluation.history import changes, history
 from covey.evaluation.intervals import Interval, excludes_zero, interval, lead_interval, method
 from covey.evaluation.levels import game_at, notes_of, wrapper_name
-from covey.evaluation.ratings import Contest, fit_ratings
+from covey.evaluation.ratings import fit_ratings
 from covey.evaluation.store import GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
@@ -38,7 +39,7 @@ def summarise(
         "games": len(evidence.games),
         "measure": game.score_name,
         "skipped": skipped,
-        "notes": notes_of(tournament.levels),
+        "notes": [*changes(tournament.updates), *notes_of(tournament.levels)],
         **_findings(evidence, store),
     }
 
@@ -54,19 +55,19 @@ def _findings(evidence: Evidence, store: Store) -> dict[str, Any]:
         | {"seconds_per_move": timings[number].summary()}
         | _troubles(seats[number], store)
         for number, entry in enumerate(tournament.entries)
-        if number < tournament.players or seats[number]
+        if number < tournament.rated or seats[number]
     }
-    players = [rows.pop(number) for number in range(tournament.players)]
-    # For each meeting, the seat of each player in it.
-    meetings = [
-        {g.seating[at]: (g, at) for g, at in seats_in(games) if g.seating[at] < len(players)}
-        for games in evidence.meetings
-    ]
-    if len(players) > 1:
-        fitted = fit_ratings(_contests(evidence, meetings), len(players))
-        for row, rating, ends in zip(players, fitted.ratings, fitted.intervals, strict=True):
+    rated, meetings = [rows.pop(number) for number in range(tournament.rated)], evidence.seats_met
+    players = rated[: tournament.players]
+    if len(rated) > 1:
+        fitted = fit_ratings(evidence.contests(), len(rated))
+        middle = fitted.ratings[: len(players)].mean() if tournament.retired else 0.0
+        for row, rating, ends in zip(rated, fitted.ratings, fitted.intervals, strict=True):
             if row["games"]:
-                row |= {"rating": float(rating), "rating_interval": ends.tolist()}
+                row |= {
+                    "rating": float(rating - middle),
+                    "rating_interval": (ends - middle).tolist(),
+                }
     by = "score" if tournament.form == ALONE or len(players) == 1 else "rating"
     ranking = sorted(
         (number for number, row in enumerate(players) if row["games"]),
@@ -98,6 +99,8 @@ def _findings(evidence: Evidence, store: Store) -> dict[str, Any]:
         "cut_at": max(game.cut_at for game in evidence.games) or None,
         "repeated": len(evidence.copies),
         "players": players,
+        "retired": rated[len(players) :],
+        "updates": history(evidence, rated),
         "baselines": list(rows.values()),
         "ranking": ranking,
         "head_to_head": list(pairs.values()),
@@ -179,19 +182,6 @@ def _troubles(seats: list[Seat], store: Store) -> dict[str, Any]:
     ]
     chosen = next(filter(None, (game.callables[seat] for game, seat in seats)), None)
     return {"forfeits": forfeits} | ({"callable": chosen} if chosen else {})
-
-
-def _contests(evidence: Evidence, meetings: list[dict[int, Seat]]) -> list[Contest]:
-    contests = []
-    for met in meetings:
-        games = [game for game, _ in met.values()]
-        if any(game.number not in evidence.copies for game in games):
-            results = [
-                evidence.above_usual(game, seat) if game.forfeits[seat] is None else -np.inf
-                for game, seat in met.values()
-            ]
-            contests.append(Contest(evidence.seed_of(games[0]), list(met), results))
-    return contests
 
 
 def _head_to_head(evidence: Evidence, met: list[tuple[Seat, Seat]]) -> dict[str, Any]:

@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from covey.core.jit import Array
+from covey.evaluation.ratings import POINTS, Ratings
 
 #: In a seating: the seat is given to the game's filler.
 EMPTY = -1
 _ORDERS_TRIED = 40
+#: In which a new version plays its games. Each is chosen from the results of those before.
+_WAVES = 8
 
 
 class Fixture(NamedTuple):
@@ -75,6 +79,46 @@ def _ring_of_strangers(met: Array, seats: int, rng: np.random.Generator) -> Arra
         before = ring[1 - seats :]
         ring.append(int((np.arange(1, len(before) + 1) @ met[before] + luck).argmin()))
     return np.array(ring)
+
+
+def games_on_a_ladder(entries: int, seats: int, games: int, own_seeds: bool) -> int:
+    """For a new version, where the first played `games` each.
+
+    A large table of chosen rivals tells more than one of a round robin, so fewer will do.
+    """
+    fewer = games * 3 // 4 if entries > seats > 3 else games
+    return max(fewer, 1) if own_seeds else max(fewer // seats * seats, min(games, seats))
+
+
+def ladder_wave(
+    fitted: Ratings, met: Array, seats: int, wanted: int, own_seeds: bool
+) -> Iterator[Fixture]:
+    """The next games of those who have fewer than `wanted`. At a table, each takes every seat.
+
+    `met` (P, P) counts the games of each pair, and on its diagonal those of each player. A rival
+    tells most if the game is even, and less the more often they have met.
+    """
+    count, met = len(met), met.copy()
+    logs, covariance = (
+        fitted.ratings[:count] / POINTS,
+        fitted.covariance[:count, :count] / POINTS**2,
+    )
+    variances = covariance.diagonal() + covariance.diagonal()[:, None] - 2 * covariance
+    chances = special.expit((logs[:, None] - logs) / np.sqrt(1 + np.pi / 8 * variances))
+    due = np.minimum(wanted - met.diagonal(), seats * math.ceil(wanted / seats / _WAVES))
+    rounds = itertools.count()
+    while due[player := int(due.argmax())] > 0:
+        worth = chances[player] * (1 - chances[player]) / (1 + met[player] / seats)
+        worth[player] = -1
+        # Those who are due games themselves come first, which saves games.
+        rivals = np.lexsort((-worth, (due <= 0) | (worth < 0)))[: min(seats, count) - 1]
+        table = np.r_[player, rivals, np.full(max(seats - count, 0), EMPTY)]
+        games, round = int(min(seats, wanted - met[player, player])), next(rounds)
+        for turn in range(games if own_seeds else seats):
+            seating = tuple(np.roll(table, turn).tolist())
+            yield Fixture(next(rounds) if own_seeds and turn else round, seating)
+            met[np.ix_(seated := table[table != EMPTY], seated)] += 1
+            due[seated] -= 1
 
 
 def challenge(entries: int, seats: int, games: int) -> Iterator[Fixture]:

@@ -7,7 +7,7 @@ import json
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,14 +16,18 @@ import numpy as np
 from covey.core.files import claim_folder, require_unused
 from covey.evaluation.accounts import Rows
 from covey.evaluation.matches import EpisodeRecord
-from covey.evaluation.timing import Timing
+from covey.evaluation.timing import Timing, Usage
 
-FILE, RESULTS, VERSION = "games.sqlite", "results.json", 1
+FILE, RESULTS = "games.sqlite", "results.json"
+#: A store becomes version 2 once it is a ladder, whose games an earlier release would misread.
+FIRST_VERSION, VERSION = 1, 2
+#: Keys of a plan that may change between runs.
+_FREE = ("games", "details", "ladder")
 #: What a plan stands for that was stored before it had these keys.
 _OLDER_PLAN = {"--opening-moves": 0, "--max-moves": None, "own seeds": False}
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SCHEMA = f"""
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = {FIRST_VERSION};
 CREATE TABLE plan (json TEXT);
 CREATE TABLE games (number INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE records (number INTEGER PRIMARY KEY, npz BLOB, forfeits TEXT);
@@ -68,11 +72,13 @@ class BatchResults(NamedTuple):
     logs: dict[tuple[int, int], str]  # by game and seat
     timings: dict[int, Timing]  # by entry
     accounts: dict[int, bytes]  # by game, from `pack_rows`
+    usages: list[Usage]  # of the submissions, which are not stored
 
 
 class Store:
     def __init__(self, database: sqlite3.Connection, out: Path | None) -> None:
-        self._database, self._out = database, out
+        self._database, self.out = database, out
+        self._order: Sequence[int] | None = None
         #: What the stored games were played under, unless the store is new.
         self.plan: dict[str, Any] | None = None
 
@@ -81,25 +87,25 @@ class Store:
         (version,) = self._database.execute("PRAGMA user_version").fetchone()
         if version > VERSION:
             raise ValueError(
-                f"{self._out}/{FILE}: version {version} is too new for this covey; upgrade it"
+                f"{self.out}/{FILE}: version {version} is too new for this covey; upgrade it"
             )
         try:
             self._require_whole(version)
-            if version < VERSION:
+            if version < FIRST_VERSION:
                 self._database.executescript(f"BEGIN; {_SCHEMA} COMMIT")
             self._read_all()
         except Exception as error:  # whatever JSON, zip or numpy make of arbitrary bytes
             if getattr(error, "sqlite_errorcode", _DAMAGE[0]) & 0xFF not in _DAMAGE:
                 raise
-            raise _damaged(self._out) from error
+            raise damaged(self.out) from error
 
     def _require_whole(self, version: int) -> None:
         """SQLite reads zeros where a page is cut off, and takes an empty file for a new one."""
-        if self._out is None:
+        if self.out is None:
             return
         (page,) = self._database.execute("PRAGMA page_size").fetchone()
-        reported = (self._out / RESULTS).exists()
-        if (self._out / FILE).stat().st_size % page or (reported and version < VERSION):
+        reported = (self.out / RESULTS).exists()
+        if (self.out / FILE).stat().st_size % page or (reported and version < FIRST_VERSION):
             raise ValueError("it is cut off")
 
     def _read_all(self) -> None:
@@ -133,7 +139,7 @@ class Store:
             for number, seat, text in self.logs()
         )
         if not (games_fit and logs_fit):
-            raise _damaged(self._out)
+            raise damaged(self.out)
 
     def settle(self, plan: dict[str, Any]) -> None:
         """Stores `plan`, which must be that of the games so far, but for having more of them."""
@@ -141,23 +147,37 @@ class Store:
         if self.plan:
             if plan["games"] < self.plan["games"]:
                 raise ValueError(
-                    f"{self._out}: was started with more --games; give at least as many"
+                    f"{self.out}: was started with more --games; give at least as many"
                 )
             limits = {
                 name: self.plan["limits"].get(name, own) for name, own in plan["limits"].items()
             }
-            before = self.plan | {"games": plan["games"], "limits": limits}
-            if key := next((key for key in plan if plan[key] != before.get(key)), None):
+            before = self.plan | {"limits": limits}
+            fixed = (key for key in plan if key not in _FREE)
+            if key := next((key for key in fixed if plan[key] != before.get(key)), None):
                 raise ValueError(
-                    f"{self._out}: was started with different {key}; resume with the same files "
+                    f"{self.out}: was started with different {key}; resume with the same files "
                     "and flags, or choose another --out"
                 )
-            if plan["games"] == self.plan["games"]:
+            if all(plan.get(key) == self.plan.get(key) for key in _FREE):
                 return
         with self._database:
             self._database.execute("DELETE FROM plan")
             self._database.execute("INSERT INTO plan VALUES (?)", (json.dumps(plan),))
+            if "ladder" in plan:
+                self._database.execute(f"PRAGMA user_version = {VERSION}")
         self.plan = plan
+
+    def renumber(self, order: Sequence[int]) -> None:
+        """From now on entry `n` stands for the stored `order[n]`, in all that goes in and out."""
+        self._order = order
+
+    def _stored_as(self, entry: int) -> int:
+        return entry if self._order is None else self._order[entry]
+
+    def _entries(self) -> Callable[[int], int]:
+        order = self._order
+        return int if order is None else {own: n for n, own in enumerate(order)}.__getitem__
 
     def stop_at(self, games: int) -> None:
         """Lowers the plan's number of games."""
@@ -170,10 +190,12 @@ class Store:
     def add(self, played: BatchResults) -> None:
         """All of it or nothing. A game that is stored already stays as it is."""
         rows: dict[str, list[tuple[Any, ...]]] = {
-            "games": [(r.number, _as_json(r)) for r in played.results],
+            "games": [(r.number, _as_json(_reseated(r, self._stored_as))) for r in played.results],
             "records": [(n, _pack(r), json.dumps(r.forfeits)) for n, r in played.records.items()],
             "logs": [(*key, text) for key, text in played.logs.items()],
-            "timings": [(entry, json.dumps(t.to_data())) for entry, t in played.timings.items()],
+            "timings": [
+                (self._stored_as(n), json.dumps(t.to_data())) for n, t in played.timings.items()
+            ],
         }
         with self._database:
             if played.accounts:
@@ -187,7 +209,8 @@ class Store:
 
     def results(self) -> list[GameResult]:
         rows = self._database.execute("SELECT json FROM games ORDER BY number")
-        games = [_from_json(text) for (text,) in rows]
+        entry_of = self._entries()
+        games = [_reseated(_from_json(text), entry_of) for (text,) in rows]
         # Games that an earlier release stored may lack a metric, whose mean would leave them out.
         names = {name for game in games for name in game.metrics}
         partial = {name for name in names if any(name not in game.metrics for game in games)}
@@ -226,9 +249,14 @@ class Store:
 
     def timings(self) -> Mapping[int, Timing]:
         merged: dict[int, Timing] = defaultdict(Timing)
+        entry_of = self._entries()
         for entry, text in self._database.execute("SELECT * FROM timings"):
-            merged[entry].merge(Timing.from_data(json.loads(text)))
+            merged[entry_of(entry)].merge(Timing.from_data(json.loads(text)))
         return merged
+
+
+def _reseated(game: GameResult, number_of: Callable[[int], int]) -> GameResult:
+    return game._replace(seating=[*map(number_of, game.seating)])
 
 
 def _as_json(game: GameResult) -> str:
@@ -256,7 +284,7 @@ def pack_rows(rows: Rows) -> bytes:
     return zlib.compress(json.dumps(table, separators=(",", ":")).encode())
 
 
-def _damaged(out: Path | None) -> ValueError:
+def damaged(out: Path | None) -> ValueError:
     return ValueError(
         f"{out}/{FILE}: is cut off or damaged, so nothing there was changed; put a whole copy "
         "back, or choose another --out"
@@ -300,5 +328,5 @@ def open_store(out: Path | None, resume: bool) -> Iterator[Store]:
             if code == sqlite3.SQLITE_BUSY:
                 raise ValueError(f"{out}/{FILE}: another program has it open; close it") from None
             if code in _DAMAGE:
-                raise _damaged(out) from None
+                raise damaged(out) from None
             raise OSError(f"{out}/{FILE}: {error}; put that right and add --resume") from None

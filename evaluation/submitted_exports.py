@@ -24,7 +24,7 @@ from covey.evaluation.export_process import ExportError, ExportProcess
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions.bots import OVERAGE_SECONDS, TURN_SECONDS
 from covey.evaluation.submissions.process import Limits
-from covey.evaluation.timing import Timing
+from covey.evaluation.timing import Timing, Usage
 from covey.policies.spec import PlayerSpec
 
 _MOST_IDLE = 32
@@ -134,6 +134,7 @@ class ExportBot(Bot):
         turn, reserve = limits.turn_seconds, limits.overage_seconds
         self._turn = getattr(game.options, "act_timeout", TURN_SECONDS) if turn is None else turn
         self._reserve = OVERAGE_SECONDS if reserve is None else reserve
+        self._whole_reserve = self._reserve
         self._export, self._seed, self.timing = player.source, seed, Timing()
         self._sent: dict[int, list[Any]] = {}
         #: Only a move can forfeit, so an earlier failure waits for the first.
@@ -169,6 +170,10 @@ class ExportBot(Bot):
                 self.timing.add(self._process.seconds)
         self._reserve -= max(self._process.seconds - self._turn, 0)
         actions[0, self.agents] = answer
+
+    def usage(self) -> Usage:
+        held = self._process.bytes_held if self._process else 0
+        return Usage(self._turn, self._whole_reserve, self._whole_reserve - self._reserve, held)
 
     def _arrays(self, state: Any) -> bytes:
         """Those of `state`, with None for a level that was sent already, since it is large."""

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba.core import event
 
@@ -54,6 +54,16 @@ class Timing:
             "p99": self.quantile(0.99),
             "worst": self.worst,
         }
+
+
+class Usage(NamedTuple):
+    """A submission's limits on time in one game, and what it took of its reserve and of memory."""
+
+    turn_seconds: float
+    overage_seconds: float
+    overage_used: float
+    #: The most that it held, or 0 where the system does not say.
+    memory_bytes: int
 
 
 @contextlib.contextmanager

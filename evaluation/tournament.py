@@ -5,7 +5,7 @@ import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -48,6 +48,22 @@ class ScheduledGame(NamedTuple):
     seating: tuple[int, ...]
 
 
+class Listed(NamedTuple):
+    """A game of a schedule."""
+
+    number: int
+    round: int
+    level: int
+    seating: tuple[int, ...]
+
+
+class Update(NamedTuple):
+    """Of a ladder. Each of its `players` is a name and an entry."""
+
+    players: list[tuple[str, int]]
+    first_game: int
+
+
 class Batch(NamedTuple):
     level: int
     games: list[ScheduledGame]
@@ -55,7 +71,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Tournament:
-    """`entries` are the user's `players`, and then the baselines. The last one fills seats."""
+    """`entries` are the `players`, any `retired`, and then the baselines. The last fills seats."""
 
     levels: Sequence[GameSetup]
     entries: Sequence[PlayerSpec]
@@ -71,6 +87,22 @@ class Tournament:
     own_seeds: bool
     #: In cross-play: the games of each round. `games` then counts those of all players.
     seatings: Sequence[tuple[int, ...]] = ()
+    #: Games in place of those of its form, from among so many `rounds`.
+    listed: Sequence[Listed] | None = None
+    rounds: int = 0
+    #: In a ladder: versions that no longer play, its updates, and the first round of this one.
+    retired: int = 0
+    updates: Sequence[Update] = ()
+    first_round: int = 0
+
+    @property
+    def rated(self) -> int:
+        return self.players + self.retired
+
+    def without_history(self) -> "Tournament":
+        """As if today's players had been the first."""
+        entries = [*self.entries[: self.players], *self.entries[self.rated :]]
+        return replace(self, entries=entries, listed=None, rounds=0, retired=0, updates=())
 
     @property
     def _seeds_a_round(self) -> int:
@@ -88,12 +120,20 @@ class Tournament:
             return (own._replace(round=number) for number, own in enumerate(fixtures))
         return fixtures
 
+    def schedule(self) -> Iterator[Listed]:
+        if self.listed is not None:
+            yield from self.listed
+            return
+        pairs = itertools.product(self.fixtures(), range(len(self.levels)))
+        for number, ((round, seats), level) in enumerate(pairs):
+            yield Listed(number, round, level, tuple(entry % len(self.entries) for entry in seats))
+
     @cached_property
     def seeds(self) -> Any:
         """By round and level."""
         each = 1 if self.form == ALONE else len(self.seatings) or self.seats
         rounds = -(-self.games // each)
-        rounds *= self._seeds_a_round
+        rounds = self.rounds or rounds * self._seeds_a_round
         return episode_seeds(self.seed, rounds * len(self.levels)).reshape(rounds, -1)
 
     def reset_seed(self, round: int, level: int) -> int:
@@ -110,9 +150,7 @@ class Tournament:
         seeds, learns = self.seeds.tolist(), game_at(self.levels[0]).experience is not None
         batches: list[Batch] = []
         filling: dict[Any, Batch] = {}
-        pairs = itertools.product(self.fixtures(), range(len(self.levels)))
-        for number, ((round, seats), level) in enumerate(pairs):
-            seating = tuple(entry % len(self.entries) for entry in seats)
+        for number, round, level, seating in self.schedule():
             key = level, seating if self.form == ALONE else self._plays_singly(seating)
             # An opponent that learns must meet all of a player's games in order.
             room = np.inf if learns else self._at_once(level, seating)
@@ -135,7 +173,7 @@ class Tournament:
     def play(self, batch: Batch) -> BatchResults:
         game = game_at(self.levels[batch.level])
         game = copy.deepcopy(game) if game.experience else game
-        played = BatchResults([], {}, {}, defaultdict(Timing), {})
+        played = BatchResults([], {}, {}, defaultdict(Timing), {}, [])
         size = self._at_once(batch.level, batch.games[0].seating)
         for start in range(0, len(batch.games), size):
             # With an opponent that learns, only the first games can be played again from a seed.
@@ -170,7 +208,7 @@ class Tournament:
                     sides[seat, number] = Side(bots, np.array(own), played.timings[number])
             everyone = list(sides.values())
             everyone = with_fillers(game, everyone) if self.form == ALONE else everyone
-            early = RECORDED_ROUNDS * self._seeds_a_round
+            early = self.first_round + RECORDED_ROUNDS * self._seeds_a_round
             recorded = [
                 row
                 for row, scheduled in enumerate(games)
@@ -187,6 +225,7 @@ class Tournament:
                     sides[place].forfeits[0] = forfeit
         for (seat, number), submission in submissions.items():
             played.timings[number].merge(submission.timing)
+            played.usages.append(submission.usage())
             if log := submission.process.log:
                 played.logs[games[0].number, seat] = log
         played.records.update({games[row].number: kept for row, kept in outcomes.records.items()})

@@ -35,15 +35,18 @@ _MOST_GIFS, _POINTS = 8, 200
 def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str, Any]) -> None:
     """Adds to `results` what playing the recorded games back shows."""
     tournament, games, names = evidence.tournament, evidence.games, tables.labels(results)
-    for baseline in tournament.entries[tournament.players :]:
+    names += [row["name"] for row in results["retired"]]
+    for baseline in tournament.entries[tournament.rated :]:
         names.append(f"{baseline.name} (baseline)" if baseline.name in names else baseline.name)
     names = list(map(printable, names))  # for replay files and GIFs too
-    rows = dict(enumerate(results["players"] + results["baselines"]))
+    rows = dict(enumerate(results["players"] + results["retired"] + results["baselines"]))
+    retired = range(tournament.players, tournament.rated)
+    _remove_logs(out)
     delays = _write_accounts(out, evidence, store, names, results)
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)
     page.colours = {name: colour_of(number) for number, name in enumerate(names)}
-    page.charts.append(_running_means(games, names, results["measure"], page))
+    page.charts.append(_running_means(games, names, retired, results["measure"], page))
 
     curves: dict[int, list[Array]] = defaultdict(list)
     accounts: dict[int, list[dict[str, Any]]] = defaultdict(list)
@@ -60,6 +63,9 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         starring = own[0] if tournament.form == ALONE and own else 0
         if own and starring < _MOST_GIFS and not gifs[starring].is_enough:
             gifs[starring].add(episode.picture, episode.states)
+    for entry in retired:
+        curves.pop(entry, None)
+        accounts.pop(entry, None)
     if episode.has_curves:
         page.charts.append(_mean_curves(curves, names, episode.measure, page))
     shown = []
@@ -75,8 +81,9 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     for entry, own_accounts in accounts.items():
         rows[entry]["losses"] = _mean_account(own_accounts)
     lost = [rows[entry]["losses"] | {"name": names[entry]} for entry in sorted(accounts)]
+    seatings = {game.number: game.seating for game in games}
     for number, seat, text in store.logs():
-        name = f"{_file_name(games[number].seating[seat], names)}-game-{number}.log"
+        name = f"{_file_name(seatings[number][seat], names)}-game-{number}.log"
         with replacing(out / "logs" / name) as draft:
             draft.write_text(printable_lines(text), encoding="utf-8")
     page.logs = [
@@ -88,6 +95,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     leaders = tables.leaderboard(results)
     made = {
         "leaderboard": leaders._replace(explained={**leaders.explained, **delays.explained}),
+        "history": tables.history(results),
         "teams": tables.by_team(results),
         "tests": tables.by_test(results),
         "delays": delays,
@@ -103,6 +111,13 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
     page.write(out / PAGE)
     write_json(out / RESULTS, results)
+
+
+def _remove_logs(out: Path) -> None:
+    """They are written again from the store. In a ladder, their players' numbers have changed."""
+    for path in (out / "logs").glob("*"):
+        if re.fullmatch(r"\d+-.*-game-\d+\.log", path.name):
+            path.unlink()
 
 
 def _write_accounts(
@@ -147,7 +162,8 @@ def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> I
     # Spread over the levels, or a folder's curves would be those of its first test.
     stride = -(-len(tournament.levels) // STUDIED)
     for result in games:
-        wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in result.seating)
+        own = [e for e in result.seating if not tournament.players <= e < tournament.rated]
+        wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in own)
         if wanted and result.number in recorded:
             studied.update(set(result.seating))
             yield result
@@ -195,7 +211,7 @@ def _chart(title: str, x: str, first: int, values: dict[str, Array], page: Page)
 
 
 def _running_means(
-    games: list[GameResult], names: list[str], measure: str, page: Page
+    games: list[GameResult], names: list[str], retired: range, measure: str, page: Page
 ) -> dict[str, Any]:
     scores: dict[int, dict[int, float]] = defaultdict(dict)
     for result in games:
@@ -204,6 +220,7 @@ def _running_means(
     lines = {
         names[entry]: np.cumsum(list(own.values())) / np.arange(1, len(own) + 1)
         for entry, own in sorted(scores.items())
+        if entry not in retired
     }
     return _chart(f"Mean {measure} so far", "games", 1, lines, page)
 

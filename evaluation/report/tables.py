@@ -1,6 +1,7 @@
 """The results as tables, which the terminal, the page and the CSV files all show."""
 
 import csv
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -34,6 +35,11 @@ _EXPLAINED_PAIRS = {
     "ahead": "Games in which the player outscored the other. Tied and behind are the rest.",
     "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
     "equal, only that these games cannot say.",
+}
+_EXPLAINED_HISTORY = {
+    "updates": "Those in which this version was entered. The first tournament is update 1.",
+    "places": "Its place after each of those updates.",
+    "rating": "From all games so far, so that old versions are on today's scale.",
 }
 _WEIGHT = "Nash weight"
 _EXPLAINED_PAYOFFS = {
@@ -233,6 +239,36 @@ def payoffs(results: Results, most: int | None = None) -> ReportTable:
     if len(kept) < len(weights):
         title += f" ({len(kept)} of {len(weights)} columns)"
     return ReportTable(title, rows, _EXPLAINED_PAYOFFS)
+
+
+def history(results: Results) -> ReportTable:
+    """A row for each version of each player of a ladder. Today's players come first, by rank."""
+    entries = results["players"] + results.get("retired", [])
+    places: dict[tuple[str, int], dict[int, int]] = defaultdict(dict)
+    for number, update in enumerate(results.get("updates", ()), 1):
+        for place, own in enumerate(update["players"], 1):
+            places[own["name"], own["entry"]][number] = place
+    rank = {entries[entry]["name"]: at for at, entry in enumerate(results["ranking"])}
+    rows, versions = [], Counter[str]()
+    for name, entry in sorted(places, key=lambda own: (rank.get(own[0], len(rank)), own[0])):
+        row, own = entries[entry], places[name, entry]
+        versions[name] += 1
+        rated = "rating" in row and _seeds(row) >= FEWEST_DECISIVE
+        rows.append(
+            {
+                "player": name,
+                "version": versions[name],
+                "updates": ", ".join(map(str, own)),
+                "places": ", ".join(map(str, own.values())),
+                **_figures(results, row, metrics=False),
+                "rating": round(row["rating"]) if rated else None,
+                "rating interval": [*map(round, row["rating_interval"])] if rated else None,
+                "failures": row["failures"],
+            }
+        )
+    return ReportTable(
+        "History", rows if len(results.get("updates", ())) > 1 else [], _EXPLAINED_HISTORY
+    )
 
 
 def forfeits(results: Results) -> ReportTable:

@@ -17,7 +17,7 @@ from covey.envs.adapters.own_terms import OwnTerms, players_terms
 from covey.evaluation.matches import Forfeit
 from covey.evaluation.submissions.bundle import Bundle
 from covey.evaluation.submissions.process import Limits, Process, Submission
-from covey.evaluation.timing import Timing
+from covey.evaluation.timing import Timing, Usage
 
 TURN_SECONDS, OVERAGE_SECONDS = 3.0, 60.0
 
@@ -42,7 +42,7 @@ class SubmissionBot(Bot):
         turn, overage = limits.turn_seconds, limits.overage_seconds
         self.turn = getattr(game.options, "act_timeout", TURN_SECONDS) if turn is None else turn
         self.overage = OVERAGE_SECONDS if overage is None else overage
-        self.timing = Timing()
+        self.timing, self._drawn = Timing(), 0.0
         # All that an episode hides follows from its seed.
         hashed = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:4])
         self.process = Process(submission, self.runtime, limits, hashed)
@@ -57,11 +57,15 @@ class SubmissionBot(Bot):
             self.timing.add(took)
             if took > self.turn + self.overage:
                 raise Forfeit(f"ran out of time: answered after {took:.3g} s", "TIMEOUT")
-            self.overage -= max(took - self.turn, 0)
+            self.overage -= (drawn := max(took - self.turn, 0))
+            self._drawn += drawn
             actions[0, self.agents] = self.actions(state, acting, answer)[self.agents]
         except Forfeit:
             self.close()
             raise
+
+    def usage(self) -> Usage:
+        return Usage(self.turn, self.overage + self._drawn, self._drawn, self.process.peak_memory)
 
     @staticmethod
     def suits(bundle: Bundle, game: Game[Any]) -> bool:

@@ -12,6 +12,7 @@ from covey.evaluation.submissions.bot_runtime.family import Family, fields_of, i
 LOOK_SECONDS = 0.025
 _LONGEST_UNSEEN = 0.5
 _OWN = "/proc/thread-self/schedstat"
+_PEAK = b"VmHWM:"
 
 
 class Clock:
@@ -73,6 +74,12 @@ class Clock:
             self._paused = self._processes
             self._signal(pause=True)
         return took
+
+    def peak_memory(self) -> int:
+        """The sum of the most bytes that each of its living processes has held."""
+        self._look()
+        found = (fields_of(f"/proc/{pid}/status") for pid in self._processes)
+        return sum(1024 * int(own[own.index(_PEAK) + 1]) for own in found if _PEAK in own)
 
     def resume(self) -> None:
         self._signal(pause=False)

@@ -103,6 +103,8 @@ class Process:
         self.submission, self.limits = submission, limits
         #: The name of the function that plays, once it is loaded.
         self.callable: str | None = None
+        #: In bytes, once it has finished.
+        self.peak_memory = 0
         self._head, self._tail, self._printed = bytearray(), bytearray(), 0
         self._received, self._verdict = bytearray(), bytearray()
         self._ready = False
@@ -277,6 +279,8 @@ class Process:
             return str(self._excess("disk"))
         first_line = cause[:400].partition("\n")[0]
         reason = f"{'failed to load:' if reply.get('loading') else 'raised'} {first_line}"
+        if where := reply.get("where"):
+            reason += f" at {str(where)[:300]}"
         if _NEEDS_OLD_PYTHON.search(cause) and self.submission.python != KAGGLE:
             reason += f" (it needs Kaggle's Python: run `{BUILD_COMMAND}`, add `--python {KAGGLE}`)"
         elif bubblewrap.HOME in cause and not self.limits.sandbox:
@@ -300,6 +304,7 @@ class Process:
 
     def finish(self) -> None:
         """Let it end by itself after a whole game. It must leave nothing running."""
+        self.peak_memory = self._clock.peak_memory()
         self._clock.resume()
         with contextlib.suppress(OSError):
             self._lifeline.send(b"!")

@@ -50,7 +50,7 @@ def test_a_challenger_plays_every_game():
     assert (results["games"], games[0], sorted(games[1:])) == (8, 8, [0] + [4] * 6)
 
 
-def test_resume_plays_only_what_is_missing_and_only_for_the_same_players(tmp_path):
+def test_resume_plays_only_what_is_missing_and_only_under_the_same_flags(tmp_path):
     bots, out = wanderers(tmp_path, 2), tmp_path / "out"
     seen = []
 
@@ -71,9 +71,6 @@ def test_resume_plays_only_what_is_missing_and_only_for_the_same_players(tmp_pat
         other.execute("BEGIN EXCLUSIVE")
         with pytest.raises(ValueError, match="another program has it open"):
             resume()
-    bots[0].write_text(bots[0].read_text() + "# changed")
-    with pytest.raises(ValueError, match="different players"):
-        resume()
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])

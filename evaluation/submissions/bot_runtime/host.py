@@ -95,9 +95,18 @@ def _encode(reply: dict[str, Any]) -> bytes:
     return line.encode() + b"\n"
 
 
+def _innermost(frames: Any, home: str) -> str | None:
+    """The last of `frames` in the submission's own files. A syntax error names its own place."""
+    for frame in reversed(frames):
+        if frame.filename.startswith(home):
+            return f"{frame.filename[len(home) :]}, line {frame.lineno}"
+    return None
+
+
 def main(setup: dict[str, Any]) -> None:
     protocol = __import__(setup["protocol"], globals(), level=1)
     os.set_inheritable(setup["talk"], False)
+    home = os.path.join(os.getcwd(), "")
     with open(setup["talk"], "rb") as requests, open(setup["talk"], "wb", closefd=False) as replies:
         replies.write(b"{}\n")  # the clock starts now: loading counts towards the first turn
         replies.flush()
@@ -114,5 +123,6 @@ def main(setup: dict[str, Any]) -> None:
 
                 traceback.print_exc()
                 reply["error"] = [type(error).__name__, str(error)[:300]]
+                reply["where"] = _innermost(traceback.extract_tb(error.__traceback__), home)
             replies.write(_encode(reply))
             replies.flush()
