@@ -30,5 +30,5 @@ nav:
   - Games: [environments.md, pursuit.md, flatland.md, flatland-observations.md, scheduling.md, delays.md, flatland-kit.md, halite.md, swarms.md, connect-four.md]
   - Your own: [wrappers.md, games.md, own-games.md, players.md]
   - Training: [training.md, baselines.md, choices.md, search.md, search-exports.md, self-play.md, clusters.md, algorithms.md]
-  - Results: [evaluation.md, exploiting.md, compare.md, submissions.md, performance.md]
+  - Results: [evaluation.md, ladders.md, exploiting.md, compare.md, submissions.md, performance.md]
   - Reference: [reference.md, architecture.md, changelog.md]

@@ -11,18 +11,21 @@ from playing import covey
 from submissions import write
 
 TUTORIALS = Path(__file__).parent.parent / "docs" / "tutorials"
+#: A file to save, or a command, which is meant to exit with 1 if an `||` follows it.
+STEP = re.compile(r'```python title="(.*?)"\n((?s:.*?))```|^covey (.*?)( \|\| .*)?$', re.MULTILINE)
 
 
 def follow(name, folder, call, changes=()):
     text = (TUTORIALS / name).read_text(encoding="utf-8")
-    for file, code in re.findall(r'```python title="(.*?)"\n(.*?)```', text, re.DOTALL):
-        write(folder / file, code)
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)
-    for command in re.findall(r"^covey (.*)$", text, re.MULTILINE):
-        status, _, errors = call(*shlex.split(command))
-        assert status == 0, errors
+    for file, code, command, fails in STEP.findall(text):
+        if file:
+            write(folder / file, code)
+        else:
+            status, _, errors = call(*shlex.split(command))
+            assert status == bool(fails), errors
 
 
 @pytest.mark.xdist_group("flatland")
@@ -49,11 +52,12 @@ def test_an_environment_of_ones_own_gets_its_table(tmp_path):
 
 @pytest.mark.xdist_group("halite")
 def test_a_class_has_its_tournament(tmp_path, call):
-    follow("tournament.md", tmp_path, call, [("--games 24", "--games 24 --workers 1")])
-    with (tmp_path / "contest" / "leaderboard.csv").open(encoding="utf-8-sig") as file:
+    follow("tournament.md", tmp_path, call, [("--games 24", "--games 8 --workers 1")])
+    with (tmp_path / "contest" / "history.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    assert "broken" in rows[-1]["player"]
-    assert [row["failures"] for row in rows] == ["0", "0", "0", "24"]
+    first, mended = (row for row in rows if "broken" in row["player"])
+    assert (first["places"], first["failures"], first["games"]) == ("4", "8", "8")
+    assert (mended["updates"], mended["failures"], len(rows)) == ("2", "0", 5)
     assert "AttributeError" in next(tmp_path.glob("contest/logs/*broken*")).read_text()
 
 

@@ -37,8 +37,8 @@ def bid(amount, observations):
     return dict.fromkeys(observations, amount)
 
 
-def bidders(**changed):
-    amounts = {f"bot{n}": n for n in range(30)} | changed
+def bidders(count=8, **changed):
+    amounts = {f"bot{n}": n for n in range(count)} | changed
     return {name: partial(bid, own) for name, own in amounts.items() if own is not None}
 
 
@@ -70,8 +70,9 @@ def out(first_week, tmp_path):
     return shutil.copytree(first_week, tmp_path / "out")
 
 
-def test_a_resubmission_plays_few_games_and_inherits_none(out):
-    before, results = stored(out), update(out, bidders(bot0=39))
+def test_a_resubmission_plays_few_games_and_inherits_none(tmp_path):
+    update(out := tmp_path, bidders(30))
+    before, results = stored(out), update(out, bidders(30, bot0=39))
     new, (old,) = results["players"][0], results["retired"]
     assert stored(out)[: len(before)] == before and results["games"] - len(before) == 12
     assert len(before) / 10 >= 12 and new["record"] == {"wins": 12, "draws": 0, "losses": 0}
@@ -85,7 +86,6 @@ def test_a_resubmission_plays_few_games_and_inherits_none(out):
     rows = csv.DictReader((out / "history.csv").read_text("utf-8-sig").splitlines())
     own = [(r["version"], r["updates"], int(r["places"])) for r in rows if r["player"] == "bot0"]
     assert [row[:2] for row in own] == [("1", "1"), ("2", "2")] and own[0][2] > 25 > own[1][2]
-    assert comparable(update(out, bidders(bot0=39))) == comparable(results)
 
 
 def test_renaming_reordering_withdrawing_and_returning_play_nothing(out):
@@ -101,14 +101,14 @@ def test_renaming_reordering_withdrawing_and_returning_play_nothing(out):
 def test_an_old_version_stays_as_a_mark_and_a_twin_plays_its_own_games(out):
     results = update(out, bidders(bot5=35, old5=5, twin=6))
     by_name = {row["name"]: row for row in results["players"]}
-    assert results["retired"] == [] and results["games"] <= 180 + 24
+    assert results["retired"] == [] and 48 + 12 <= results["games"] <= 48 + 24
     assert by_name["old5"]["games"] >= 12 <= by_name["twin"]["games"]
     assert by_name["bot5"]["record"]["losses"] == 0
 
 
 @pytest.mark.parametrize("method", ["add", "settle"])
 def test_killed_at_any_point_an_update_goes_on_to_the_same_results(method, tmp_path, monkeypatch):
-    few = {name: own for name, own in bidders().items() if int(name[3:]) < 6}
+    few = bidders(5)
     update(tmp_path / "first", few, games=6)
     later, left, whole = (
         few | {"bot0": partial(bid, 4), "late": partial(bid, 2)},
@@ -133,7 +133,7 @@ def test_killed_at_any_point_an_update_goes_on_to_the_same_results(method, tmp_p
 
 
 def test_more_games_go_to_everyone_and_other_flags_are_refused(out):
-    update(out, bidders(bot0=39))
+    assert comparable(update(out, bidders(bot0=39))) == comparable(update(out, bidders(bot0=39)))
     assert min(row["games"] for row in update(out, bidders(bot0=39), games=14)["players"]) >= 14
     with pytest.raises(ValueError, match="different --seed"):
         update(out, bidders(bot0=38), games=14, seed=1)
@@ -173,7 +173,7 @@ def test_an_export_with_the_same_weights_and_another_temperature_is_a_new_versio
     again = partial(update, "out", ["ppo"], "Pursuit-v0", 4, options={"scenario": "scenario.json"})
     first, manifest = again(), json.loads(Path("ppo/manifest.json").read_text())
     for policy in manifest["policies"].values():
-        policy["model_config"]["temperature"] = 0.5
+        policy["model"]["temperature"] = 0.5
     Path("ppo/manifest.json").write_text(json.dumps(manifest))
     assert again()["games"] == first["games"] + 4
 
@@ -188,6 +188,23 @@ def test_the_first_release_s_evaluation_goes_on_as_a_ladder(tmp_path, monkeypatc
     now = scoring.evaluate("Pursuit-v0", options, players, None, 0, Path("evaluation"), resume=True)
     assert now["games"] == then["games"] + 6 and len(now["episode_seeds"]) == 6
     assert [row["score"] for row in now["players"][1:]] == [row["score"] for row in then["players"]]
+
+
+def test_the_second_release_s_evaluation_goes_on_as_a_ladder(tmp_path):
+    out = shutil.copytree(SAMPLES / "2" / "halite_evaluation", tmp_path / "out")
+    then, before = json.loads((out / "results.json").read_text()), stored(out)
+    now = update(out, ["miner", "idle"], "Halite-v0", None, options=then["options"])
+    assert now["notes"][0] == "Update 2: new miner; withdrawn random."
+    assert stored(out)[: len(before)] == before and now["players"][0]["games"] == then["games"]
+    assert now["retired"][0]["score"] == then["players"][0]["score"]
+
+
+def test_a_stored_ladder_is_reported_again_with_no_game_played(tmp_path):
+    out = shutil.copytree(SAMPLES / "3" / "ladder", tmp_path / "out")
+    then = json.loads((out / "results.json").read_text())
+    now = update(out, ["miner", "idle"], "Halite-v0", None, options=then["options"])
+    assert (now["games"], now["updates"]) == (then["games"], then["updates"])
+    assert now["head_to_head"] == then["head_to_head"]
 
 
 @pytest.mark.parametrize("seats", [2, 4])
