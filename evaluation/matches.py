@@ -57,7 +57,7 @@ NO_BOUNDS = Bounds()
 class EpisodeRecord(NamedTuple):
     """With its seed, all that is needed to play an episode again."""
 
-    actions: Array  # (steps, A, U)
+    actions: Array  # (steps, A, U), of the open seats or else of every seat of the full game
     forfeits: list[tuple[int, int, str]]  # step, agent of the full game, status
 
 
@@ -117,11 +117,21 @@ class Match:
                 self.decisions += int(np.count_nonzero(asked))
                 step += 1
 
-    def play(self, recorded: Sequence[int] = ()) -> Outcomes:
-        """Scores are (W, A). The `recorded` rows come with their records."""
-        game, worlds = self.game, self.worlds
-        small = np.float64 if game.continuous else np.min_scalar_type(game.choices)
-        taken = np.array([joint[list(recorded)].astype(small) for joint in self.steps()])
+    def _every_seats_moves(self) -> Iterator[Array]:
+        """As `steps`, but after each step, and with the moves of the bots that hold seats."""
+        for _ in itertools.islice(itertools.chain(self.steps(), [None]), 1, None):
+            seated = self.game.seated_moves(self.worlds.state)
+            assert seated is not None
+            yield seated[0]
+
+    def play(self, recorded: Sequence[int] = (), every_seat: bool = False) -> Outcomes:
+        """Scores are (W, A). The `recorded` rows come with their records, which are to be played
+        back in the full game if they have `every_seat`."""
+        game, worlds, rows = self.game, self.worlds, np.array(recorded, np.int64)
+        moved = game.full if every_seat else game
+        small = np.float64 if moved.continuous else np.min_scalar_type(moved.choices)
+        moves = self._every_seats_moves() if every_seat else self.steps()
+        taken = np.array([joint[rows].astype(small) for joint in moves])
         records = {
             row: EpisodeRecord(taken[: worlds.lengths[row], at], self.forfeits[row])
             for at, row in enumerate(recorded)

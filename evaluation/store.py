@@ -33,8 +33,8 @@ CREATE TABLE timings (entry INTEGER, json TEXT);
 #: A store has it only once a game has given an account, which those of earlier releases never did.
 _ACCOUNTS = "CREATE TABLE IF NOT EXISTS accounts (number INTEGER PRIMARY KEY, zipped_json BLOB)"
 #: A batch that grows is played again, and a stored game may then go otherwise.
-_ADD_ACCOUNT = """
-INSERT INTO accounts SELECT * FROM (SELECT ? AS new, ?)
+_ADD_FOR_NEW_GAME = """
+INSERT INTO {} SELECT * FROM (SELECT ? AS new, {})
 WHERE NOT EXISTS (SELECT * FROM games WHERE number = new)
 """
 
@@ -178,7 +178,10 @@ class Store:
         with self._database:
             if played.accounts:
                 self._database.execute(_ACCOUNTS)
-                self._database.executemany(_ADD_ACCOUNT, played.accounts.items())
+                insert = _ADD_FOR_NEW_GAME.format("accounts", "?")
+                self._database.executemany(insert, played.accounts.items())
+            insert = _ADD_FOR_NEW_GAME.format("records", "?, ?")
+            self._database.executemany(insert, rows.pop("records"))
             for table, values in rows.items():
                 if values:
                     marks = ", ".join("?" * len(values[0]))

@@ -32,10 +32,12 @@ from covey.evaluation.store import BatchResults, GameResult, pack_rows
 from covey.evaluation.submissions.bots import SubmissionBot
 from covey.evaluation.submissions.process import Limits
 from covey.evaluation.timing import Timing
+from covey.evaluation.worst_games import worst_games
 from covey.policies.spec import PlayerSpec
 
 ALONE, ROUND_ROBIN, CHALLENGE, CROSS_PLAY = "alone", "round robin", "challenge", "cross-play"
-#: Every game of a submission is recorded, and of the other players those of the first rounds.
+#: Every game of a submission is recorded, and of the other players those of the first rounds and
+#: each one's worst in each batch.
 RECORDED_ROUNDS = 10
 #: Stored evaluations of the older forms go on in the batches that the first figure gives.
 _AGENTS_AT_ONCE, _AGENTS_IN_CROSS_PLAY = 800, 4000
@@ -132,6 +134,11 @@ class Tournament:
         fitting = np.clip(most // self.levels[level].agents, 1, WORLDS_AT_ONCE)
         return 1 if self._plays_singly(seating) else int(fitting)
 
+    def in_sample(self, round: int, seating: Sequence[int]) -> bool:
+        """Whether a game is recorded however it goes, so that a mean over such games is fair."""
+        early = round < RECORDED_ROUNDS * self._seeds_a_round
+        return early or any(is_code(self.entries[entry]) for entry in seating)
+
     def play(self, batch: Batch) -> BatchResults:
         game = game_at(self.levels[batch.level])
         game = copy.deepcopy(game) if game.experience else game
@@ -170,15 +177,11 @@ class Tournament:
                     sides[seat, number] = Side(bots, np.array(own), played.timings[number])
             everyone = list(sides.values())
             everyone = with_fillers(game, everyone) if self.form == ALONE else everyone
-            early = RECORDED_ROUNDS * self._seeds_a_round
-            recorded = [
-                row
-                for row, scheduled in enumerate(games)
-                if repeatable and (submissions or scheduled.round < early)
-            ]
+            # An opponent that has learned would move otherwise, so its moves are recorded too.
+            recorded = range(len(games)) if repeatable or not game.full.experience else ()
             seeds = np.array([scheduled.seed for scheduled in games], np.uint64)
             match = AccountedMatch(game, everyone, seeds, self.bounds)
-            outcomes = match.play(recorded)
+            outcomes = match.play(recorded, every_seat=bool(recorded) and not repeatable)
             for place, submission in submissions.items():
                 try:
                     if not sides[place].forfeits:
@@ -189,7 +192,6 @@ class Tournament:
             played.timings[number].merge(submission.timing)
             if log := submission.process.log:
                 played.logs[games[0].number, seat] = log
-        played.records.update({games[row].number: kept for row, kept in outcomes.records.items()})
 
         agents = {place: Lineup(side.bots).agents for place, side in sides.items()}
         scores = {
@@ -217,3 +219,9 @@ class Tournament:
                 int(cut_at[row]),
             )
             played.results.append(result)
+        worst = {own.game.number for own in worst_games(played.results[-len(games) :]).values()}
+        for row, record in outcomes.records.items():
+            number, round, _, seating = games[row]
+            if number in worst or self.in_sample(round, seating):
+                # A view would keep the moves of the whole batch alive.
+                played.records[number] = record._replace(actions=record.actions.copy())

@@ -17,9 +17,9 @@ from covey.evaluation.report.tables import ReportTable
 
 UNITS = "trains"
 _EXPLAINED = {
-    "jammed": "Trains that stood in each other's way to the end, and those queued behind. It "
-    "includes the deadlocks, which are those that no action could have freed.",
-    "late": "Trains that arrived after their latest arrival.",
+    "jammed": "Trains per game that stood in each other's way to the end, or queued "
+    "behind. It includes the deadlocks, which are those that no action could have freed.",
+    "late": "Trains per game that arrived after their latest arrival.",
     "delay": "Steps lost against the shortest route at top speed, from the earliest departure. "
     "The columns after it add up to it. A train is late if it loses more than it has to spare.",
     "held": "Kept off the map.",

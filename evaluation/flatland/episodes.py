@@ -1,6 +1,7 @@
 """A Flatland episode as the report shows it: trains on their track, and why they were late."""
 
 import textwrap
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,15 @@ _BOARD_PIXELS = 1400
 _STATES = ("#5a5a5a", "#b5b5b5", "#ee0000")  # arrived, on the map, jammed
 _FOOTER_PIXELS, _LETTER_PIXELS = 22, 8
 _NAMED = 3  # of the trains that one waited for
+_EXPLAINED = {
+    "normalized reward": "1 less the mean penalty of a train as a share of the time limit. It is 1 "
+    "if no train is penalised, and 0 at worst.",
+    "arrived": "The share of trains that reached their target, from 0 to 1.",
+    "cancelled": "Trains per game that never departed.",
+    "deadlocks": "Trains per game that could never again leave their cell.",
+    "malfunctions": "Breakdowns per game of trains that had not yet arrived.",
+    "override rate": "The share of attempts to enter a cell that the guard overrode.",
+}
 
 
 class FlatlandEpisode(Episode):
@@ -78,6 +88,12 @@ class FlatlandEpisode(Episode):
 
     def scene(self) -> Scene:
         return flatland_scene(self.delays, self.trains) | {"players": [{"name": self.names[0]}]}
+
+    def ending(self) -> str:
+        return _ending(self.delays.rows(), len(self.trains) - 1)
+
+    def explained(self) -> dict[str, str]:
+        return _EXPLAINED
 
 
 EPISODE = FlatlandEpisode
@@ -131,6 +147,14 @@ def _mark(delays: Delays, row: dict[str, Any], jammed: Array) -> tuple[int, str]
     where = "nose to nose with" if delays.ahead[other] == number else "behind"
     where = "" if other == NOBODY else f" {where} train {other}"
     return int(jammed[:, number].argmax()), f"is {row['outcome']}{where}"
+
+
+def _ending(rows: list[dict[str, Any]], step: int) -> str:
+    outcomes = Counter(row["outcome"] for row in rows)
+    arrived = outcomes["on time"] + outcomes["late"]
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+    why = "when every train had arrived" if arrived == len(rows) else "with trains still to arrive"
+    return f"The game ended at step {step:,}, {why}. Trains: {counts}."
 
 
 def _facts(delays: Delays, row: dict[str, Any]) -> dict[str, Any]:
@@ -197,6 +221,7 @@ def flatland_scene(delays: Delays, trains: Array) -> Scene:
         "marks": sorted(marks, key=lambda mark: mark["step"]),
         "legend": f"Played by {in_words(timetable.rules)}. A train has its destination's colour, "
         "and a red edge if jammed or broken.",
+        "ending": _ending(rows, len(trains) - 1),
         "phases": PHASES,
         "featured": worst["train"],
         "series": [

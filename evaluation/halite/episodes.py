@@ -13,10 +13,20 @@ from covey.core.jit import Array
 from covey.envs.halite import Replay, kaggle, replays
 from covey.envs.halite.render import render
 from covey.envs.halite.state import State, id_text
+from covey.evaluation.halite.endings import ELIMINATION, ending, exits
 from covey.evaluation.halite.ship_losses import CAUSES, analyse
 from covey.evaluation.report.episodes import Episode
 from covey.evaluation.report.scenes import Scene
 from covey.evaluation.report.tables import ReportTable
+
+_FLEET = {
+    "started": "Ships at the start. With those spawned, less those converted and lost, it gives "
+    "those left at the end.",
+    "converted": "Ships that became shipyards.",
+    "lost": "Ships that sank. The next six columns are the causes, and add up to it.",
+    "cargo lost": "Halite that sank with them.",
+    "spent": "Halite paid for ships and shipyards.",
+}
 
 
 class HaliteEpisode(Episode):
@@ -47,6 +57,20 @@ class HaliteEpisode(Episode):
         colours = [ImageColor.getrgb(own) for own in self._seat_colours]
         return render(self.replay.game.rules, self.game.unwrapped_state(state), 0, colours)
 
+    def ending(self) -> str:
+        return ending(self.replay)
+
+    def remarks(self) -> list[list[str]]:
+        out, seats = exits(self.replay), map(self.game.full.teams.index, self.teams)
+        return [[f"eliminated at step {out[seat].step}"] if seat in out else [] for seat in seats]
+
+    def explained(self) -> dict[str, str]:
+        return {
+            "reward": f"The final bank. {ELIMINATION}",
+            "first seat score": "The mean reward of whoever held the first seat.",
+            "best score": "The mean of the highest reward in each game, whoever had it.",
+        }
+
     def losses(self) -> list[dict[str, Any]]:
         return [self.accounts[self.game.full.teams.index(team)] for team in self.teams]
 
@@ -63,7 +87,7 @@ class HaliteEpisode(Episode):
             }
             for account in accounts
         ]
-        return ReportTable(f"Ships{scope}", rows, CAUSES)
+        return ReportTable(f"Ships{scope}", rows, _FLEET | CAUSES)
 
     def save(self, stem: Path) -> None:
         game, names, states, actions = (
@@ -97,7 +121,7 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]], colours: Sequen
             if (kind, id) not in units:
                 facts = {"player": replay.names[seen[0]]}
                 unit = {"name": f"{kind} {id_text(id)}", "shape": kind, "colour": colours[seen[0]]}
-                units[kind, id] = unit | {"facts": facts, "track": []}
+                units[kind, id] = unit | {"owner": seen[0], "facts": facts, "track": []}
             if seen != before.get((kind, id)):
                 units[kind, id]["track"].append([row, *seen[1:]])
         for gone in before.keys() - now.keys():
@@ -117,6 +141,7 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]], colours: Sequen
     on_the_board = {unit["name"] for unit in units.values()}
     fleeting = [
         {"name": name, "shape": loss["unit"], "track": [], "colour": colours[loss["player"]]}
+        | {"owner": loss["player"]}
         | {"facts": {"player": account["name"], "life": f"built and lost in step {loss['step']}"}}
         for account in accounts
         for loss in account["losses"]
@@ -125,6 +150,7 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]], colours: Sequen
     players = [
         {"name": name, "colour": own} for name, own in zip(replay.names, colours, strict=True)
     ]
+    out = {seat: {"out": own.row} for seat, own in exits(replay).items()}
     amounts = states.halite.round().clip(0, 2**16 - 1).astype("<u2")
     return {
         "steps": steps,
@@ -136,8 +162,10 @@ def halite_scene(replay: Replay, accounts: list[dict[str, Any]], colours: Sequen
         "units": sorted([*units.values(), *fleeting], key=lambda unit: unit["shape"] == "ship"),
         "marks": sorted(marks, key=lambda mark: mark["step"]),
         "players": players,
-        "series": players,
-        "legend": "A disc is a ship, with a white core for its cargo. A square is a shipyard.",
+        "series": [own | out.get(seat, {}) for seat, own in enumerate(players)],
+        "ending": ending(replay),
+        "legend": "A disc is a ship, with a white core for its cargo. A square is a shipyard."
+        + (" A player's row is struck through once it is out of the game." if out else ""),
         "curves": {
             name: [account["curves"][name] for account in accounts]
             for name in accounts[0]["curves"]

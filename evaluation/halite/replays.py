@@ -1,5 +1,6 @@
 """Kaggle's Halite replays, for `covey replay`."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from covey.evaluation.participants import load_players
 from covey.evaluation.replays import ReplayRequest
 from covey.evaluation.report.page import Page
 from covey.evaluation.report.tables import ReportTable
+from covey.evaluation.report.words import sentences, who_won
 
 ENV = "Halite-v0"
 
@@ -50,7 +52,12 @@ def read(file: Path, request: ReplayRequest, page: Page | None) -> Iterator[dict
                 f"{name}\n{played.names[:at].count(name)}" for at, name in enumerate(played.names)
             ]
             title = f"{file.name}: {', '.join(played.names)}"
-            page.add_scene(title, halite_scene(played, accounts, [*map(page.colour, seats_of)]))
+            scene = halite_scene(played, accounts, [*map(page.colour, seats_of)])
+            if played.game.over(played.states)[-1]:
+                standings = [-math.inf if own is None else float(own) for own in episode["rewards"]]
+                won = who_won(played.names, standings, played.game.score_name)
+                scene["ending"] = sentences(won, scene["ending"])
+            page.add_scene(title, scene)
         if played.difference:
             page.notes.append(f"{file.name} is shown only as far as {played.difference}.")
         page.tables.append(HaliteEpisode.loss_table(f" in {file.name}", accounts))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.game import Game
+from covey.core.game import TRUNCATED, Game
 from covey.core.jit import Array
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.matches import EpisodeRecord, play_back
@@ -61,6 +61,27 @@ class Episode:
 
     def scene(self) -> scenes.Scene:
         return scenes.picture_scene(self.picture, self.states) | {"players": self.players()}
+
+    @property
+    def is_over(self) -> bool:
+        """Or else it was cut."""
+        return bool(self.game.over(self.states[-1])[0])
+
+    def ending(self) -> str:
+        """Why the game ended, in sentences. Of one that was cut, only what happened before."""
+        if not self.is_over:
+            return ""
+        timed_out = TRUNCATED in self.game.status(self.states[-1])
+        how = "reached its time limit" if timed_out else "ended by its rules"
+        return f"The game {how} at step {len(self.states) - 1:,}."
+
+    def remarks(self) -> list[list[str]]:
+        """For each seat, any words that its score needs beside it."""
+        return [[] for _ in self.teams]
+
+    def explained(self) -> dict[str, str]:
+        """What the game's measure and metrics mean, by the names of their columns."""
+        return {}
 
     def colour_of(self, team: str) -> str:
         """Of the player that holds `team`, or of a seat that the game's own opponents hold."""

@@ -17,12 +17,12 @@ from covey.evaluation.accounts import account_of
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.levels import game_at
-from covey.evaluation.report import tables
+from covey.evaluation.report import captions, tables
 from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.evaluation.report.page import Page, printable_lines
-from covey.evaluation.report.selection import coverage, to_show
+from covey.evaluation.report.selection import Selection
 from covey.evaluation.store import RESULTS, GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
@@ -62,12 +62,15 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
             gifs[starring].add(episode.picture, episode.states)
     if episode.has_curves:
         page.charts.append(_mean_curves(curves, names, episode.measure, page))
-    shown = []
-    for result in to_show(tournament, games, store):
+    shown, selection = [], Selection(tournament, games, store)
+    for result in selection.to_show():
         if page.has_room():
-            page.add_scene(_caption(tournament, result, names), episode_of(result).scene())
+            seen, level = episode_of(result), tournament.levels[result.level].name
+            worst_of = [names[entry] for entry in selection.worst_for(result)]
+            scene = seen.scene() | {"ending": captions.ending(result, seen)}
+            page.add_scene(captions.title(result, seen, level, worst_of), scene)
             shown.append(result)
-    page.coverage = coverage(tournament, games, shown)
+    page.coverage = selection.coverage(shown, names)
 
     for entry, gif in gifs.items():
         rows[entry]["gif"] = f"{_file_name(entry, names)}.gif"
@@ -85,9 +88,9 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         for forfeit in row["forfeits"]
         if forfeit["log"]
     ]
-    leaders = tables.leaderboard(results)
+    page.explained = {**episode.explained(), **delays.explained}
     made = {
-        "leaderboard": leaders._replace(explained={**leaders.explained, **delays.explained}),
+        "leaderboard": tables.leaderboard(results),
         "teams": tables.by_team(results),
         "tests": tables.by_test(results),
         "delays": delays,
@@ -101,6 +104,7 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         if table.rows:
             tables.write_csv(out / f"{name}.csv", table.rows)
     tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
+    page.link_files(out, RESULTS)
     page.write(out / PAGE)
     write_json(out / RESULTS, results)
 
@@ -148,7 +152,11 @@ def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> I
     stride = -(-len(tournament.levels) // STUDIED)
     for result in games:
         wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in result.seating)
-        if wanted and result.number in recorded:
+        if (
+            wanted
+            and result.number in recorded
+            and tournament.in_sample(result.round, result.seating)
+        ):
             studied.update(set(result.seating))
             yield result
 
@@ -158,20 +166,13 @@ def _episode(
 ) -> Episode:
     game, record = game_at(tournament.levels[result.level]), store.record(result.number)
     assert record is not None
+    game = game.full if record.actions.shape[1] > len(game.agents) else game
     game = copy.deepcopy(game) if game.experience else game
     seed = int(tournament.seeds[result.round, result.level])
     players = [names[entry] for entry in result.seating]
     return episode_type(game)(
         game, seed, record, result.teams, players, [*map(page.colour, players)]
     )
-
-
-def _caption(tournament: Tournament, result: GameResult, names: list[str]) -> str:
-    seats = zip(result.seating, result.scores, result.forfeits, strict=True)
-    scores = (f"{names[e]} {'forfeits' if lost else tables.shown(s)}" for e, s, lost in seats)
-    level = tournament.levels[result.level].name
-    cut = " (cut)" if result.cut_at else ""
-    return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}{cut}"
 
 
 def _file_name(entry: int, names: list[str]) -> str:

@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,15 @@ from covey.evaluation.report.tables import ReportTable, shown, visible
 MAX_SCENE_BYTES = 40 * MEGABYTE
 _FULL = "The viewer leaves out the later games, to keep this file small."
 _JSON_ESCAPES = re.compile(r"(?:\\u....|\\[^u])+")
-_SCRIPTS = ("charts.js", "diagram.js", "viewer.js")
+_SCRIPTS = ("charts.js", "diagram.js", "tables.js", "viewer.js")
+_LINKED = {
+    ".csv": "Tables",
+    ".json": "Results",
+    ".tex": "LaTeX",
+    ".pdf": "Figures",
+    ".svg": "Figures",
+    ".gif": "Animations",
+}
 
 
 class Page:
@@ -30,11 +39,15 @@ class Page:
         #: Which games the viewer has.
         self.coverage = ""
         self.colours: dict[str, str] = {}
-        #: Each has a `title`, an `x` label and `lines`, as charts.js describes them.
+        #: Each has a `title`, an `x` label and `lines` or `rows`, as charts.js describes them.
         self.charts: list[dict[str, Any]] = []
         #: The first leads the page, and the rest follow the viewer.
         self.tables: list[ReportTable] = []
+        #: The meaning of the game's own columns, in whichever table they stand.
+        self.explained: Mapping[str, str] = {}
         self.logs: list[tuple[str, str]] = []
+        #: Names of the files beside the page, by kind.
+        self.files: dict[str, list[str]] = {}
         self._scenes: list[tuple[str, str]] = []
 
     def colour(self, player: str) -> str:
@@ -49,6 +62,13 @@ class Page:
 
     def add_scene(self, title: str, scene: Scene) -> None:
         self._scenes.append((title, _packed(scene)))
+
+    def link_files(self, folder: Path, *coming: str) -> None:
+        """Those in the page's `folder`, and any that will be written after it."""
+        names = sorted({*coming, *(path.name for path in folder.glob("[!.]*") if path.is_file())})
+        for kind in _LINKED.values():
+            if own := [name for name in names if _LINKED.get(Path(name).suffix) == kind]:
+                self.files[kind] = own
 
     def write(self, path: Path) -> None:
         files = resources.files(__package__)

@@ -4,7 +4,9 @@ A scene is either `frames`, pictures that any game can give, or a board of `widt
 with `units` on it. A unit's `track` has a row [step, x, y, heading, *fields] for each step at which
 it changed, with x null while it is off the board. `marks` are the moments worth jumping to.
 `players` are named beside the board, each with any `colour` and `team` that it has there.
-Each of `curves` has a row for each of `series`, which have a `name` and a `colour`.
+Each of `curves` has a row for each of `series`, which have a `name`, a `colour` and perhaps the
+step from which they are `out`. A unit's `owner` numbers one of `players`. `ending` tells how the
+game ended.
 
 A unit's `journey` gives a time-distance diagram, of the unit numbered `featured` until another is
 chosen. Its `cells` are y * width + x along its route. `plan` and `due` have [step, distance], and

@@ -31,6 +31,8 @@ _EXPLAINED = {
 _BY_GAFFKE = " Each end is Gaffke's bound."
 _EXTRAPOLATED = " The score's range is not known, so covey estimates it from scores that differ."
 _EXPLAINED_PAIRS = {
+    "seeds": "Those on which the two met. Games on one seed share their luck, and count as one.",
+    "mean lead": "The player's score less the other's, averaged over their games.",
     "ahead": "Games in which the player outscored the other. Tied and behind are the rest.",
     "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
     "equal, only that these games cannot say.",

@@ -3,6 +3,23 @@
 const part = (id) => document.getElementById(id);
 const BOARD_PIXELS = 1360;
 
+// Where the reader was, for Back and reload. Browsers limit how often `history` may be changed.
+const place = {
+  save(where) {
+    try {
+      sessionStorage.setItem(location.pathname, JSON.stringify(where));
+    } catch {} // storage may be switched off
+  },
+  load() {
+    if (performance.getEntriesByType("navigation")[0]?.type === "navigate") return null;
+    try {
+      return JSON.parse(sessionStorage.getItem(location.pathname));
+    } catch {
+      return null;
+    }
+  },
+};
+
 class Viewer {
   constructor() {
     this.canvas = part("board");
@@ -13,7 +30,7 @@ class Viewer {
     part("back").onclick = () => this.jump(this.at - 1);
     part("forward").onclick = () => this.jump(this.at + 1);
     part("scrub").oninput = () => this.jump(part("scrub").valueAsNumber);
-    part("unit").onchange = () => this.select(this.scene.units[part("unit").selectedIndex - 1]);
+    part("unit").onchange = () => this.inspect(this.named(part("unit").value));
     // A click on the mark that is chosen already changes nothing, and must still go there.
     part("marks").onchange = part("marks").onclick = () => this.visit(this.scene.marks[part("marks").selectedIndex]);
     this.canvas.onclick = (event) => this.pick(event);
@@ -22,20 +39,26 @@ class Viewer {
       if (button) part(button).click(), event.preventDefault();
     };
     // The browser's own way to restore the choice, after Back, tells the page nothing.
-    part("game").selectedIndex = Math.min(history.state?.game ?? 0, part("game").length - 1);
-    this.open();
+    const last = place.load();
+    // The page may have been written again since, with other games.
+    const kept = last && part("game").options[last.game]?.text === last.title ? last : {};
+    part("game").selectedIndex = kept.game ?? 0;
+    this.open(kept);
   }
 
-  async open() {
+  named(name) {
+    return this.scene.units?.find((unit) => unit.name === name);
+  }
+
+  async open({ at = 0, unit, spot, mark } = {}) {
     this.pause();
     const option = part("game").selectedOptions[0];
-    history.replaceState({ game: option.index }, "");
     const scene = await unpack(option);
     const sources = scene.frames ?? (scene.background ? [scene.background] : []);
     const pictures = sources.map((src) => make("img", { src }));
     await Promise.all(pictures.map((picture) => new Promise((done) => (picture.onload = done))));
     if (!option.selected) return; // another was chosen meanwhile
-    Object.assign(this, { scene, pictures, unit: null, spot: null, mark: null });
+    Object.assign(this, { option, scene, pictures, at: Math.min(at, scene.steps.length - 1) });
     this.heat = scene.heat && new Uint16Array(bytesOf(scene.heat).buffer);
     this.cell = scene.frames ? 1 : BOARD_PIXELS / Math.max(scene.width, scene.height);
     this.canvas.width = scene.frames ? pictures[0].width : scene.width * this.cell;
@@ -45,15 +68,17 @@ class Viewer {
     const seat = ({ name, colour, team }) => make("span", { className: "key" }, swatch(colour), team ? `${name}, as ${team}` : name);
     part("players").replaceChildren(...(scene.players ?? []).map(seat));
     part("legend").textContent = scene.legend ?? "";
-    const units = (scene.units ?? []).map((unit) => new Option(unit.name));
-    part("unit").replaceChildren(new Option("Click a unit, or choose one"), ...units);
+    part("ending").textContent = scene.ending ?? "";
+    const byOwner = [...(scene.units ?? [])].sort((a, b) => (a.owner ?? 0) - (b.owner ?? 0));
+    const units = byOwner.map(({ name, owner }) => new Option(owner == null ? name : `${scene.players[owner].name}: ${name}`, name));
+    part("unit").replaceChildren(new Option("Click a unit, or choose one", ""), ...units);
     const marks = (scene.marks ?? []).map((mark) => new Option(`${scene.steps[mark.step]}: ${mark.text}`));
     part("marks").replaceChildren(...marks);
     part("marks").hidden = !marks.length;
     const curves = Object.entries(scene.curves ?? {});
     const lines = (rows) => rows.map((y, at) => ({ ...scene.series[at], x: scene.steps, y }));
     part("game-charts").replaceChildren(...curves.map(([title, rows]) => chart({ title, x: "step", lines: lines(rows) })));
-    this.show(0);
+    this.select(this.named(unit), spot, mark);
   }
 
   play() {
@@ -76,15 +101,20 @@ class Viewer {
   visit(mark) {
     if (!mark) return;
     this.at = mark.step;
-    this.select(this.scene.units.find((unit) => unit.name === mark.unit), null, mark);
     this.pause();
-    this.canvas.scrollIntoView({ block: "nearest" });
+    this.inspect(this.named(mark.unit), null, mark);
+  }
+
+  // Selects, and brings the details onto the screen with the board. The board wins if they do not fit.
+  inspect(...choice) {
+    this.select(...choice);
+    for (const own of [part("facts"), this.canvas]) own.scrollIntoView({ block: "nearest" });
   }
 
   // A unit, or else the `spot` of an empty cell.
   select(unit, spot = null, mark = null) {
     Object.assign(this, { unit, spot, mark });
-    part("unit").selectedIndex = this.scene.units.indexOf(unit) + 1;
+    part("unit").value = unit?.name ?? "";
     this.show(this.at);
   }
 
@@ -97,7 +127,7 @@ class Viewer {
     const here = this.scene.units.filter((unit) => this.row(unit)?.[1] === x && this.row(unit)[2] === y).reverse();
     // A second click on a cell goes on to the unit underneath.
     const unit = here[(here.indexOf(this.unit) + 1) % here.length];
-    this.select(unit, unit ? null : [x, y]);
+    this.inspect(unit, unit ? null : [x, y]);
   }
 
   // The unit's latest row at the current step, by bisection.
@@ -115,6 +145,7 @@ class Viewer {
     const { scene } = this;
     this.at = part("scrub").value = at;
     part("step").value = `step ${scene.steps[at]} of ${scene.steps.at(-1)}`;
+    place.save({ game: this.option.index, title: this.option.text, at, unit: this.unit?.name, spot: this.spot, mark: this.mark });
     this.diagram.show(scene, this.unit, at);
     if (scene.frames) return this.pen.drawImage(this.pictures[at], 0, 0);
     this.pen.setTransform(this.cell, 0, 0, this.cell, 0, 0);
@@ -193,10 +224,10 @@ class Viewer {
     if (unit || where) facts.position = where ? `row ${where[1]}, column ${where[0]}` : "not on the board";
     if (this.mark?.step === at) facts["in the red frame"] = this.mark.text;
     if (where && this.heat) facts[scene.heat_name] = this.heat[(at * scene.height + where[1]) * scene.width + where[0]];
-    part("facts").replaceChildren(...Object.entries(facts).flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, `${value}`)]));
+    part("facts").replaceChildren(...Object.entries(facts).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, `${value}`))));
     const curves = Object.entries(scene.curves);
-    const rows = scene.series.map(({ name, colour }, number) =>
-      make("tr", {}, make("td", { className: "text" }, swatch(colour), name), ...curves.map(([, lines]) => make("td", {}, figure(lines[number][at])))),
+    const rows = scene.series.map(({ name, colour, out }, number) =>
+      make("tr", { className: at >= out ? "out" : "" }, make("td", { className: "text" }, swatch(colour), name), ...curves.map(([, lines]) => make("td", {}, figure(lines[number][at])))),
     );
     part("standing").replaceChildren(make("tr", {}, make("th", {}), ...curves.map(([title]) => make("th", {}, title))), ...rows);
   }

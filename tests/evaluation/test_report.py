@@ -2,6 +2,10 @@ import base64
 import csv
 import io
 import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 import pytest
 from flatland_levels import level, run, started, train
@@ -36,9 +40,10 @@ def visit(browser):
     expect.set_options(timeout=60_000)
 
     def visit_(path, width=1280):
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": width, "height": 800 if width > 390 else 664})
         page.goto(path.as_uri())
-        expect(page.locator("#step")).to_contain_text("step 0 of")
+        if page.locator("#viewer").count():
+            expect(page.locator("#step")).to_contain_text("step 0 of")
         return page
 
     yield visit_
@@ -58,6 +63,32 @@ def tournament(tmp_path_factory):
 
 def picture(page):
     return page.evaluate("document.getElementById('board').toDataURL()")
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def explained(page):
+    """What the first table says of each of its columns."""
+    lines = page.locator(".leading .explained").all_text_contents()
+    return dict(line.split(": ", 1) for line in lines)
+
+
+def hidden_cells(page):
+    """The columns with a cell that only scrolling sideways would show."""
+    script = """cells => cells.filter(cell => {
+        const [box, frame] = [cell, cell.closest('.scrolls')].map(e => e.getBoundingClientRect());
+        return cell.textContent && (!box.width || box.right > Math.min(frame.right, innerWidth) + 1)
+    }).map(cell => cell.dataset.name)"""
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    return set(page.eval_on_selector_all("td", script))
+
+
+def linked_files(page):
+    addresses = page.eval_on_selector_all("#files a", "links => links.map(link => link.href)")
+    return {Path(unquote(urlparse(address).path)) for address in addresses}
 
 
 def test_names_stay_text_in_csv_and_the_terminal(tournament, call):
@@ -143,13 +174,24 @@ def test_the_flatland_viewer_says_and_draws_why_trains_were_late(tmp_path, visit
     assert plan["x"] + plan["width"] < due["x"] < end["x"] + end["width"] <= width
     page.locator("#diagram .due").click()
     expect(page.locator("#step")).to_have_text("step 9 of 20")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not hidden_cells(page)
+    expect(page.locator("#ending")).to_have_text(
+        "The game ended at step 20, with trains still to arrive. "
+        "Trains: 2 jammed, 1 on time, 1 late, 1 cancelled."
+    )
+    meanings, metrics = (
+        explained(page),
+        ("cancelled", "deadlocks", "malfunctions", "jammed", "late"),
+    )
+    assert "share" in meanings["arrived"] and all("per game" in meanings[own] for own in metrics)
+    page.select_option("#marks", index=2)
+    for part in ("#board", "#marks", "#facts"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
 
 
 def test_a_dispatchers_one_step_is_shown_as_all_the_trains_steps(tmp_path, visit):
     evaluate("FlatlandDispatch-v0", {"n_agents": 3}, entrants("first_come"), 1, out=tmp_path)
-    with (tmp_path / "trains.csv").open(encoding="utf-8-sig") as file:
-        rows = [row for row in csv.DictReader(file) if row["player"] == "first_come"]
+    rows = [row for row in rows_of(tmp_path / "trains.csv") if row["player"] == "first_come"]
     last = max(int(row["arrived"]) for row in rows)
     expect(visit(tmp_path / "report.html").locator("#step")).to_have_text(f"step 0 of {last}")
 
@@ -223,18 +265,172 @@ def test_battles_armies_have_their_players_colours(tmp_path, visit):
         assert overview[left] <= seen and not overview[right] & seen
         on_the_left.add(left)
     assert len(on_the_left) == 2
+    expect(page.locator("#ending")).to_contain_text("reached its time limit at step 4")
 
 
-def test_the_viewer_comes_back_with_the_chosen_game(tournament, visit, tmp_path):
+def test_a_battle_says_who_won_and_why_it_ended(tmp_path, visit):
+    options = {"map_size": 12, "max_cycles": 60}
+    evaluate("Battle-v0", options, entrants("scripted", "idle"), 2, out=tmp_path)
+    page = visit(tmp_path / "report.html")
+    assert re.search(r"scripted 10.7 \(won\), idle -0.290$", page.input_value("#game"))
+    expect(page.locator("#ending")).to_have_text(
+        "scripted won on team return, 10.7 to -0.290. The game ended at step 10, when idle had no "
+        "unit left. Units left: scripted 2 of 2, idle 0 of 2."
+    )
+    meanings = explained(page)
+    assert {"team return", "kills", "deaths"} <= meanings.keys()
+    assert "share of games" in meanings["most kills"]
+
+
+def stacks(observations, infos):
+    """Connect Four: the first open column."""
+    return {agent: seen["action_mask"].argmax() for agent, seen in observations.items()}
+
+
+@pytest.mark.parametrize(
+    ("max_moves", "words"),
+    [
+        (None, "a won on return, 1.000 to -1.000. Red made four in a row at step 19."),
+        (3, "a and b drew on return, at 0.000. The game was cut after 3 moves"),
+    ],
+)
+def test_connect_four_says_how_it_ended(tmp_path, visit, max_moves, words):
+    players = [replace(PlayerSpec.of(stacks), name=name) for name in "ab"]
+    evaluate("ConnectFour-v0", {}, players, 2, out=tmp_path, max_moves=max_moves)
+    page = visit(tmp_path / "report.html")
+    expect(page.locator("#players .key")).to_have_text(["a, as red", "b, as black"])
+    expect(page.locator("#ending")).to_contain_text(words)
+
+
+def test_a_loss_is_shown_however_late_it_came(tmp_path, visit, monkeypatch):
+    monkeypatch.setattr("covey.evaluation.tournament.RECORDED_ROUNDS", 1)
+    evaluate("Pursuit-v0", {}, entrants("chase"), 40, out=tmp_path)
+    games = [row for row in rows_of(tmp_path / "games.csv") if row["player"] == "chase"]
+    lost = next(row for row in games if row["score"] == "0.0")
+    assert lost is not games[0]
+    page = visit(tmp_path / "report.html")
+    assert page.input_value("#game").endswith("chase 1.000 (won)")
+    page.select_option("#game", f"Game {lost['game']} (worst of chase): chase 0.000 (lost)")
+    expect(page.locator("#ending")).to_have_text(re.compile("escaped at .* the defenders lost"))
+    assert "worse" not in page.text_content("#coverage")
+    assert {"win rate", "capture rate"} <= explained(page).keys()
+
+
+def test_an_elimination_is_named_beside_its_score(tmp_path, visit):
+    # It keeps halite in the bank, but too little for a ship.
+    spender = write(
+        tmp_path / "spender.py",
+        "def agent(obs): return dict.fromkeys(obs.players[obs.player][2], 'CONVERT')",
+    )
+    options = SHORT | {"players": 2, "convert_cost": 4800}
+    evaluate("Halite-v0", options, entrants(spender, "idle"), 2, out=tmp_path / "out")
+    replay([tmp_path / "out/replays/game-0.json.gz"], html=tmp_path / "replay.html")
+    for name in ("replay.html", "out/report.html"):
+        page = visit(tmp_path / name)
+        expect(page.locator("#ending")).to_contain_text(
+            "idle won on reward, 5,000 to -12.0. The game ended at step 1, when only idle was left."
+        )
+        expect(page.locator("#ending")).to_contain_text("Eliminated: spender.py at step 1 (-12.0).")
+        expect(page.locator("#standing .out")).to_have_count(0)
+        page.click("#forward")
+        expect(page.locator("#standing .out")).to_contain_text("spender.py200")
+    assert "spender.py -12.0 (eliminated at step 1)" in page.input_value("#game")
+    assert "eliminated" in explained(page)["reward"]
+
+
+def test_every_listed_unit_has_its_owner(tournament, visit):
+    page, owners = visit(tournament / "report.html"), []
+    for number, text in enumerate(page.locator("#unit option").all_text_contents()[1:], 1):
+        if (owner := text.rpartition(": ")[0]) not in owners[-1:]:
+            owners.append(owner)
+            page.select_option("#unit", index=number)
+            expect(page.locator("#facts dd").first).to_have_text(owner)
+    assert owners == page.locator("#players .key").all_text_contents()
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_every_figure_forfeit_and_log_can_be_read(tournament, visit, width):
+    page, failing = visit(tournament / "report.html", width), "[red]a\\x1b[2J"
+    assert f"{failing} forfeits" in page.input_value("#game")
+    expect(page.locator("#ending")).to_contain_text(f"{failing} forfeited: raised AssertionError")
+    expect(page.locator("td[data-name=reason]")).to_contain_text(["<b>loud</b>"] * 5)
+    page.locator("#logs summary").first.click()
+    expect(page.locator("#logs pre").first).to_be_visible()
+    expect(page.locator("#logs pre").first).to_contain_text("AssertionError: <b>loud</b>")
+    expect(page.locator("td[data-name=spent]")).to_have_count(4)
+    assert not hidden_cells(page)
+    clipped = "frames => frames.filter(frame => frame.scrollHeight > frame.clientHeight).length"
+    assert page.eval_on_selector_all(".scrolls", clipped) == 0
+    made = {path for kind in ("csv", "json", "gif") for path in tournament.glob(f"*.{kind}")}
+    assert linked_files(page) == made
+
+
+@pytest.fixture(scope="module")
+def fifty(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fifty")
+    write(folder / "late" / "bad.py", "def agent(obs): raise KeyError('x' * 150)")
+    for number in range(8):  # each is skipped with a note
+        write(folder / "late" / f"essay-{number}.txt", "no player")
+    players = [PlayerSpec("random", name=f"student_{n}_of_the_autumn_term") for n in range(49)]
+    players.append(PlayerSpec(str(folder / "late")))
+    evaluate("Halite-v0", SHORT | {"episode_steps": 4}, players, 4, out=folder / "out")
+    return folder / "out"
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_fifty_players_fit(fifty, visit, width):
+    page = visit(fifty / "report.html", width)
+    names = page.locator(".leading td:first-child").all_text_contents()
+    titles = " ".join(page.locator("#game option").all_text_contents())
+    worst = " and ".join(re.findall(r"worst of (.*?)\):", titles))
+    assert len(names) == 50 and sorted(re.split(", | and ", worst)) == sorted(names)
+    page.locator("#logs summary").first.click()
+    # Only the table of each against each scrolls sideways, and its names stay.
+    assert all(name.startswith("against ") for name in hidden_cells(page))
+    page.locator(".matrix td:last-child").first.scroll_into_view_if_needed()
+    for cell in ("first", "last"):
+        expect(page.locator(f".matrix td:{cell}-child").first).to_be_in_viewport(ratio=0.9)
+    assert page.locator(".note:visible").count() == 4 < page.locator(".note").count()
+    page.locator("#charts summary").first.click()
+    page.locator("#charts .key").nth(30).hover()
+    expect(page.locator("#charts .pointed")).to_have_text("student_30_of_the_autumn_term")
+
+
+def test_a_comparison_draws_its_scores_and_links_its_files(tmp_path, visit, call):
+    finals = {NAMES[2]: [1, 2, 3], "better": [11, 12, 16]}
+    rows = [f"{run},game,{n},9,{x}\n" for run, own in finals.items() for n, x in enumerate(own)]
+    curves = write(tmp_path / "c.csv", "algorithm,game,seed,steps,return\n" + "".join(rows))
+    out = tmp_path / "out"
+    assert call("compare", curves, "--out", out)[0] == 0
+    for width in (1280, 390):
+        page = visit(out / "compare.html", width)
+        scores = page.locator("figure", has_text="Final scores")
+        expect(scores.locator("circle")).to_have_count(6)
+        expect(scores.locator(".score")).to_have_text(["13", "2"])
+        expect(scores.locator(".interval")).to_have_count(2)
+        expect(scores).to_contain_text(NAMES[2])
+        assert not hidden_cells(page)
+    assert linked_files(page) == {*out.glob("[!.]*")} - {out / "compare.html"}
+    assert {out / "scores.pdf", out / "curves.svg", out / "seeds.csv"} <= linked_files(page)
+
+
+def test_back_and_reload_keep_the_game_the_step_and_the_unit(tournament, visit, tmp_path):
     page = visit(tournament / "report.html")
     choose(page, 1)
-    chosen = picture(page), page.input_value("#game")
+    page.select_option("#unit", index=1)
+    page.fill("#scrub", "7")
+
+    def seen():
+        return picture(page), *map(page.input_value, ("#game", "#unit", "#scrub"))
+
+    chosen = seen()
     page.goto(write(tmp_path / "other.html", "<p>elsewhere").as_uri())
-    page.go_back()
-    expect(page.locator("#step")).to_contain_text("step 0 of")
-    assert (picture(page), page.input_value("#game")) == chosen
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("#step")).to_contain_text("step 7 of")
+        assert seen() == chosen
     page.click("#forward")
-    expect(page.locator("#step")).to_contain_text("step 1 of")
+    expect(page.locator("#step")).to_contain_text("step 8 of")
 
 
 def test_a_loss_can_be_visited_again_and_its_ship_is_nowhere_afterwards(tournament, visit):
@@ -271,16 +467,26 @@ def test_a_ship_that_is_built_and_sunk_in_one_step_can_be_found(tmp_path, visit)
     assert any("built and lost in step 2" in own for own in lives)
 
 
-def test_on_a_phone_all_fits_and_a_jump_is_seen(tournament, visit):
+def test_on_a_phone_the_board_its_lists_and_a_tapped_unit_share_the_screen(tournament, visit):
     page = visit(tournament / "report.html", width=390)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    for cell in page.locator(".leading td[data-name=reward], #standing td").all():
-        box = cell.bounding_box()
-        assert box["x"] + box["width"] <= 390
     assert page.locator("#charts svg text").first.bounding_box()["height"] >= 12
-    page.locator("#marks option").first.click()
-    expect(page.locator("#board")).to_be_in_viewport(ratio=0.99)
-    expect(page.locator("#marks")).to_be_in_viewport()
+    page.evaluate("document.getElementById('board').scrollIntoView({block: 'end'})")
+    side = page.locator("#board").bounding_box()["height"] / 7
+    page.click("#board", position={"x": 1.5 * side, "y": 1.5 * side})
+    expect(page.locator("#facts")).to_contain_text(NAMES[0])
+    for part in ("#board", "#facts"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+    on_top = """list => {
+        const {x, y, width} = list.getBoundingClientRect();
+        return list.contains(document.elementFromPoint(x + width / 2, y + 3))
+    }"""
+    for part, key in (("#marks", "ArrowDown"), ("#unit", "ArrowUp")):
+        page.eval_on_selector(part, "list => list.scrollIntoView()")
+        page.focus(part)
+        assert page.eval_on_selector(part, on_top)
+        page.keyboard.press(key)
+        for own in ("#board", part, "#facts"):
+            expect(page.locator(own)).to_be_in_viewport(ratio=0.99)
 
 
 def test_the_viewer_has_every_test_or_says_which_it_lacks(tmp_path, visit, monkeypatch):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from covey.training.comparison.results import AXES
-from covey.training.comparison.tables import ALL_GAMES, AXIS_NAMES, NOT_RUN, Results, columns_of
+from covey.training.comparison.tables import AXIS_NAMES, NOT_RUN, Results, columns_of, score_panels
 
 _LETTER_INCHES = 0.085
 _ACROSS, _TITLE_LETTERS = 3, 32
@@ -89,14 +89,12 @@ def _curves(results: Results, colours: Mapping[str, str], widest: float) -> Figu
 
 
 def _scores(results: Results, colours: Mapping[str, str], widest: float) -> Figure:
-    several, panels = "columns" in results, list(columns_of(results))
-    if overall := [own for own in results.get("algorithms", ()) if own["score"] is not None]:
-        panels.append({"name": ALL_GAMES, "measure": "normalised score", "runs": overall})
+    several, panels = "columns" in results, score_panels(results)
     down, across = _shape(len(panels))
     size = max(5, 3 * across) + widest, down * (0.9 + 0.3 * several + 0.45 * len(colours))
     figure = Figure(figsize=size, layout="constrained")
     for plot, panel in zip(_plots(figure, len(panels), True), panels, strict=True):
-        _bars(plot, panel["runs"], colours, "" if panel["runs"] is overall else NOT_RUN)
+        _bars(plot, panel["runs"], colours, "" if "aggregate" in panel else NOT_RUN)
         label = panel["measure"] + ("" if several else ": seeds, IQM and 95% interval")
         plot.set_xlabel(label)
         if several:

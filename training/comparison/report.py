@@ -1,6 +1,7 @@
 """A comparison's folder: one offline page, a table and figures for a paper, and the data."""
 
 from pathlib import Path
+from typing import Any
 
 import tree
 
@@ -24,7 +25,6 @@ def write_comparison(out: Path, exact: Results) -> None:
     results = tree.map_structure(lambda own: printable(own) if isinstance(own, str) else own, exact)
     page = _page(results)
     with replacing(out) as draft:
-        page.write(draft / PAGE)
         write_json(draft / "compare.json", exact)
         (draft / "table.tex").write_text(as_latex(results), encoding="utf-8")
         for name, rows in {
@@ -36,6 +36,8 @@ def write_comparison(out: Path, exact: Results) -> None:
         }.items():
             write_csv(draft / f"{name}.csv", rows) if rows else None
         draw(draft, results, page.colours)
+        page.link_files(draft)
+        page.write(draft / PAGE)
 
 
 def _page(results: Results) -> Page:
@@ -55,4 +57,23 @@ def _page(results: Results) -> Page:
             ]:
                 title = f"{what} in training, with 95% bands over the seeds"
                 page.charts.append({"title": title, "x": tables.AXIS_NAMES[axis], "lines": lines})
+    page.charts += [_scores(panel, page, several) for panel in tables.score_panels(results)]
     return page
+
+
+def _scores(panel: Results, page: Page, several: bool) -> dict[str, Any]:
+    """The figure `scores`, drawn by the page so that it can be read at any width."""
+    rows = [
+        {
+            "name": run["name"] + " (logged)" * (run.get("source") == "logs"),
+            "colour": page.colours[run["name"]],
+            "score": run["score"],
+            "interval": run["interval"],
+            "points": [trial["score"] for trial in run.get("trials", ())],
+        }
+        for run in panel["runs"]
+    ]
+    what = f"{panel['name']}: final scores" if several else "Final scores"
+    seeds = ", and a dot for each seed" if any(row["points"] for row in rows) else ""
+    title = f"{what}, as the interquartile mean with its 95% interval{seeds}"
+    return {"title": title, "x": panel["measure"], "rows": rows}

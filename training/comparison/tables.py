@@ -29,6 +29,13 @@ def columns_of(results: Results) -> Sequence[Results]:
     return results.get("columns", [results])
 
 
+def score_panels(results: Results) -> list[Results]:
+    """Each game, and then any aggregate. Each has a `name`, a `measure` and `runs`."""
+    overall = [own for own in results.get("algorithms", ()) if own["score"] is not None]
+    last = {"name": ALL_GAMES, "measure": "normalised score", "runs": overall, "aggregate": True}
+    return [*columns_of(results), *([last] if overall else [])]
+
+
 def grid_of(results: Results) -> Grid:
     columns = columns_of(results)
     runs = [{run["algorithm"]: run for run in column["runs"]} for column in columns]
