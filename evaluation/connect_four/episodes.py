@@ -11,6 +11,8 @@ _STONES = "red", "black"
 
 
 class ConnectFourEpisode(Episode):
+    has_curves = False  # only the last move is paid
+
     def players(self) -> list[dict[str, Any]]:
         stones = dict(zip(self.game.full.teams, _STONES, strict=True))
         return [own | {"team": stones[own["team"]]} for own in super().players()]

@@ -44,6 +44,7 @@ _EXPLAINED_PAYOFFS = {
 }
 #: The most players' columns in a table of text.
 NARROW = 8
+_OPTION_LETTERS = 80
 
 
 class ReportTable(NamedTuple):
@@ -84,8 +85,15 @@ def labels(results: Results) -> list[str]:
     return [f"{name} #{at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
 
 
+def _brief(option: Any) -> str:
+    """A whole level or graph may be given as data."""
+    text = str(option)
+    long = isinstance(option, dict | list) and len(text) > _OPTION_LETTERS
+    return f"{text[:_OPTION_LETTERS]}..." if long else text
+
+
 def heading(results: Results) -> str:
-    options = "".join(f", {name}={value}" for name, value in results["options"].items())
+    options = "".join(f", {name}={_brief(value)}" for name, value in results["options"].items())
     options += "".join(f", in {name}" for name in results["wrappers"])
     alone = results["form"] == "alone"
     count = results["players"][0]["games"] if alone else results["games"]

@@ -175,6 +175,7 @@ def test_the_flatland_viewer_says_and_draws_why_trains_were_late(tmp_path, visit
     page.locator("#diagram .due").click()
     expect(page.locator("#step")).to_have_text("step 9 of 20")
     assert not hidden_cells(page)
+    assert len(page.text_content("h1")) < 200, "the level is no heading"
     expect(page.locator("#ending")).to_have_text(
         "The game ended at step 20, with trains still to arrive. "
         "Trains: 2 jammed, 1 on time, 1 late, 1 cancelled."
