@@ -38,11 +38,11 @@ def test_late_games_against_an_opponent_that_learns_play_back_as_they_went(
     tmp_path, scenes, monkeypatch
 ):
     monkeypatch.setattr("covey.evaluation.tournament.WORLDS_AT_ONCE", 2)
-    monkeypatch.setattr("covey.evaluation.tournament.RECORDED_ROUNDS", 12)
-    monkeypatch.setattr("covey.evaluation.report.selection._FIRST_GAMES", 12)
-    evaluate("Pursuit-v0", {"attacker": "adaptive"}, entrants("idle"), 12, out=tmp_path)
+    monkeypatch.setattr("covey.evaluation.tournament.RECORDED_ROUNDS", 40)
+    monkeypatch.setattr("covey.evaluation.report.selection._FIRST_GAMES", 40)
+    evaluate("Pursuit-v0", {"attacker": "adaptive"}, entrants("idle"), 40, out=tmp_path)
     stored_as_lost = ["idle 0.000" in title for title, _ in scenes]
-    assert len(scenes) == 12 and 2 < sum(stored_as_lost) < 10
+    assert len(scenes) == 40 and 5 < sum(stored_as_lost) < 35
     assert ["escaped" in ending for _, ending in scenes] == stored_as_lost
 
 
