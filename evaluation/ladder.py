@@ -137,6 +137,8 @@ class Ladder:
             *today.entries[today.players :],
         ]
         whole = replace(today, entries=entries, retired=len(retired), updates=updates, listed=[])
+        if is_free := today.form == ROUND_ROBIN:  # the other forms play the same seeds again
+            whole = replace(whole, first_round=stored.first_round)
         wave = [
             own._replace(seating=tuple(entry_of[v] for v in own.seating)) for own in stored.wave
         ]
@@ -148,8 +150,7 @@ class Ladder:
             self._store.settle(self._plan | {"ladder": stored.model_dump()})
             whole = replace(whole, rounds=stored.rounds)
             self._require_known_rounds(whole)
-            is_free = today.form == ROUND_ROBIN
-            play_wave(replace(whole, listed=wave, first_round=stored.first_round * is_free))
+            play_wave(replace(whole, listed=wave))
             if not (wave := self._next_tables(whole) if is_free else self._missing(whole)):
                 return whole
 

@@ -32,6 +32,8 @@ _EXPLAINED = {
 _BY_GAFFKE = " Each end is Gaffke's bound."
 _EXTRAPOLATED = " The score's range is not known, so covey estimates it from scores that differ."
 _EXPLAINED_PAIRS = {
+    "seeds": "Those on which the two met. Games on one seed share their luck, and count as one.",
+    "mean lead": "The player's score less the other's, averaged over their games.",
     "ahead": "Games in which the player outscored the other. Tied and behind are the rest.",
     "told apart": "Yes if the interval of the mean lead excludes 0. No does not mean that they are "
     "equal, only that these games cannot say.",
@@ -48,6 +50,7 @@ _EXPLAINED_PAYOFFS = {
 }
 #: The most players' columns in a table of text.
 NARROW = 8
+_OPTION_LETTERS = 80
 
 
 class ReportTable(NamedTuple):
@@ -88,8 +91,15 @@ def labels(results: Results) -> list[str]:
     return [f"{name} #{at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
 
 
+def _brief(option: Any) -> str:
+    """A whole level or graph may be given as data."""
+    text = str(option)
+    long = isinstance(option, dict | list) and len(text) > _OPTION_LETTERS
+    return f"{text[:_OPTION_LETTERS]}..." if long else text
+
+
 def heading(results: Results) -> str:
-    options = "".join(f", {name}={value}" for name, value in results["options"].items())
+    options = "".join(f", {name}={_brief(value)}" for name, value in results["options"].items())
     options += "".join(f", in {name}" for name in results["wrappers"])
     alone = results["form"] == "alone"
     count = results["players"][0]["games"] if alone else results["games"]
