@@ -17,12 +17,12 @@ from covey.evaluation.accounts import account_of
 from covey.evaluation.evidence import Evidence
 from covey.evaluation.game_parts import part_for
 from covey.evaluation.levels import game_at
-from covey.evaluation.report import tables
+from covey.evaluation.report import captions, tables
 from covey.evaluation.report.colours import colour_of
 from covey.evaluation.report.episodes import Episode, episode_type
 from covey.evaluation.report.gifs import Gif
 from covey.evaluation.report.page import Page, printable_lines
-from covey.evaluation.report.selection import coverage, to_show
+from covey.evaluation.report.selection import Selection
 from covey.evaluation.store import RESULTS, GameResult, Store
 from covey.evaluation.tournament import ALONE, Tournament
 
@@ -35,15 +35,18 @@ _MOST_GIFS, _POINTS = 8, 200
 def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str, Any]) -> None:
     """Adds to `results` what playing the recorded games back shows."""
     tournament, games, names = evidence.tournament, evidence.games, tables.labels(results)
-    for baseline in tournament.entries[tournament.players :]:
+    names += [row["name"] for row in results["retired"]]
+    for baseline in tournament.entries[tournament.rated :]:
         names.append(f"{baseline.name} (baseline)" if baseline.name in names else baseline.name)
     names = list(map(printable, names))  # for replay files and GIFs too
-    rows = dict(enumerate(results["players"] + results["baselines"]))
+    rows = dict(enumerate(results["players"] + results["retired"] + results["baselines"]))
+    retired = range(tournament.players, tournament.rated)
+    _remove_logs(out)
     delays = _write_accounts(out, evidence, store, names, results)
     page = Page(tables.heading(results))
     page.notes = tables.notes(results)
     page.colours = {name: colour_of(number) for number, name in enumerate(names)}
-    page.charts.append(_running_means(games, names, results["measure"], page))
+    page.charts.append(_running_means(games, names, retired, results["measure"], page))
 
     curves: dict[int, list[Array]] = defaultdict(list)
     accounts: dict[int, list[dict[str, Any]]] = defaultdict(list)
@@ -60,14 +63,20 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         starring = own[0] if tournament.form == ALONE and own else 0
         if own and starring < _MOST_GIFS and not gifs[starring].is_enough:
             gifs[starring].add(episode.picture, episode.states)
+    for entry in retired:
+        curves.pop(entry, None)
+        accounts.pop(entry, None)
     if episode.has_curves:
         page.charts.append(_mean_curves(curves, names, episode.measure, page))
-    shown = []
-    for result in to_show(tournament, games, store):
+    shown, selection = [], Selection(tournament, games, store)
+    for result in selection.to_show():
         if page.has_room():
-            page.add_scene(_caption(tournament, result, names), episode_of(result).scene())
+            seen, level = episode_of(result), tournament.levels[result.level].name
+            worst_of = [names[entry] for entry in selection.worst_for(result)]
+            scene = seen.scene() | {"ending": captions.ending(result, seen)}
+            page.add_scene(captions.title(result, seen, level, worst_of), scene)
             shown.append(result)
-    page.coverage = coverage(tournament, games, shown)
+    page.coverage = selection.coverage(shown, names)
 
     for entry, gif in gifs.items():
         rows[entry]["gif"] = f"{_file_name(entry, names)}.gif"
@@ -75,8 +84,9 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
     for entry, own_accounts in accounts.items():
         rows[entry]["losses"] = _mean_account(own_accounts)
     lost = [rows[entry]["losses"] | {"name": names[entry]} for entry in sorted(accounts)]
+    seatings = {game.number: game.seating for game in games}
     for number, seat, text in store.logs():
-        name = f"{_file_name(games[number].seating[seat], names)}-game-{number}.log"
+        name = f"{_file_name(seatings[number][seat], names)}-game-{number}.log"
         with replacing(out / "logs" / name) as draft:
             draft.write_text(printable_lines(text), encoding="utf-8")
     page.logs = [
@@ -85,9 +95,10 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         for forfeit in row["forfeits"]
         if forfeit["log"]
     ]
-    leaders = tables.leaderboard(results)
+    page.explained = {**episode.explained(), **delays.explained}
     made = {
-        "leaderboard": leaders._replace(explained={**leaders.explained, **delays.explained}),
+        "leaderboard": tables.leaderboard(results),
+        "history": tables.history(results),
         "teams": tables.by_team(results),
         "tests": tables.by_test(results),
         "delays": delays,
@@ -101,8 +112,16 @@ def write_report(out: Path, evidence: Evidence, store: Store, results: dict[str,
         if table.rows:
             tables.write_csv(out / f"{name}.csv", table.rows)
     tables.write_csv(out / "games.csv", list(_game_rows(tournament, games, names)))
+    page.link_files(out, RESULTS)
     page.write(out / PAGE)
     write_json(out / RESULTS, results)
+
+
+def _remove_logs(out: Path) -> None:
+    """They are written again from the store. In a ladder, their players' numbers have changed."""
+    for path in (out / "logs").glob("*"):
+        if re.fullmatch(r"\d+-.*-game-\d+\.log", path.name):
+            path.unlink()
 
 
 def _write_accounts(
@@ -147,8 +166,10 @@ def _studied(tournament: Tournament, store: Store, games: list[GameResult]) -> I
     # Spread over the levels, or a folder's curves would be those of its first test.
     stride = -(-len(tournament.levels) // STUDIED)
     for result in games:
-        wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in result.seating)
-        if wanted and result.number in recorded:
+        own = [e for e in result.seating if not tournament.players <= e < tournament.rated]
+        wanted = result.level % stride == 0 and any(studied[e] < STUDIED for e in own)
+        is_fair = result.number in recorded and tournament.in_sample(result.round, result.seating)
+        if wanted and is_fair:
             studied.update(set(result.seating))
             yield result
 
@@ -158,20 +179,13 @@ def _episode(
 ) -> Episode:
     game, record = game_at(tournament.levels[result.level]), store.record(result.number)
     assert record is not None
+    game = game.full if record.actions.shape[1] > len(game.agents) else game
     game = copy.deepcopy(game) if game.experience else game
     seed = int(tournament.seeds[result.round, result.level])
     players = [names[entry] for entry in result.seating]
     return episode_type(game)(
         game, seed, record, result.teams, players, [*map(page.colour, players)]
     )
-
-
-def _caption(tournament: Tournament, result: GameResult, names: list[str]) -> str:
-    seats = zip(result.seating, result.scores, result.forfeits, strict=True)
-    scores = (f"{names[e]} {'forfeits' if lost else tables.shown(s)}" for e, s, lost in seats)
-    level = tournament.levels[result.level].name
-    cut = " (cut)" if result.cut_at else ""
-    return f"Game {result.number}{f' ({level})' if level else ''}: {', '.join(scores)}{cut}"
 
 
 def _file_name(entry: int, names: list[str]) -> str:
@@ -195,7 +209,7 @@ def _chart(title: str, x: str, first: int, values: dict[str, Array], page: Page)
 
 
 def _running_means(
-    games: list[GameResult], names: list[str], measure: str, page: Page
+    games: list[GameResult], names: list[str], retired: range, measure: str, page: Page
 ) -> dict[str, Any]:
     scores: dict[int, dict[int, float]] = defaultdict(dict)
     for result in games:
@@ -204,6 +218,7 @@ def _running_means(
     lines = {
         names[entry]: np.cumsum(list(own.values())) / np.arange(1, len(own) + 1)
         for entry, own in sorted(scores.items())
+        if entry not in retired
     }
     return _chart(f"Mean {measure} so far", "games", 1, lines, page)
 
