@@ -1,4 +1,4 @@
-"""What the first updates do to a trained player of each game, under the algorithm's default settings.
+"""What the first updates do to a trained player of each game, under the default settings.
 
 python benchmarks/fine_tuning.py [CASE...]
 """

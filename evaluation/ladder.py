@@ -58,7 +58,8 @@ class Ladder:
         except ValueError:
             raise damaged(store.out) from None
         named = [own for roster, _ in stored.updates for _, own in roster + stored.baselines]
-        seated = [own for game in [*store.results(), *stored.wave] for own in game.seating]
+        seated = [own for game in store.results() for own in game.seating]
+        seated += [own for game in stored.wave for own in game.seating]
         if not all(0 <= version < len(stored.versions) for version in named + seated):
             raise damaged(store.out)
         self.has_changed = self._enter()
@@ -67,7 +68,9 @@ class Ladder:
         """The evaluation so far, as the first update."""
         plan, today = self._store.plan or {}, self._today
         details = plan.get("details") or [{}] * len(plan["players"])
-        versions = [Version(*own, more) for own, more in zip(plan["players"], details, strict=True)]
+        versions = [
+            Version._make([*own, more]) for own, more in zip(plan["players"], details, strict=True)
+        ]
         roster = [(own.name, number) for number, own in enumerate(versions)]
         # The plan does not say which of its last entries were baselines.
         count, names = len(roster), {own.name for own in today.entries[today.players :]}

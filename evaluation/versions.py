@@ -28,7 +28,7 @@ class Version(NamedTuple):
     @classmethod
     def of(cls, player: PlayerSpec) -> "Version":
         identity = json.loads(json.dumps(player.identity(), default=repr))
-        return cls(*identity, _details(player.source))  # type: ignore[call-arg]
+        return cls._make([*identity, _details(player.source)])
 
     def has_content_of(self, player: PlayerSpec, own: "Version") -> bool:
         """`own` is the version of `player`."""
