@@ -17,8 +17,8 @@ import numpy as np
 from covey.cli.arguments import entrant
 from covey.core.bots import Lineup
 from covey.envs import Worlds, make_game
-from covey.envs.pursuit.solver import solve
-from covey.envs.pursuit.sources import BUILT_IN
+from covey.envs.pursuit.maps.sources import BUILT_IN
+from covey.envs.pursuit.solving.double_oracle import solve
 from covey.evaluation.pursuit.worst_case import worst_case
 
 KEPT = Path(__file__).resolve().parents[1] / "build"

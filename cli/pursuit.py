@@ -18,7 +18,7 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """The defenders' win rate when both sides play as well as they can."""
-    from covey.envs.pursuit import solver
+    from covey.envs.pursuit.solving import double_oracle
     from covey.envs.registry import make_game
 
     if not 0 < seconds < math.inf:
@@ -30,7 +30,7 @@ def solve(
     options["scenario"] = scenario
     game: Any = make_game("Pursuit-v0", **options).full
     ids = game.level.scenario.streets.ids
-    solution = solver.solve(game, seconds)
+    solution = double_oracle.solve(game, seconds)
     walks: list[dict[str, Any]] = [
         {"probability": chance, "walk": [ids[node] for node in walk]}
         for walk, chance in solution.attack

@@ -9,11 +9,12 @@ from gymnasium import spaces
 from covey.core.checks import within
 from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group, Kernels
 from covey.core.jit import Array
-from covey.envs.pursuit import choices, observations, rules
-from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.level import Level
+from covey.envs.pursuit.observations import choices, vector
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.state import (
+from covey.envs.pursuit.rules import step as rules
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import (
     CAUGHT,
     ESCAPED,
     RUNNING,
@@ -70,8 +71,8 @@ class PursuitEngine(Game[State]):
         return (layout.size,), {"graph": graph}
 
     @cached_property
-    def layout(self) -> observations.Layout:
-        return observations.layout_of(self.board, self.signals)
+    def layout(self) -> vector.Layout:
+        return vector.layout_of(self.board, self.signals)
 
     @property
     def board(self) -> Board:
@@ -95,7 +96,7 @@ class PursuitEngine(Game[State]):
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
         if not self.any_level:
-            observations.observe(self.board, self.layout, state, worlds, agents, out)
+            vector.observe(self.board, self.layout, state, worlds, agents, out)
         elif agents[0] == len(self.agents) - 1:
             choices.observe_attacker(self.board, self.level.watches, state, worlds, out)
         else:
@@ -107,7 +108,7 @@ class PursuitEngine(Game[State]):
     def kernels(self) -> Kernels | None:
         if self.any_level:  # its observations need plans that are kept in Python
             return None
-        observe = partial(observations.observe, self.board, self.layout)
+        observe = partial(vector.observe, self.board, self.layout)
         return Kernels(partial(rules.step, self.board), partial(rules.legal, self.board), observe)
 
     def _redraw(self, state: State, team: str, seeds: Array) -> None:
@@ -116,7 +117,7 @@ class PursuitEngine(Game[State]):
             rules.redraw_defenders(self.board, state, seeds)
 
     def global_state(self, state: State) -> Array:
-        return observations.global_state(self.board, self.level.shape.nodes, state)
+        return vector.global_state(self.board, self.level.shape.nodes, state)
 
     def render(self, state: State, world: int) -> Array:
         from covey.envs.pursuit.render import render

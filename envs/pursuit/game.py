@@ -6,14 +6,14 @@ from typing import Any, cast
 from covey.core.bots import Bot, RandomBot
 from covey.core.game import Game
 from covey.core.options import unknown
-from covey.envs.pursuit.attackers import AdaptiveAttacker, FixedAttacker, RandomAttacker
-from covey.envs.pursuit.best_response import BestResponseAttacker
-from covey.envs.pursuit.defenders import Chase, Cover, Idle, Lookahead
 from covey.envs.pursuit.engine import ATTACKER, DEFENDERS, PursuitEngine
 from covey.envs.pursuit.level import Level, Map
+from covey.envs.pursuit.maps.sources import load_level, notes_of
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.sources import load_level, notes_of
-from covey.envs.pursuit.worst_walks import WorstWalksAttacker
+from covey.envs.pursuit.players.attackers import AdaptiveAttacker, FixedAttacker, RandomAttacker
+from covey.envs.pursuit.players.best_response import BestResponseAttacker
+from covey.envs.pursuit.players.defenders import Chase, Cover, Idle, Lookahead
+from covey.envs.pursuit.players.worst_walks import WorstWalksAttacker
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 
 _DEFENDERS: dict[str, Any] = {

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.jit import Array
-from covey.envs.pursuit.board import Board, adjacency, build_board, join_boards
-from covey.envs.pursuit.routes import Routes, list_routes
-from covey.envs.pursuit.scenario import Scenario
-from covey.envs.pursuit.state import State
-from covey.envs.pursuit.team_move import Recent, TeamMoves, new_cache, team_moves
-from covey.envs.pursuit.watches import Watches, find_watches, join_watches
+from covey.envs.pursuit.lookahead.coverage import Watches, find_watches, join_watches
+from covey.envs.pursuit.lookahead.joint_move import Recent, TeamMoves, new_cache, team_moves
+from covey.envs.pursuit.rules.board import Board, adjacency, build_board, join_boards
+from covey.envs.pursuit.rules.routes import Routes, list_routes
+from covey.envs.pursuit.rules.scenario import Scenario
+from covey.envs.pursuit.rules.state import State
 
 #: Of all maps together: nodes, times the most moves from a node plus the most exits.
 MAX_TABLE_ENTRIES = 200_000_000

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_serializer, field_validator
 
 from covey.core.options import Options
-from covey.envs.pursuit import upgrade
-from covey.envs.pursuit.scenario import (
+from covey.envs.pursuit.formats import upgrade
+from covey.envs.pursuit.rules.scenario import (
     MAX_DEFENDERS,
     MAX_EXITS,
     MAX_HORIZON,

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from covey.core.jit import Array
-from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.level import Level, Map
-from covey.envs.pursuit.state import CAUGHT, ESCAPED, TIMED_OUT, State
+from covey.envs.pursuit.rules.board import FAR, adjacency, distances
+from covey.envs.pursuit.rules.state import CAUGHT, ESCAPED, TIMED_OUT, State
 
 SIZE, MARGIN, CAPTION = 480, 28, 32
 PAPER, STREET, INK = "#fbfaf7", "#b9bdc4", "#22262e"

@@ -9,10 +9,10 @@ import numpy as np
 from covey.core.bots import Bot, Lineup
 from covey.core.game import Game
 from covey.core.jit import Array
-from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.escapes import find_escapes, follow_walks, seeds_on, start
 from covey.envs.pursuit.game import Pursuit
-from covey.envs.pursuit.state import SIGNAL_RANGE
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import SIGNAL_RANGE
+from covey.envs.pursuit.solving.attacker_oracle import find_escapes, follow_walks, seeds_on, start
 from covey.evaluation.intervals import interval
 from covey.evaluation.matches import Match, Side
 

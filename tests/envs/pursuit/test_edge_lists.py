@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from covey.envs import make_game
-from covey.envs.pursuit.edge_lists import read_edges
-from covey.envs.pursuit.weights import Weight
+from covey.envs.pursuit.formats.edge_lists import read_edges
+from covey.envs.pursuit.formats.weights import Weight
 
 PAIRS = [(10, 11), (11, 12), (12, 13), (11, 14), (14, 13), (13, 15)]
 #: The second has the nodes 0 and 1, which pandas's header names. The third has headers' words.

@@ -5,7 +5,7 @@ import networkx as nx
 import pytest
 
 from covey.envs import make_game
-from covey.envs.pursuit import graph_files
+from covey.envs.pursuit.formats import graph_files
 
 PAIRS = [(1, 2), (2, 10), (10, 11), (2, 3), (3, 11), (3, 4)]
 PLACES = {"attacker_start": 2, "defender_starts": [10], "exits": [1, 11], "horizon": 3}

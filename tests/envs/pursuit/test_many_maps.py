@@ -12,10 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from covey.core.bots import Lineup
 from covey.core.game import ABSENT
 from covey.envs import Worlds, check_game, make_game, parallel_env
-from covey.envs.pursuit import canonical, watches
-from covey.envs.pursuit.guards import assign_guards
-from covey.envs.pursuit.solver import solve
-from covey.envs.pursuit.state import SIGNAL_RANGE
+from covey.envs.pursuit.lookahead import canonical, coverage
+from covey.envs.pursuit.lookahead.matching import assign_guards
+from covey.envs.pursuit.rules.state import SIGNAL_RANGE
+from covey.envs.pursuit.solving.double_oracle import solve
 from covey.evaluation import evaluate
 from covey.policies import PlayerSpec
 
@@ -118,7 +118,7 @@ def test_a_long_proof_is_followed_on_any_of_many_maps():
 
 
 def test_a_watch_that_is_in_doubt_is_not_relied_on(monkeypatch):
-    monkeypatch.setattr(watches, "_LONG_BUDGETS", ())
+    monkeypatch.setattr(coverage, "_LONG_BUDGETS", ())
     scenario = deep_map(9).to_json() | {"name": "a level of its own, with no book"}
     assert 0.7 < worst_of_lookahead(scenario) < 0.9
 

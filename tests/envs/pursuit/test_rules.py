@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.envs import Worlds, make_game, parallel_env
-from covey.envs.pursuit import routes
-from covey.envs.pursuit.attackers import WINDOW, ExitRecord
 from covey.envs.pursuit.level import level_of
+from covey.envs.pursuit.players.attackers import WINDOW, ExitRecord
+from covey.envs.pursuit.rules import routes
 from covey.evaluation.matches import episode_seeds, play
 from covey.policies.players import load_bots
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from covey.envs import make_game, parallel_env
-from covey.envs.pursuit.scenario import Scenario, Streets
+from covey.envs.pursuit.rules.scenario import Scenario, Streets
 
 PLACES = {"attacker_start": 2, "defender_starts": [10], "exits": [1, 11], "horizon": 3}
 GAME = {"edges": [[1, 2], [2, 10], [10, 11]], **PLACES}

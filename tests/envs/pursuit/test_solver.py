@@ -10,9 +10,9 @@ from scipy.optimize import linprog
 
 from covey.core.bots import Lineup, built_in_bots
 from covey.envs import make_game
-from covey.envs.pursuit.best_response import _share_out
-from covey.envs.pursuit.escapes import find_escapes, play_walks, start
-from covey.envs.pursuit.solver import solve
+from covey.envs.pursuit.players.best_response import _share_out
+from covey.envs.pursuit.solving.attacker_oracle import find_escapes, play_walks, start
+from covey.envs.pursuit.solving.double_oracle import solve
 
 pytestmark = pytest.mark.xdist_group("pursuit")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.core.rng import stream
-from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.rules.board import Board
 
 _MOST_ROUNDS = 32  # distances to the exits tell most nodes apart before the first
 

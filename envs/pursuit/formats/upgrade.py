@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from covey.envs.pursuit import graph_files
-from covey.envs.pursuit.weights import Weight
+from covey.envs.pursuit.formats import graph_files
+from covey.envs.pursuit.formats.weights import Weight
 
 _HEAD_BYTES = 4096
 _HEADER = re.compile(r"(?i)(?<![a-z])(source|origin|from|src|start|tail|init|u|i|a)(?![a-z])")

@@ -15,10 +15,10 @@ from covey.core.bots import Lineup
 from covey.core.jit import Array, kernel
 from covey.core.rng import stream
 from covey.core.state_ops import take_rows
-from covey.envs.pursuit.board import FAR, Board, steps_left
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.rules import action_to
-from covey.envs.pursuit.state import ESCAPED, RUNNING, State
+from covey.envs.pursuit.rules.board import FAR, Board, steps_left
+from covey.envs.pursuit.rules.state import ESCAPED, RUNNING, State
+from covey.envs.pursuit.rules.step import action_to
 
 
 class Escapes(NamedTuple):

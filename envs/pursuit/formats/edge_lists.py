@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from covey.core.options import short_repr
-from covey.envs.pursuit.scenario import typed_node
-from covey.envs.pursuit.weights import Weight
+from covey.envs.pursuit.formats.weights import Weight
+from covey.envs.pursuit.rules.scenario import typed_node
 
 _SAMPLE = 200  # lines that tell the separator and the columns, and in which a header may stand
 _HEADERS = "source-target source-destination origin-destination from-to src-dst src-dest u-v"

@@ -15,13 +15,20 @@ from pydantic import Field
 
 from covey.core.files import is_litter, refuse_twins
 from covey.core.options import Options, short_repr, unknown, validate
-from covey.envs.pursuit import graph_files
-from covey.envs.pursuit.generator import place, random_grid
-from covey.envs.pursuit.graph_files import refuse_repeats
+from covey.envs.pursuit.formats import graph_files
+from covey.envs.pursuit.formats.graph_files import refuse_repeats
+from covey.envs.pursuit.formats.weights import Weight
 from covey.envs.pursuit.level import Level, level_of, list_of
+from covey.envs.pursuit.maps.generator import place, random_grid
 from covey.envs.pursuit.options import MAX_MAPS, DefenderStarts, Exits, Horizon, PursuitOptions
-from covey.envs.pursuit.scenario import MAX_EDGES, PLACES, Scenario, Streets, appearance, node_id
-from covey.envs.pursuit.weights import Weight
+from covey.envs.pursuit.rules.scenario import (
+    MAX_EDGES,
+    PLACES,
+    Scenario,
+    Streets,
+    appearance,
+    node_id,
+)
 
 BUILT_IN = ("grid7", "grid7_three", "grid7_open", "grid15")
 RANDOM_GRID, RANDOM_MAPS = "random_grid", "random_maps"
@@ -119,7 +126,7 @@ def _notes(scenario: Scenario) -> list[str]:
 
 
 def _random_maps(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
-    from covey.envs.pursuit.random_maps import random_maps
+    from covey.envs.pursuit.maps.random_maps import random_maps
 
     names = ("map_seed", "num_maps", "num_defenders", "num_exits", "horizon")
     _refuse_others(options, set(names))

@@ -10,7 +10,7 @@ import numpy as np
 
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below
-from covey.envs.pursuit.board import Board, steps_left
+from covey.envs.pursuit.rules.board import Board, steps_left
 
 ANY_EXIT = -1
 MAX_LISTED_NODES = 4_000_000  # routes times (horizon + 1)

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 
 from covey.core.files import MEGABYTE, gunzip, parse_data, read_bytes
 from covey.core.options import short_repr
-from covey.envs.pursuit.edge_lists import read_edges
-from covey.envs.pursuit.scenario import MAX_EDGES, PLACES, node_id
-from covey.envs.pursuit.weights import Weight
+from covey.envs.pursuit.formats.edge_lists import read_edges
+from covey.envs.pursuit.formats.weights import Weight
+from covey.envs.pursuit.rules.scenario import MAX_EDGES, PLACES, node_id
 
 MAX_FILE_BYTES = 256 * MEGABYTE
 _MOST_LINES = 4 * MAX_EDGES  # blank ones too

@@ -13,13 +13,13 @@ import numpy as np
 from covey.core.bots import Bot, Experience, Lineup
 from covey.core.jit import Array, kernel
 from covey.core.rng import uniform, weighted
-from covey.envs.pursuit.attackers import Plans, RandomAttacker
-from covey.envs.pursuit.best_response import RANDOM_SHARE
-from covey.envs.pursuit.board import Board
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.escapes import best_of_each, find_escapes, seeds_on, start
-from covey.envs.pursuit.state import SIGNAL_RANGE, State
-from covey.envs.pursuit.watches import Watches, watch_of
+from covey.envs.pursuit.lookahead.coverage import Watches, watch_of
+from covey.envs.pursuit.players.attackers import Plans, RandomAttacker
+from covey.envs.pursuit.players.best_response import RANDOM_SHARE
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import SIGNAL_RANGE, State
+from covey.envs.pursuit.solving.attacker_oracle import best_of_each, find_escapes, seeds_on, start
 
 MAPS_A_STUDY, PARTICLES, WALKS = 48, 12, 24
 _BEGINNINGS = 1_500  # that a study follows at a time, over all its maps

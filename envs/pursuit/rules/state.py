@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.jit import Array
-from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.rules.board import Board
 
 RUNNING, CAUGHT, ESCAPED, TIMED_OUT = range(4)
 

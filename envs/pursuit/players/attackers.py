@@ -12,9 +12,9 @@ from covey.core.jit import Array, kernel
 from covey.core.options import short_repr
 from covey.core.rng import below, uniform, weighted
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.escapes import follow_walks
-from covey.envs.pursuit.routes import ANY_EXIT, plan_routes
-from covey.envs.pursuit.state import ESCAPED, State
+from covey.envs.pursuit.rules.routes import ANY_EXIT, plan_routes
+from covey.envs.pursuit.rules.state import ESCAPED, State
+from covey.envs.pursuit.solving.attacker_oracle import follow_walks
 
 WINDOW = 1_000  # episodes over which the adaptive attacker judges the exits
 BEST_PICK_CHANCE = 0.1

@@ -12,12 +12,12 @@ import numpy as np
 
 from covey.core.bots import Lineup
 from covey.core.jit import Array
-from covey.envs.pursuit.attackers import RandomAttacker
-from covey.envs.pursuit.escapes import find_escapes, play_walks, start
-from covey.envs.pursuit.game import Pursuit
-from covey.envs.pursuit.plans import Plan, PlanBot, Walk, assign, make_plan
-from covey.envs.pursuit.state import State
-from covey.envs.pursuit.watches import equilibrium
+from covey.envs.pursuit.engine import PursuitEngine
+from covey.envs.pursuit.lookahead.coverage import equilibrium
+from covey.envs.pursuit.rules.routes import ANY_EXIT, plan_routes
+from covey.envs.pursuit.rules.state import State
+from covey.envs.pursuit.solving.attacker_oracle import find_escapes, play_walks, start
+from covey.envs.pursuit.solving.defender_oracle import Plan, PlanBot, Walk, assign, make_plan
 
 TOLERANCE = 1e-6
 _MOST_ROWS = 200_000  # beginnings of walks times plans, in the attacker's reply
@@ -35,7 +35,7 @@ class Solution(NamedTuple):
         return self.upper - self.lower <= TOLERANCE
 
 
-def solve(game: Pursuit, seconds: float) -> Solution:
+def solve(game: PursuitEngine, seconds: float) -> Solution:
     began = time.monotonic()
     deadline, rng = began + seconds, np.random.default_rng(0)
     plans: list[Plan] = [{}]
@@ -71,22 +71,27 @@ def solve(game: Pursuit, seconds: float) -> Solution:
     return Solution(lower, upper, list(best_attack.items()), time.monotonic() - began)
 
 
-def _as_walk(game: Pursuit, padded: Array) -> Walk:
+def _as_walk(game: PursuitEngine, padded: Array) -> Walk:
     return tuple(padded[: (game.board.exit_number[padded] >= 0).argmax() + 1].tolist())
 
 
-def _any_route(game: Pursuit) -> Walk:
-    _, (memory,) = start(game, Lineup([RandomAttacker(game)]), np.zeros(1, np.uint64), np.zeros(1))
-    return _as_walk(game, memory.routes[0])
+def _any_route(game: PursuitEngine) -> Walk:
+    rng, rows = np.zeros(1, np.uint64), np.arange(1)
+    game.reset(state := game.allocate(1), rows, rng)
+    known, routes = (game.board, game.level.routes), np.zeros_like(state.trail)
+    plan_routes(*known, state.trail, state.time, rows, np.full(1, ANY_EXIT), rng, routes)
+    return _as_walk(game, routes[0])
 
 
-def _episodes(game: Pursuit, plans: list[Plan], repeats: int) -> tuple[Lineup, State, tuple[Array]]:
+def _episodes(
+    game: PursuitEngine, plans: list[Plan], repeats: int
+) -> tuple[Lineup, State, tuple[Array]]:
     bot, count = PlanBot(game, plans), len(plans) * repeats
     state, _ = start(game, Lineup([bot]), np.zeros(count, np.uint64), np.zeros(count))
     return Lineup([bot]), state, (bot.starts.repeat(repeats),)
 
 
-def _wins(game: Pursuit, plans: list[Plan], walks: list[Walk]) -> Array:
+def _wins(game: PursuitEngine, plans: list[Plan], walks: list[Walk]) -> Array:
     """(plans, walks)"""
     padded = np.array([w + w[-1:] * (game.board.horizon + 1 - len(w)) for w in walks], np.int32)
     escaped = play_walks(
@@ -96,7 +101,11 @@ def _wins(game: Pursuit, plans: list[Plan], walks: list[Walk]) -> Array:
 
 
 def _attackers_reply(
-    game: Pursuit, plans: list[Plan], defence: Array, rng: np.random.Generator, deadline: float
+    game: PursuitEngine,
+    plans: list[Plan],
+    defence: Array,
+    rng: np.random.Generator,
+    deadline: float,
 ) -> tuple[Walk | None, float, bool]:
     """The best walk found, the defenders' win rate against it, and whether none is better."""
     used = np.flatnonzero(defence > 0)

@@ -13,8 +13,8 @@ import numpy as np
 
 from covey.core.jit import Array, helper, subroutine
 from covey.core.rng import stream
-from covey.envs.pursuit.board import Board, steps_left
-from covey.envs.pursuit.guards import assign_guards, step_towards
+from covey.envs.pursuit.lookahead.matching import assign_guards, step_towards
+from covey.envs.pursuit.rules.board import Board, steps_left
 
 MAX_THREATS = 62
 #: Depths of the successive searches.

@@ -11,10 +11,9 @@ import numpy as np
 from scipy import optimize
 
 from covey.core.jit import Array, inline, kernel
-from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.book import Book, join_books, write_book
-from covey.envs.pursuit.canonical import colours
-from covey.envs.pursuit.lookahead import (
+from covey.envs.pursuit.lookahead.canonical import colours
+from covey.envs.pursuit.lookahead.opening_book import Book, join_books, write_book
+from covey.envs.pursuit.lookahead.search import (
     BUDGET,
     FOR_GOOD,
     LOST,
@@ -23,7 +22,8 @@ from covey.envs.pursuit.lookahead import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.state import SIGNAL_RANGE
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import SIGNAL_RANGE
 
 _MOST_ROUNDS, _ORDERS_A_ROUND = 24, 6
 # For the first few sets that BUDGET leaves in doubt, starting with all exits.

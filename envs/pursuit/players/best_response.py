@@ -13,10 +13,10 @@ import numpy as np
 from covey.core.bots import Bot, Experience, Lineup
 from covey.core.jit import Array, kernel
 from covey.core.rng import uniform
-from covey.envs.pursuit.attackers import Plans, RandomAttacker
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.escapes import Escapes, find_escapes, play_walks, start
-from covey.envs.pursuit.state import State
+from covey.envs.pursuit.players.attackers import Plans, RandomAttacker
+from covey.envs.pursuit.rules.state import State
+from covey.envs.pursuit.solving.attacker_oracle import Escapes, find_escapes, play_walks, start
 
 POOL, NEW_WALKS, TRIES = 1024, 64, 2
 RANDOM_SHARE = 0.1  # of episodes, so that plain routes are not forgotten

@@ -8,11 +8,11 @@ from scipy import optimize, sparse
 
 from covey.core.bots import Bot
 from covey.core.jit import Array
-from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.defenders import cover
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.rules import action_to
-from covey.envs.pursuit.state import State
+from covey.envs.pursuit.lookahead.cover import cover
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import State
+from covey.envs.pursuit.rules.step import action_to
 
 Walk = tuple[int, ...]  # from the attacker's start to an exit
 #: The defenders' actions after some of the attacker's histories. After others they play `cover`.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.jit import Array, helper, hot_helper, unlocked_kernel
-from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.state import State
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import State
 
 _ONE = np.float32(1)
 _index = np.uintp  # spares numba the test for a negative index, which halves the cost here

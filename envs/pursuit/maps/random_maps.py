@@ -13,10 +13,10 @@ import numpy as np
 from scipy import spatial
 
 from covey.core.jit import Array
-from covey.envs.pursuit.board import adjacency, distances
-from covey.envs.pursuit.generator import grid_edges
 from covey.envs.pursuit.level import Level, Map, Shape
-from covey.envs.pursuit.scenario import Scenario, Streets
+from covey.envs.pursuit.maps.generator import grid_edges
+from covey.envs.pursuit.rules.board import adjacency, distances
+from covey.envs.pursuit.rules.scenario import Scenario, Streets
 
 MOST_NODES, MOST_NEIGHBOURS, HORIZONS = 100, 8, (4, 10)
 _LEAST_VALUE = 0.2

@@ -5,8 +5,9 @@ docs/pursuit.md describes each. An exit counts while the attacker can still reac
 
 from covey.core.choices import ChoiceLayout
 from covey.core.jit import Array, helper, kernel
-from covey.envs.pursuit.board import Board, steps_left
-from covey.envs.pursuit.lookahead import (
+from covey.envs.pursuit.lookahead.coverage import Watches, watch_of
+from covey.envs.pursuit.lookahead.joint_move import TeamMoves, watched_threats
+from covey.envs.pursuit.lookahead.search import (
     FOR_GOOD,
     LOST,
     Workspace,
@@ -14,9 +15,8 @@ from covey.envs.pursuit.lookahead import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.state import State
-from covey.envs.pursuit.team_move import TeamMoves, watched_threats
-from covey.envs.pursuit.watches import Watches, watch_of
+from covey.envs.pursuit.rules.board import Board, steps_left
+from covey.envs.pursuit.rules.state import State
 
 _CONTEXT, _FEATURES = 12, 12
 _ATTACKER_CONTEXT, _ATTACKER_FEATURES = 4, 9

@@ -5,8 +5,8 @@ import numpy as np
 from covey.core.game import ABSENT, ACTING, TERMINATED
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below, stream
-from covey.envs.pursuit.board import Board, steps_left
-from covey.envs.pursuit.state import CAUGHT, ESCAPED, RUNNING, SIGNAL_RANGE, TIMED_OUT, State
+from covey.envs.pursuit.rules.board import Board, steps_left
+from covey.envs.pursuit.rules.state import CAUGHT, ESCAPED, RUNNING, SIGNAL_RANGE, TIMED_OUT, State
 
 _SIGNAL_STREAM, _REDRAW_STREAM = 1, 2
 

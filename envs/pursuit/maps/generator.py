@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from covey.core.jit import Array
-from covey.envs.pursuit.board import FAR, adjacency, distances
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.scenario import (
+from covey.envs.pursuit.rules.board import FAR, adjacency, distances
+from covey.envs.pursuit.rules.scenario import (
     MAX_DEFENDERS,
     MAX_EXITS,
     MAX_HORIZON,

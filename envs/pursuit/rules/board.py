@@ -7,7 +7,7 @@ import numpy as np
 
 from covey.core.jit import Array, inline, kernel
 from covey.core.options import short_repr
-from covey.envs.pursuit.scenario import MAX_DEGREE, Scenario
+from covey.envs.pursuit.rules.scenario import MAX_DEGREE, Scenario
 
 FAR = 1_000_000  # the distance to a node that cannot be reached
 

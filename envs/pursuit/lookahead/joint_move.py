@@ -6,9 +6,9 @@ import numpy as np
 
 from covey.core.jit import Array, helper, kernel
 from covey.core.rng import stream
-from covey.envs.pursuit.board import Board
-from covey.envs.pursuit.book import book_row
-from covey.envs.pursuit.lookahead import (
+from covey.envs.pursuit.lookahead.coverage import Watches, watch_of
+from covey.envs.pursuit.lookahead.opening_book import book_row
+from covey.envs.pursuit.lookahead.search import (
     BUDGET,
     FOR_GOOD,
     LOST,
@@ -18,8 +18,8 @@ from covey.envs.pursuit.lookahead import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.state import RUNNING, State
-from covey.envs.pursuit.watches import Watches, watch_of
+from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.state import RUNNING, State
 
 _CACHED = 2**18
 

@@ -1,7 +1,7 @@
 """The plainest way to hold exits: a guard for each, who walks straight there."""
 
 from covey.core.jit import Array, helper
-from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.rules.board import Board
 
 _NOBODY, _UNSEEN = -1, -2
 

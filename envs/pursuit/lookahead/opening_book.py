@@ -11,7 +11,7 @@ import numpy as np
 
 from covey.core.jit import Array, helper, kernel
 from covey.core.rng import stream
-from covey.envs.pursuit.board import Board
+from covey.envs.pursuit.rules.board import Board
 
 
 class Book(NamedTuple):

@@ -1,0 +1,1 @@
+"""Where scenarios come from: the `scenario` option, and generators."""

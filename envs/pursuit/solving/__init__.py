@@ -1,0 +1,1 @@
+"""A game's value, and each side's best response."""
