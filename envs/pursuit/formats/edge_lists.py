@@ -1,23 +1,30 @@
 """Edge lists, taken only where an edge's ends are plain: two columns, a header, or `columns`."""
 
 import csv
+import itertools
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from covey.core.options import short_repr
-from covey.envs.pursuit.formats.weights import Weight
-from covey.envs.pursuit.rules.scenario import typed_node
+from covey.envs.pursuit.formats import directions
+from covey.envs.pursuit.formats.limits import chunks, refuse_many_names
+from covey.envs.pursuit.formats.road_graph import RoadGraph, road_graph
+from covey.envs.pursuit.formats.weights import Weight, plain
+from covey.envs.pursuit.rules.scenario import MAX_NODES, typed_node
 
 _SAMPLE = 200  # lines that tell the separator and the columns, and in which a header may stand
+_SAMPLED = 2**16  # characters at either end of a long file that stand for it in a count
 _HEADERS = "source-target source-destination origin-destination from-to src-dst src-dest u-v"
 _IF_FIRST = " start-end tail-head init-term i-j 1-2"  # further right, these may well be times
 _FILLER = re.compile(r"^[\W_]*(node|vertex)?[\W_]*(id)?|(node|vertex)?[\W_]*(id)?[\W_]*$|[\W_]")
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?").fullmatch
 _COMMENT = re.compile(r'"#+\s|[#%]|//').match
 _TAIL = re.compile(r"""[\s,;|]\{(['"].*)?\}$|\s#\s+[^\d"][^"]*$""")  # networkx's data, or a comment
+_PRINTED = re.compile(r"""[{ ]['"]([^'"]+)['"]: ?(?:np\.\w+\()?['"]?([^,})'"]*)""")
 #: What a wrong separator leaves, and a number that a spreadsheet has rounded.
-_NO_NAME = r"(?s)[-=<>:?]*|[\[,;|].*|.*([,;|]|\n.*)|\d+([\s;|]+|, |,\d+,)[\d\W]+|[\d.,]+E\+\d+"
+NO_NAME = r"(?s)[-=<>:?]*|[\[,;|].*|.*([,;|]|\n.*)|\d+([\s;|]+|, |,\d+,)[\d\W]+|[\d.,]+E\+\d+"
 _TOTAL = r"(?i)(grand )?totals?:?|sum|count"
 _NO_NUMBER = _TOTAL + r"|#?n/?a|nan|inf|null|none|#.*[!?]"
 _ASK = "give columns=[FROM, TO], the names or the numbers (from 0) of the two with an edge's ends"
@@ -36,11 +43,43 @@ class Row(NamedTuple):
             raise ValueError(f"line {self.line}, {short_repr(self.text)}, {cause}; {remedy}")
 
 
-def read_edges(text: str, columns: Any, weight: Weight) -> list[tuple[Any, Any]]:
+class Table(NamedTuple):
+    rows: list[Row]  # below the header
+    comments: list[Row]
+    header: Row | None
+    separator: str
+    width: int
+    ends: list[int]
+    named: bool  # whether the header or `columns` gave the ends
+
+
+def read_edges(text: str, columns: Any, weight: Weight, directed: bool | None = None) -> RoadGraph:
+    if len(text) > MAX_NODES:
+        refuse_many_names(_names(text, columns))
+    rows, comments, header, separator, width, ends, named = _table(text, columns)
+    if not rows:
+        return RoadGraph([], False)
+    edges = [row.at(ends) for row in rows]
+    for row, edge in zip(rows, edges, strict=True):
+        ragged = any(row.cells[width:]) or (separator == " " and len(row.cells) < width)
+        row.refuse_if(not all(edge), "does not name two nodes")
+        row.refuse_if(ragged, "has more or fewer cells than the others")
+        row.refuse_if(not named and sum(map(bool, row.cells)) > 2, "has a third cell", _ASK)
+    _refuse_strays(
+        rows, edges, comments, headed=bool(header and end_columns(header.cells, columns))
+    )
+    above = [header] if header else [own for own in comments if own.line < rows[0].line]
+    data = _data(above[-1].cells if above else [], rows, ends, weight)
+    nodes = {name: typed_node(name) for name in {name for edge in edges for name in edge}}
+    found = [(nodes[a], nodes[b], own) for (a, b), own in zip(edges, data, strict=True)]
+    return road_graph(found, weight.times(found), directed, options=("directed", "columns"))
+
+
+def _table(text: str, columns: Any) -> Table:
     lines = [Row(n, s, []) for n, own in enumerate(text.splitlines(), 1) if (s := own.strip(" "))]
     separator = _separator(data := [own for own in lines if not _COMMENT(own.text)], columns)
     if not (rows := _split(data, separator)):
-        return []
+        return Table([], [], None, separator, 2, [0, 1], False)
     comments = [Row(n, s, _cells(s.lstrip("#%/"), separator)) for n, s, _ in lines if _COMMENT(s)]
     usual = Counter(tuple(map(bool, row.cells)) for row in rows[:-_SAMPLE:-1]).most_common(1)[0][0]
     width, filled = len(usual), [at for at, cell in enumerate(usual) if cell]
@@ -57,17 +96,41 @@ def read_edges(text: str, columns: Any, weight: Weight) -> list[tuple[Any, Any]]
     if header := header or _last_title(rows, ends, width):
         again = None if _NUMBER(header.at(ends)[0]) else header.cells  # as in files joined
         rows = [row for row in rows if row.line > header.line and row.cells != again]
-    edges = [row.at(ends) for row in rows]
-    for row, edge in zip(rows, edges, strict=True):
-        ragged = any(row.cells[width:]) or (separator == " " and len(row.cells) < width)
-        row.refuse_if(not all(edge), "does not name two nodes")
-        row.refuse_if(ragged, "has more or fewer cells than the others")
-        row.refuse_if(not named and sum(map(bool, row.cells)) > 2, "has a third cell", _ASK)
-    _refuse_strays(rows, edges, comments, headed=bool(header and _named(header.cells, columns)))
-    above = [header] if header else [own for own in comments if own.line < rows[0].line]
-    weight.check(weight.in_rows(above[-1].cells if above else [], rows, ends))
-    nodes = {name: typed_node(name) for name in {name for edge in edges for name in edge}}
-    return [(nodes[source], nodes[target]) for source, target in edges]
+    return Table(rows, comments, header, separator, width, ends, bool(named))
+
+
+def _names(text: str, columns: Any) -> Iterator[Iterable[str]]:
+    """The nodes' names in batches, found quickly by the columns of the first and last lines."""
+    head, tail = text[:_SAMPLED].splitlines(keepends=True)[:-1], text[-_SAMPLED:].splitlines()[1:]
+    try:
+        table = _table("".join(head) + "\n".join(tail), columns)
+    except ValueError:  # the whole file has the last word
+        return
+    gap, stop = (r"[ \t]+", r"\s") if table.separator == " " else [re.escape(table.separator)] * 2
+    cell = rf'(?:"[^"\n]*"|\([^()\n]*\)|[^{stop}\n#{{]*+)'
+    cells = (f"({cell})" if at in table.ends else cell for at in range(max(table.ends) + 1))
+    indent = r"[ \t]*+" if table.separator == " " else " *+"
+    row = re.compile(rf"\n(?![#%/]){indent}" + f"{gap} *+".join(cells))
+    for chunk in chunks(text, len("".join(head[: table.header.line if table.header else 0]))):
+        yield itertools.chain.from_iterable(row.findall(f"\n{chunk}"))
+
+
+def printed_data(text: str) -> dict[str, str]:
+    """Of an edge, as networkx prints it."""
+    return dict(_PRINTED.findall(text))
+
+
+def _data(
+    keys: list[str], rows: list[Row], ends: list[int], weight: Weight
+) -> Iterator[dict[str, str]]:
+    """Each row's times and directions: under a header's `keys`, or as networkx prints them."""
+    # R gives its first column no name, so a header that does not fit counts from the right.
+    columns = enumerate(keys, len(rows[0].cells) - len(keys))
+    kept = {at: key for at, key in columns if weight.reads(key) or plain(key) in directions.KEYS}
+    kept = {at: key for at, key in kept.items() if at >= 0 and at not in ends}
+    for _, text, cells in rows:
+        own = {key: cells[at] for at, key in kept.items() if at < len(cells)}
+        yield (own | printed_data(text)) if text.endswith("}") else own
 
 
 def _separator(lines: list[Row], columns: Any) -> str:
@@ -75,7 +138,9 @@ def _separator(lines: list[Row], columns: Any) -> str:
     quoted = r'"[^"]*"|\([^()]*\)|(?<=[,;])\t|^([^\s,]+ +){2}-?\d+,\d+$'  # or a decimal comma
     bare = [re.sub(quoted, "q", _TAIL.sub("", s)).strip(" \t,;|") for _, s, _ in lines[-_SAMPLE:]]
     found = [own for own in "\t;|," if 2 * sum(own in s for s in bare) > sum(map(bool, bare))]
-    headed = (s for s in found for own in lines[:_SAMPLE] if _named(_cells(own.text, s), columns))
+    headed = (
+        s for s in found for own in lines[:_SAMPLE] if end_columns(_cells(own.text, s), columns)
+    )
     return next(headed, [*found, " "][0])
 
 
@@ -98,7 +163,7 @@ def _split(lines: list[Row], separator: str) -> list[Row]:
     return [row for row in rows if any(row.cells)]
 
 
-def _named(cells: list[str], columns: Any) -> list[list[int]]:
+def end_columns(cells: list[str], columns: Any) -> list[list[int]]:
     """The pairs of `cells` that `columns` names, or else that name ends in the usual words."""
     words, pairs = [c.lower() for c in cells[:_SAMPLE]], [[str(c).lower() for c in columns or ()]]
     if not (columns and isinstance(columns[0], str)):
@@ -112,7 +177,7 @@ def _named(cells: list[str], columns: Any) -> list[list[int]]:
 def _header(rows: list[Row], columns: Any) -> tuple[Row | None, list[list[int]]]:
     """Words such as "start" may be nodes. Then a later edge has them, or edges come before."""
     for count, row in enumerate(rows[:_SAMPLE]):
-        if named := _named(row.cells, columns):
+        if named := end_columns(row.cells, columns):
             above = [n for own in rows[:count] for n in own.at(named[0]) if n and not _NUMBER(n)]
             below = {n for own in rows[count:] if own.cells != row.cells for n in own.at(named[0])}
             alone = len(set(above)) == len(above) and below.isdisjoint([*row.at(named[0]), *above])
@@ -144,7 +209,7 @@ def _refuse_strays(rows: list[Row], edges: list[Any], comments: list[Row], heade
     """Lines that would pass for edges, or for comments, and may well be something else."""
     uses = Counter(node for edge in set(edges) for node in edge)
     words = {node for node in uses if not _NUMBER(node)}
-    odd = {node for node in uses if re.fullmatch(_NO_NAME, node)}
+    odd = {node for node in uses if re.fullmatch(NO_NAME, node)}
     odd |= words if all(re.fullmatch(_NO_NUMBER, word) for word in words) else set()
     for row, edge in zip(rows, edges, strict=True) if odd else ():
         row.refuse_if(odd.intersection(edge), "has a cell that names no node")
@@ -162,7 +227,7 @@ def _refuse_strays(rows: list[Row], edges: list[Any], comments: list[Row], heade
         apart = alone and (words & {*edge} or edge == ("0", "1"))
         counts = edge[1] == str(len(edges) - 1) and edge[0] == str(len(set().union(*edges[1:])))
         counts |= edge[1] == str(len(edges) - 1) and alone
-        title = (words == {edge[0]} and uses[edge[0]] == 1) or _named(rows[at].cells, None)
+        title = (words == {edge[0]} and uses[edge[0]] == 1) or end_columns(rows[at].cells, None)
         total = at and rows[at].cells[0] not in edge and re.fullmatch(_TOTAL, rows[at].cells[0])
         heading = on_top and (counts or title or re.match(r"0,1,2\b(?!\.)", rows[0].text))
         remedy = "if it is an edge, move it between two others; else delete it"

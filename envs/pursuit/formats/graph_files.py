@@ -1,24 +1,36 @@
-"""A graph's file, as a networkx graph or as a mapping in the format of a scenario."""
+"""A graph's file, read by its suffix."""
 
-import contextlib
-import io
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from covey.core.files import MEGABYTE, gunzip, parse_data, read_bytes
-from covey.core.options import short_repr
+from covey.envs.pursuit.formats import limits
+from covey.envs.pursuit.formats.adjacency_lists import read_adjacency_list
+from covey.envs.pursuit.formats.dimacs import read_dimacs
 from covey.envs.pursuit.formats.edge_lists import read_edges
+from covey.envs.pursuit.formats.geojson import from_geojson
+from covey.envs.pursuit.formats.matrix_market import read_matrix_market
+from covey.envs.pursuit.formats.networkx_graphs import read_gml, read_graphml
+from covey.envs.pursuit.formats.tntp import read_tntp
 from covey.envs.pursuit.formats.weights import Weight
-from covey.envs.pursuit.rules.scenario import MAX_EDGES, PLACES, node_id
+from covey.envs.pursuit.rules.scenario import MAX_EDGES, PLACES
 
 MAX_FILE_BYTES = 256 * MEGABYTE
 _MOST_LINES = 4 * MAX_EDGES  # blank ones too
 _LONGEST_LINE = 200_000
 LISTS = (".csv", ".tsv", ".txt", ".edgelist", ".edges")
-SUFFIXES = (".json", ".yaml", ".yml", ".graphml", ".gml", *LISTS)
+_ADJACENCY_LISTS = (".adjlist", ".multiline_adjlist")
+_FEATURE_A_LINE = (".geojsonl", ".geojsons")
+#: Each with the first letters of its lines that are no edges.
+_TABLES = {
+    ".tntp": (read_tntp, b"~<"),
+    ".gr": (read_dimacs, b"cp"),
+    ".mtx": (read_matrix_market, b"%"),
+}
+SUFFIXES = (
+    *(".json", ".yaml", ".yml", ".graphml", ".gml", ".geojson"),
+    *(*_FEATURE_A_LINE, *_TABLES, *_ADJACENCY_LISTS, *LISTS),
+)
 _NAMES = ("edges", "links", "nodes", *PLACES[:3])
 
 
@@ -28,8 +40,8 @@ def kind_of(path: Path) -> str | None:
     return suffix if suffix in SUFFIXES else None
 
 
-def read(path: Path, weight: Weight, directed: bool = False, columns: Any = None) -> Any:
-    """`directed` and `columns` are for an edge list, whose `weight` is checked here."""
+def read(path: Path, weight: Weight, directed: bool | None = None, columns: Any = None) -> Any:
+    """A RoadGraph, or the mapping in a JSON or YAML file. `directed` None goes by the file."""
     if (kind := kind_of(path)) is None:
         raise ValueError(
             f"{path}: a scenario file must end in {', '.join(SUFFIXES)}, and maybe .gz"
@@ -37,22 +49,51 @@ def read(path: Path, weight: Weight, directed: bool = False, columns: Any = None
     data = read_bytes(path, MAX_FILE_BYTES)
     try:
         data = gunzip(data, MAX_FILE_BYTES) if path.suffix.lower() == ".gz" else data
-        if kind in LISTS:
-            return {"edges": read_edges(_text(data), columns, weight), "directed": directed}
-        if kind in (".graphml", ".gml"):
-            return _read_gml(data) if kind == ".gml" else _read_graphml(data, weight)
-        if not isinstance(content := parse_data(data, kind, _NAMES), dict):
-            raise ValueError("expected a mapping of names to values")
-        return content
+        return _parse(data, kind, weight, directed, columns)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _text(data: bytes) -> str:
+def _parse(data: bytes, kind: str, weight: Weight, directed: bool | None, columns: Any) -> Any:
+    if kind in LISTS:
+        return read_edges(_text(data, b"#%"), columns, weight, directed)
+    if kind in _TABLES:
+        reader, marks = _TABLES[kind]
+        return reader(_text(data, marks), weight, directed)
+    if kind in _ADJACENCY_LISTS:
+        return read_adjacency_list(_text(data), weight, directed)
+    if kind == ".graphml":
+        limits.count_graphml(data)
+        return read_graphml(data, weight)
+    if kind == ".gml":
+        limits.count_gml(data)
+        return read_gml(data, weight)
+    if kind in _FEATURE_A_LINE:
+        limits.count_geojson(data, by_coordinates=not columns)
+        lines = filter(None, (line.strip(b"\x1e \t") for line in data.splitlines()))
+        features = [parse_data(line, ".json") for line in lines]
+        return from_geojson({"features": features}, weight, directed, columns)
+    if kind == ".geojson" or b'"FeatureCollection"' in data:
+        limits.count_geojson(data, by_coordinates=not columns)
+    else:
+        limits.count_mapping(data)
+    if kind == ".geojson":
+        return from_geojson(_mapping(data, ".json", ()), weight, directed, columns)
+    return _mapping(data, kind, _NAMES)
+
+
+def _mapping(data: bytes, kind: str, names: tuple[str, ...]) -> dict[Any, Any]:
+    if not isinstance(content := parse_data(data, kind, names), dict):
+        raise ValueError("expected a mapping of names to values")
+    return content
+
+
+def _text(data: bytes, marks: bytes | None = None) -> str:
+    """With `marks`, a line that begins with none of those is an edge."""
     if max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
         raise ValueError(f"the list has more than the limit of {_MOST_LINES:,} lines")
     lines = data.splitlines()
-    if sum(line[:1] not in b"#%" for line in lines) > MAX_EDGES:
+    if marks and len(lines) > MAX_EDGES and sum(own[:1] not in marks for own in lines) > MAX_EDGES:
         raise ValueError(f"the list has more rows than the limit of {MAX_EDGES:,} edges")
     if max(map(len, lines), default=0) > _LONGEST_LINE:
         raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} bytes")
@@ -60,123 +101,3 @@ def _text(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
-
-
-def refuse_repeats(names: Iterable[Any], where: str) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise ValueError(f"{where} {short_repr(name)} twice; rename or remove one")
-
-
-@contextlib.contextmanager
-def _networkx(format: str) -> Iterator[Any]:
-    import networkx
-
-    try:
-        yield networkx
-    # networkx lets whatever a damaged attribute causes escape.
-    except (
-        ElementTree.ParseError,
-        networkx.NetworkXError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-    ) as error:
-        cause = " ".join(str(error).split())[:300]
-        cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
-        raise ValueError(f"not valid {format} ({cause}); correct the file") from None
-    except RecursionError:
-        raise ValueError("nested too deeply to be read") from None
-
-
-def _read_graphml(data: bytes, weight: Weight) -> Any:
-    with _networkx("GraphML") as networkx:
-        root = ElementTree.fromstring(data)
-        keys = {key.get("id"): key for key in root.iterfind("{*}key")}
-        drawing = {
-            id
-            for id, key in keys.items()
-            if key.get("attr.name") in ("x", "y") or key.get("yfiles.type") == "nodegraphics"
-        }
-        if len(graphs := root.findall("{*}graph")) != 1:
-            raise ValueError(f"it has {len(graphs)} graphs, and must have one")
-        # networkx would merge nodes that share an id, and keep the last of two equal keys.
-        refuse_repeats(
-            (node.get("id") for node in graphs[0].iterfind("{*}node")), "it has the node"
-        )
-        for item in (*graphs, *graphs[0]):
-            used = (value.get("key") for value in item.iterfind("{*}data"))
-            refuse_repeats(
-                used, f"{short_repr(item.get('id', item.get('source', 'it')))} has the key"
-            )
-        # It would also refuse data under a key that is undeclared, or of another type.
-        attributes = _defaults(keys, "graph") | _data(root, keys) | _data(graphs[0], keys)
-        usual = _defaults(keys, "edge")
-        edges = (usual | _data(edge, keys) for edge in root.iterfind(".//{*}edge"))
-        times = [{name: own[name] for name in own if weight.reads(name)} for own in edges]
-        for item in root.iter():
-            item[:] = [own for own in item if own.get("key") in drawing or not _is_data(own)]
-        graph = networkx.read_graphml(io.BytesIO(ElementTree.tostring(root)))
-    weight.check(times)
-    graph.graph = attributes
-    return graph
-
-
-def _data(item: ElementTree.Element, keys: Mapping[Any, ElementTree.Element]) -> dict[Any, str]:
-    """As text, by the name of each key."""
-    found = ((own.get("key"), own.text or "") for own in item if _is_data(own))
-    return {keys[id].get("attr.name", id) if id in keys else id: text.strip() for id, text in found}
-
-
-def _defaults(keys: Mapping[Any, ElementTree.Element], kind: str) -> dict[Any, str]:
-    return {
-        key.get("attr.name", id): text.strip()
-        for id, key in keys.items()
-        if key.get("for", "all") in (kind, "all") and (text := key.findtext("{*}default"))
-    }
-
-
-def _is_data(element: ElementTree.Element) -> bool:
-    return element.tag.rpartition("}")[2] == "data"
-
-
-def _read_gml(data: bytes) -> Any:
-    """Nodes go by their labels, as networkx writes them, if each has its own."""
-    with _networkx("GML") as networkx:
-        graph = networkx.parse_gml(data.decode("utf-8-sig").splitlines(), label=None)
-        labels = dict(graph.nodes(data="label"))
-        if None not in labels.values() and len(set(labels.values())) == len(labels):
-            graph = networkx.relabel_nodes(graph, labels)
-    return graph
-
-
-def is_node_link(content: Mapping[Any, Any]) -> bool:
-    lists = (content.get(name) for name in ("nodes", "edges"))
-    has_records = any(
-        isinstance(own, list) and own and isinstance(own[0], Mapping) for own in lists
-    )
-    return has_records or "links" in content
-
-
-def from_node_link(content: Mapping[Any, Any]) -> Any:
-    """Its attributes, such as `exits`, may stand under "graph", or beside its nodes."""
-    key = "links" if "links" in content else "edges"
-    with _networkx("node-link JSON") as networkx:
-        nodes = [node | {"id": node_id(node["id"])} for node in content.get("nodes", ())]
-        refuse_repeats(ids := [node["id"] for node in nodes], "it has the node")
-        ends = [(node_id(own["source"]), node_id(own["target"]), own) for own in content[key]]
-        # d3 may name an edge's ends by their places in the list, which would be other nodes here.
-        for stranger in {end for edge in ends for end in edge[:2]} - set(ids) if ids else ():
-            raise ValueError(f"an edge names {short_repr(stranger)}, which is no node's id")
-        if not isinstance(directed := content.get("directed", False), int):
-            raise ValueError(f"'directed' is {short_repr(directed)}, and must be true or false")
-        graph = networkx.MultiDiGraph() if directed else networkx.MultiGraph()
-        graph.add_nodes_from((node["id"], node) for node in nodes)
-        graph.add_edges_from((source, target, None, own) for source, target, own in ends)
-        inner = dict(content.get("graph") or {})
-    for name in (name for name in PLACES if name in inner and name in content):
-        if inner[name] != content[name]:
-            raise ValueError(f"it gives {name!r} twice, under 'graph' and beside it; keep one")
-    graph.graph = inner | dict(content)
-    return graph

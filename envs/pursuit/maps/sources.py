@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,14 @@ from pydantic import Field
 from covey.core.files import is_litter, refuse_twins
 from covey.core.options import Options, short_repr, unknown, validate
 from covey.envs.pursuit.formats import graph_files
-from covey.envs.pursuit.formats.graph_files import refuse_repeats
+from covey.envs.pursuit.formats.geojson import from_geojson, is_geojson
+from covey.envs.pursuit.formats.networkx_graphs import (
+    from_networkx,
+    from_node_link,
+    is_node_link,
+    refuse_repeats,
+)
+from covey.envs.pursuit.formats.road_graph import RoadGraph
 from covey.envs.pursuit.formats.weights import Weight
 from covey.envs.pursuit.level import Level, level_of, list_of
 from covey.envs.pursuit.maps.generator import place, random_grid
@@ -49,7 +55,8 @@ _SCOPES = {
     "num_exits": "random maps, and graphs that leave exits open",
     **dict.fromkeys(_GRID, repr(RANDOM_GRID)),
     **dict.fromkeys(PLACES[:3], "maps that are not drawn anew"),
-    **dict.fromkeys(("directed", "columns"), "edge lists"),
+    "directed": "edge lists and road files whose edges may be one-way",
+    "columns": "edge lists and GeoJSON",
     "weight": "graphs whose edges have data",
     "num_maps": repr(RANDOM_MAPS),
 }
@@ -164,6 +171,7 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
     """One map. It adds to `taken` the options that had a say."""
     content, given = source, _given(options)
     weight = Weight(options.weight, "weight" in options.model_fields_set)
+    directed = options.directed if "directed" in options.model_fields_set else None
     if isinstance(source, str) and source == RANDOM_GRID:
         taken |= {*_GRID, "map_seed"}
         return random_grid(options, given)
@@ -172,10 +180,7 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
     elif _is_path(source):
         if isinstance(source, str) and not Path(source).suffix and os.sep not in source:
             raise unknown("scenario", source, [*BUILT_IN, RANDOM_GRID, RANDOM_MAPS])
-        content = graph_files.read(_path(source), weight, options.directed, options.columns)
-        if (kind := graph_files.kind_of(_path(source))) in (*graph_files.LISTS, ".graphml"):
-            taken |= {"weight"} if kind == ".graphml" else {"weight", "directed", "columns"}
-            weight = Weight(said=True)  # the reader has checked it, and kept no data
+        content = graph_files.read(_path(source), weight, directed, options.columns)
     with naming_file(source):
         if isinstance(content, Scenario):
             if not given:
@@ -183,15 +188,18 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
             drawn = tuple(name for name in content.drawn if name not in given)
             placed = place(content.streets, options, content.places | given)
             return replace(placed, drawn=drawn, made_with=content.made_with)
-        if isinstance(content, Mapping) and graph_files.is_node_link(content):
-            content = graph_files.from_node_link(content)
+        if isinstance(content, Mapping) and is_geojson(content):
+            content = from_geojson(content, weight, directed, options.columns)
+        elif isinstance(content, Mapping) and is_node_link(content):
+            content = from_node_link(content)
+        if hasattr(content, "is_directed"):
+            content = from_networkx(content, weight)
         if isinstance(content, Mapping):
             streets, own = _from_mapping(content)
             _refuse_blanks(content, given)
-        elif hasattr(content, "is_directed"):
-            taken.add("weight")
-            weight.check(data for *_, data in content.edges(data=True))
-            streets, own = _streets_of(content), _attributes(content.graph, given)
+        elif isinstance(content, RoadGraph):
+            taken |= {"weight", *content.options}
+            streets, own = _streets_of(content), _attributes(content.attributes, given)
         else:
             raise ValueError(
                 f"scenario {short_repr(source)} is not a name, a file, a mapping or a graph"
@@ -277,22 +285,7 @@ def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
     return streets, _given(file)
 
 
-def _x_and_y(data: Mapping[str, Any]) -> tuple[Any, Any]:
-    holder = data if "x" in data else data["graphics"]  # where GML keeps them
-    return holder["x"], holder["y"]
-
-
-def _streets_of(graph: Any) -> Streets:
-    ids = {node: node_id(node) for node in graph}
-    if len(set(ids.values())) != len(ids):
-        raise ValueError("two node ids differ only in type, like 7 and '7'; rename one")
-    refuse_twins(ids.values(), "nodes", appearance)
-    positions = {}
-    for node, data in graph.nodes(data=True):
-        try:
-            x, y = map(float, data.get("pos") or _x_and_y(data))
-        except (KeyError, TypeError, ValueError):
-            break  # the picture gets a computed layout
-        if math.isfinite(x + y):
-            positions[ids[node]] = (x, y)
-    return Streets.from_edges(graph.edges(), graph.is_directed(), graph, positions)
+def _streets_of(graph: RoadGraph) -> Streets:
+    streets = Streets.from_edges(graph.edges, graph.directed, graph.nodes, graph.positions)
+    refuse_twins(streets.ids, "nodes", appearance)
+    return streets

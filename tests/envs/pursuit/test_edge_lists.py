@@ -141,13 +141,13 @@ def test_a_list_gives_its_graph_or_asks_for_the_option_that_does(tmp_path, name,
 @pytest.mark.parametrize("form", ["%d", "%.1f", "%.18e"])
 def test_whole_numbers_as_numpy_writes_them(form):
     np.savetxt(text := io.StringIO(), PAIRS, fmt=form)
-    assert read_edges(text.getvalue(), None, Weight()) == PAIRS
+    assert read_edges(text.getvalue(), None, Weight()).edges == PAIRS
 
 
 def test_names_keep_their_spelling():
     names = ["New York", "Paris, TX", "5 Avenue", "1.000", 1, "1.10", "007", "NA", "Gate # 4", "#1"]
     pairs = list(zip(names, names[1:] + names[:1], strict=True))
-    assert read_edges("".join(f'"{a}","{b}"\n' for a, b in pairs), None, Weight()) == pairs
+    assert read_edges("".join(f'"{a}","{b}"\n' for a, b in pairs), None, Weight()).edges == pairs
 
 
 @pytest.mark.parametrize("separator", [" ", ",", "\t"])
@@ -158,11 +158,11 @@ def test_networkx_lists_of_any_graph_are_read_back(separator):
         names = rng.choice([letters, range(26), [(n // 5, n % 5) for n in range(26)]])
         graph = nx.relabel_nodes(graph, dict(enumerate(names)))
         text = "\n".join(nx.generate_edgelist(graph, separator, data=seed % 2 == 0))
-        assert read_edges(text, None, Weight()) == list(graph.edges)
+        assert read_edges(text, None, Weight()).edges == list(graph.edges)
 
 
 def test_nodes_may_have_the_names_of_a_header():
-    assert len(read_edges("s,u\nu,v\ns,t\n", None, Weight())) == 3
+    assert len(read_edges("s,u\nu,v\ns,t\n", None, Weight()).edges) == 3
 
 
 RING = "1,2\n2,3\n3,4\n4,1\n"
@@ -183,7 +183,7 @@ ADVICE = [
 def test_a_doubtful_line_is_settled_as_advised(text, message, corrected, columns, count):
     with pytest.raises(ValueError, match=message):
         read_edges(text, None, Weight())
-    assert len(read_edges(corrected or text, columns, Weight())) == count
+    assert len(read_edges(corrected or text, columns, Weight()).edges) == count
 
 
 FAULTS = [
@@ -224,7 +224,7 @@ def test_any_text_gives_edges_or_one_line():
     for _ in range(3000):
         text = "".join(rng.choices(pieces, k=rng.randint(0, 30)))
         try:
-            edges = read_edges(text, rng.choice([None, [0, 1], [2, 1], ["a", "b"]]), Weight())
+            edges = read_edges(text, rng.choice([None, [0, 1], [2, 1], ["a", "b"]]), Weight()).edges
         except ValueError as error:
             assert str(error).startswith(("line", "it ", "the edges")) and "\n" not in str(error)
         else:
