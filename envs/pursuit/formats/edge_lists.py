@@ -1,7 +1,6 @@
 """Edge lists, taken only where an edge's ends are plain: two columns, a header, or `columns`."""
 
 import csv
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,8 @@ from covey.envs.pursuit.formats.weights import Weight, plain
 from covey.envs.pursuit.rules.scenario import MAX_NODES, typed_node
 
 _SAMPLE = 200  # lines that tell the separator and the columns, and in which a header may stand
-_SAMPLED = 2**16  # characters at either end of a long file that stand for it in a count
+_SAMPLED = 2**15  # characters at either end of a long file that stand for it in a count
+_NARROW = 4  # columns
 _HEADERS = "source-target source-destination origin-destination from-to src-dst src-dest u-v"
 _IF_FIRST = " start-end tail-head init-term i-j 1-2"  # further right, these may well be times
 _FILLER = re.compile(r"^[\W_]*(node|vertex)?[\W_]*(id)?|(node|vertex)?[\W_]*(id)?[\W_]*$|[\W_]")
@@ -114,7 +114,19 @@ def _names(text: str, columns: Any) -> Iterator[Iterable[str]]:
     indent = r"[ \t]*+" if table.separator == " " else " *+"
     row = re.compile(rf"\n(?![#%/]){indent}" + f"{gap} *+".join(cells))
     for chunk in chunks(text, "\n", len("".join(head[: table.header.line if table.header else 0]))):
-        yield itertools.chain.from_iterable(row.findall(f"\n{chunk}"))
+        yield from _plain_ends(chunk, table) or zip(*row.findall(f"\n{chunk}"), strict=True)
+
+
+def _plain_ends(chunk: str, table: Table) -> list[list[str]] | None:
+    """Twice as quick as a pattern, for narrow rows that all have the same number of cells."""
+    marks = '"(#%/' if table.separator == " " else '"(#%/{'
+    if table.width > _NARROW or any(mark in chunk for mark in marks):
+        return None
+    gap, rows = table.separator, chunk.count("\n")
+    cells = chunk.replace("\n", f"{gap}\0{gap}").split(None if gap == " " else gap)
+    step = cells.index("\0") + 1 if rows else 1
+    is_even = step > max(table.ends) + 1 and cells[step - 1 :: step].count("\0") == rows
+    return [cells[at::step] for at in table.ends] if is_even else None
 
 
 def printed_data(text: str) -> dict[str, str]:

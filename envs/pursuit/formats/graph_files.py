@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from covey.core.files import MEGABYTE, gunzip, parse_data, read_bytes
 from covey.envs.pursuit.formats import limits
 from covey.envs.pursuit.formats.adjacency_lists import read_adjacency_list
@@ -92,10 +94,12 @@ def _text(data: bytes, marks: bytes | None = None) -> str:
     """With `marks`, a line that begins with none of those is an edge."""
     if max(data.count(b"\n"), data.count(b"\r")) > _MOST_LINES:
         raise ValueError(f"the list has more than the limit of {_MOST_LINES:,} lines")
-    lines = data.splitlines()
-    if marks and len(lines) > MAX_EDGES and sum(own[:1] not in marks for own in lines) > MAX_EDGES:
+    codes = np.frombuffer(data + b"\n", np.uint8)
+    ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    if marks and np.isin(codes[starts], list(marks + b"\r\n"), invert=True).sum() > MAX_EDGES:
         raise ValueError(f"the list has more rows than the limit of {MAX_EDGES:,} edges")
-    if max(map(len, lines), default=0) > _LONGEST_LINE:
+    if (ends - starts).max() > _LONGEST_LINE:
         raise ValueError(f"a line is longer than the limit of {_LONGEST_LINE:,} bytes")
     try:
         return data.decode("utf-8-sig")

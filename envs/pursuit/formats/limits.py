@@ -11,11 +11,12 @@ from typing import AnyStr
 
 from covey.envs.pursuit.rules.scenario import MAX_EDGES, MAX_NODES, typed_node
 
-_CHUNK = 2**22
+_CHUNK = 2**18
 _LIST = rb"""%s(?<!\w%s)["']?\s*:(?:\s|#.*)*+(?=[\[-])"""
 _FIRST_ITEM = re.compile(r"\[\s*(\[(?:[^\[\]]|\[[^\[\]]*\])*+\])")
 _SCALAR = re.compile(r""""[^"]*"|'[^']*'|[^\s,\[\]-][^,\[\]\n]*""")
-_LINE_ENDS = re.compile(rb'"coordinates"\s*:\s*\[\s*\[[\s\[]*([^\]]*)\][^"}]*\[([^\]]*)\]')
+_BARE = str.maketrans("[],", "\n\n\n", " -")
+_LINE_ENDS = re.compile(rb'"coordinates"\s*+:\s*+\[\s*+\[[\s\[]*+([^\]]*+)\][^"}]*\[([^\]]*+)\]')
 
 
 def refuse_large(edges: int = 0, nodes: int = 0) -> None:
@@ -33,9 +34,13 @@ def refuse_many_names(batches: Iterable[Iterable[str]]) -> None:
     for batch in batches:
         names.update(batch)
         if len(names) > due:
-            nodes = len({typed_node(name.strip("\"' \t\r")) for name in names} - {""})
+            nodes = len({own if own.isdecimal() else _spelling(own) for own in names} - {""})
             refuse_large(nodes=nodes)
             due = len(names) + MAX_NODES - nodes
+
+
+def _spelling(name: str) -> str:
+    return str(typed_node(name.strip("\"' \t\r")))
 
 
 def chunks(text: AnyStr, mark: AnyStr, start: int = 0) -> Iterator[AnyStr]:
@@ -106,10 +111,22 @@ def _count_pairs(text: str, indent: int) -> None:
     else:
         return
     refuse_large(edges)
-    if 2 * edges <= MAX_NODES:
-        return
-    first, text = (re.sub(r"#(?<=\s#).*", "", own) for own in (first, text))
-    width, scalars = len(_SCALAR.findall(first)), _SCALAR.findall(text)
-    columns, parts = [scalars[at : edges * width : width] for at in range(width)], width // 2
-    ends = columns[:parts], columns[parts : 2 * parts]
-    refuse_many_names(e[0] if parts == 1 else map(",".join, zip(*e, strict=False)) for e in ends)
+    if 2 * edges > MAX_NODES and (width := len(_scalars(first))) > 1:
+        refuse_many_names(_ends(text, width))
+
+
+def _ends(text: str, width: int) -> Iterator[Iterable[str]]:
+    """In batches, of edges that have `width` scalars each."""
+    parts, left = width // 2, list[str]()
+    for chunk in chunks(text, "\n" if text.startswith("-") else "]"):
+        scalars = left + _scalars(chunk)
+        whole = len(scalars) // width * width
+        columns, left = [scalars[at:whole:width] for at in range(2 * parts)], scalars[whole:]
+        for end in (columns[:parts], columns[parts:]):
+            yield end[0] if parts == 1 else map(",".join, zip(*end, strict=True))
+
+
+def _scalars(text: str) -> list[str]:
+    if any(mark in text for mark in "\"'#"):
+        return _SCALAR.findall(re.sub(r"#(?<=\s#).*", "", text))
+    return text.translate(_BARE).split()
