@@ -46,7 +46,7 @@ MemoryMb = Annotated[int, typer.Option(min=64, max=2**24, help="A submission's m
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 #: Options and keys that hold the names of a graph's nodes, or of a file's columns.
 _NAME_KEYS = ("attacker", "attacker_start", "columns", "defender_starts", "edges", "exits", "nodes")
-_TUPLE = re.compile(r"(?:^|(?<=[\[,]))\s*(\([-\d, ]+\))")
+_TUPLE = re.compile(r"(?:^|(?<=[\[,]))\s*(\([-\d., ]+\))")
 _NUMBERS = re.compile(r"[-+.\d][-+.\d_eE, ]*")
 
 

@@ -55,13 +55,15 @@ class PursuitOptions(Options):
     exits: Exits | None = Field(None, description="replaces the scenario's")
     horizon: Horizon | None = Field(None, description="replaces the scenario's")
 
-    directed: bool = Field(False, description="whether an edge list's edges are one-way")
+    directed: bool = Field(
+        False, description="whether a file's edges are all one-way; unless given, the file says"
+    )
     # A game keeps the graph that these two gave, and not them.
     columns: Any = Field(
         None,
         exclude=True,
-        description="the two columns of an edge list that hold an edge's ends: names, or numbers "
-        "from 0",
+        description="the two columns of an edge list, or properties in GeoJSON, that hold an "
+        "edge's ends: names, or numbers from 0",
     )
     weight: str | None = Field(
         None,

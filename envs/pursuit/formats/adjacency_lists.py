@@ -57,7 +57,7 @@ def _split(text: str, separator: str | None) -> list[str]:
 def _names(text: str, separator: str | None, multiline: bool) -> Iterator[list[str]]:
     """In batches. On the way it counts the edges."""
     edges = 0
-    for chunk in chunks(text):
+    for chunk in chunks(text, "\n"):
         if multiline:  # whose other lines have counts
             chunk = "\n".join(re.findall(r"(?m)^([^{#\n]*)\{", chunk))
         else:

@@ -107,11 +107,13 @@ def _names(text: str, columns: Any) -> Iterator[Iterable[str]]:
     except ValueError:  # the whole file has the last word
         return
     gap, stop = (r"[ \t]+", r"\s") if table.separator == " " else [re.escape(table.separator)] * 2
-    cell = rf'(?:"[^"\n]*"|\([^()\n]*\)|[^{stop}\n#{{]*+)'
+    cell = rf"[^{stop}\n#{{]*+"
+    if '"' in text or "(" in text:
+        cell = rf'(?:"[^"\n]*"|\([^()\n]*\)|{cell})'
     cells = (f"({cell})" if at in table.ends else cell for at in range(max(table.ends) + 1))
     indent = r"[ \t]*+" if table.separator == " " else " *+"
     row = re.compile(rf"\n(?![#%/]){indent}" + f"{gap} *+".join(cells))
-    for chunk in chunks(text, len("".join(head[: table.header.line if table.header else 0]))):
+    for chunk in chunks(text, "\n", len("".join(head[: table.header.line if table.header else 0]))):
         yield itertools.chain.from_iterable(row.findall(f"\n{chunk}"))
 
 
@@ -163,12 +165,15 @@ def _split(lines: list[Row], separator: str) -> list[Row]:
     return [row for row in rows if any(row.cells)]
 
 
-def end_columns(cells: list[str], columns: Any) -> list[list[int]]:
-    """The pairs of `cells` that `columns` names, or else that name ends in the usual words."""
+def end_columns(cells: list[str], columns: Any, first: int = 3) -> list[list[int]]:
+    """The pairs of `cells` that `columns` names, or else that name ends in the usual words.
+
+    Some of those count only among the `first` cells.
+    """
     words, pairs = [c.lower() for c in cells[:_SAMPLE]], [[str(c).lower() for c in columns or ()]]
     if not (columns and isinstance(columns[0], str)):
         words = ["" if _NUMBER(cell) else _FILLER.sub("", cell[:80]) for cell in words]
-        pairs = [p.split("-") for p in _IF_FIRST.split() if set(p.split("-")) <= set(words[:3])]
+        pairs = [p.split("-") for p in _IF_FIRST.split() if set(p.split("-")) <= set(words[:first])]
         pairs += [p.split("-") for p in _HEADERS.split()]
     places = [[[at for at, word in enumerate(words) if word == end] for end in p] for p in pairs]
     return [[source, target] for froms, tos in places for source in froms for target in tos]

@@ -111,7 +111,7 @@ def _named_ends(
             "give two of their names as columns, or leave it out"
         )
     points = [(street.lines[0][0], street.lines[-1][-1]) for street in streets]
-    for source, target in end_columns(keys, columns):
+    for source, target in end_columns(keys, columns, len(keys)):
         try:
             ends = [(_node(s, keys[source]), _node(s, keys[target])) for s in streets]
         except ValueError:

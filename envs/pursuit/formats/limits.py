@@ -4,6 +4,7 @@ Parsing a file that is past the limits can take minutes. These counts take about
 they are not exact they are too low, so that the parsed graph has the last word.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import AnyStr
@@ -37,10 +38,10 @@ def refuse_many_names(batches: Iterable[Iterable[str]]) -> None:
             due = len(names) + MAX_NODES - nodes
 
 
-def chunks(text: AnyStr, start: int = 0) -> Iterator[AnyStr]:
-    """Of whole lines, so that a count can stop early."""
+def chunks(text: AnyStr, mark: AnyStr, start: int = 0) -> Iterator[AnyStr]:
+    """So that a count can stop early. Each but the last ends with `mark`."""
     while start < len(text):
-        end = text.find("\n" if isinstance(text, str) else b"\n", start + _CHUNK) + 1 or len(text)
+        end = text.find(mark, start + _CHUNK) + 1 or len(text)
         yield text[start:end]
         start = end
 
@@ -52,7 +53,7 @@ def count_graphml(data: bytes) -> None:
 def count_gml(data: bytes) -> None:
     for kind, word in (("nodes", rb"node\s*\["), ("edges", rb"edge\s*\[")):
         count = 0
-        for chunk in chunks(data):
+        for chunk in chunks(data, b"]"):
             refuse_large(**{kind: (count := count + len(re.findall(word, chunk)))})
 
 
@@ -60,8 +61,8 @@ def count_geojson(data: bytes, by_coordinates: bool) -> None:
     refuse_large(edges=data.count(b'LineString"'))
     if by_coordinates and b"Polygon" not in data and b"MultiPoint" not in data:
         ends: set[bytes] = set()
-        for line in _LINE_ENDS.finditer(data):
-            ends.update(line.groups())
+        for chunk in chunks(data, b"}"):
+            ends.update(itertools.chain.from_iterable(_LINE_ENDS.findall(chunk)))
             if len(ends) > MAX_NODES:
                 break
         # One point may be spelt in two ways, or have two heights. Then only parsing can tell.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
 
-from covey.core.options import short_repr
+from covey.core.options import printable, short_repr
 from covey.envs.pursuit.formats.limits import refuse_large
 from covey.envs.pursuit.formats.road_graph import RoadGraph
 from covey.envs.pursuit.formats.weights import Weight
@@ -29,8 +29,9 @@ def from_networkx(graph: Any, weight: Weight) -> RoadGraph:
             break  # the picture gets a computed layout
         if math.isfinite(x + y):
             positions[ids[node]] = (x, y)
-    edges, times = list(graph.edges()), weight.times(graph.edges(data=True))
-    return RoadGraph(edges, graph.is_directed(), times, ids, positions, graph.graph)
+    edges = [(ids[a], ids[b]) for a, b in graph.edges()]
+    times = weight.times((ids[a], ids[b], data) for a, b, data in graph.edges(data=True))
+    return RoadGraph(edges, graph.is_directed(), times, list(ids.values()), positions, graph.graph)
 
 
 def _x_and_y(data: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -60,7 +61,7 @@ def reading(format: str) -> Iterator[Any]:
         TypeError,
         AttributeError,
     ) as error:
-        cause = " ".join(str(error).split())[:300]
+        cause = printable(" ".join(str(error).split())[:300])
         cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
         raise ValueError(f"not valid {format} ({cause}); correct the file") from None
     except RecursionError:

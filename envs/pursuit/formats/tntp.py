@@ -8,7 +8,7 @@ from covey.envs.pursuit.formats.road_graph import RoadGraph, road_graph
 from covey.envs.pursuit.formats.weights import Edge, Weight, plain
 
 _COLUMNS = "init_node term_node capacity length free_flow_time b power speed toll link_type"
-_TAG = re.compile(r"(?m)^[ \t]*<([^>\n]*)>[ \t]*([0-9]{1,18})\b")
+_TAG = re.compile(r"(?:^|[\r\n])[ \t]*<([^>\n]*)>[ \t]*([0-9]{1,18})\b")
 _HEAD = 2**16  # characters in which the metadata stands
 
 

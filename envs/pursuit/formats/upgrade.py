@@ -15,16 +15,20 @@ _ROW_NUMBERS = re.compile(r'(?im)^"?(id|index|edge|edge.?id|unnamed.*0|no|row|)"
 
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Every edge took one step then. Where no header named the ends, they were the first two
-    columns, or the two after a column of row numbers.
+    """Every edge took one step then, and no column gave its direction. Where no header named the
+    ends, they were the first two columns, or the two after a column of row numbers.
     """
     options = {"weight": None, **stored}
     if "columns" in stored or not isinstance(source := stored.get("scenario"), str | os.PathLike):
         return options
-    if not (path := Path(source).expanduser()).is_file() or path.suffix not in graph_files.LISTS:
+    if (path := Path(source).expanduser()).is_dir() or graph_files.kind_of(
+        path
+    ) in graph_files.LISTS:
+        options.setdefault("directed", False)
+    if not path.is_file() or path.suffix not in graph_files.LISTS:
         return options
     try:
-        graph_files.read(path, Weight(said=True))
+        graph_files.read(path, Weight(said=True), directed=False)
     except ValueError:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             head = re.sub(r"(?m)^[#%].*", "", file.read(_HEAD_BYTES))

@@ -2,6 +2,9 @@
 
 Where they cannot hold all exits, the watches of a map are mixed so that the least watched exit is
 watched as often as can be. The attacker, who does not see the signal, then has no safe exit.
+
+A map's proofs share one budget of work, which is counted and not timed, so that games repeat. If it
+ends before each exit has a watch, no mix promises anything, and the map is left *unproved*.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,7 @@ from covey.envs.pursuit.lookahead.search import (
     FOR_GOOD,
     LOST,
     PROVED,
+    WORK,
     look_ahead,
     new_workspace,
     take_position,
@@ -25,6 +29,9 @@ from covey.envs.pursuit.lookahead.search import (
 from covey.envs.pursuit.rules.board import Board
 from covey.envs.pursuit.rules.state import SIGNAL_RANGE
 
+#: For all proofs of one map. It takes one core two seconds or so.
+MAP_WORK = 3_000_000_000
+_WORK_OF_A_CALL = 300_000  # for what Python does around a search
 _MOST_ROUNDS, _ORDERS_A_ROUND = 24, 6
 # For the first few sets that BUDGET leaves in doubt, starting with all exits.
 _LONG_BUDGETS = (150 * BUDGET, *[30 * BUDGET] * 6)
@@ -44,6 +51,7 @@ class Watches(NamedTuple):
     watched: Array  # (P, E)
     totals: Array  # (P,) the chance of this watch or an earlier one of its map
     shares: Array  # (M, E) the chance that each exit is watched
+    unproved: Array  # (M,) whether the map's one watch, of all exits, is only a hope
     book: Book
 
 
@@ -64,12 +72,14 @@ def find_watches(board: Board) -> Watches:
     colour, nodes = colours(board), np.flatnonzero(board.exit_number >= 0)
     exits = board.exit_number[nodes[np.argsort(colour[nodes], kind="stable")]].astype(np.int64)
     start = _Start(board, colour, exits[None])
-    sets, chances = _best_mix(start)
+    mix = _best_mix(start)
+    sets, chances = mix or (np.ones((1, len(start.threats)), np.bool_), np.ones(1))
     watched = np.zeros((len(sets), len(exits)), np.bool_)
     watched[:, start.threats] = sets
     first, shares = np.array([0, len(sets)]), chances @ watched
     book = join_books([write_book(board, start.proof_of(own)) for own in sets])
-    return Watches(colour, exits[None], first, watched, chances.cumsum(), shares[None], book)
+    totals, unproved = chances.cumsum(), np.array([mix is None])
+    return Watches(colour, exits[None], first, watched, totals, shares[None], unproved, book)
 
 
 def join_watches(parts: Sequence[Watches]) -> Watches:
@@ -89,6 +99,7 @@ def join_watches(parts: Sequence[Watches]) -> Watches:
         widened("watched", 0),
         np.concatenate([part.totals for part in parts]),
         widened("shares", 0),
+        np.concatenate([part.unproved for part in parts]),
         join_books([part.book for part in parts]),
     )
 
@@ -98,20 +109,29 @@ class _Start:
 
     def __init__(self, board: Board, colour: Array, exits: Array) -> None:
         self._game = board, colour, exits
-        _, self.threats, proof = _from_the_start(*self._game, 0, BUDGET)
+        _, self.threats, proof, self._work = _from_the_start(*self._game, 0, BUDGET, MAP_WORK)
         #: With its proof, if that is long.
         self._held, self._lost = {0: proof[:0]}, list[int]()
         self._long_budgets = iter(_LONG_BUDGETS)
 
+    @property
+    def is_spent(self) -> bool:
+        return self._work < 0
+
+    def _search(self, wanted: int, budget: int) -> tuple[int, Array]:
+        work = self._work - _WORK_OF_A_CALL
+        shown, _, proof, self._work = _from_the_start(*self._game, wanted, budget, work)
+        return shown, proof
+
     def holds(self, wanted: int) -> bool:
         if any(wanted & held == wanted for held in self._held):
             return True
-        if any(wanted & lost == lost for lost in self._lost):
+        if self.is_spent or any(wanted & lost == lost for lost in self._lost):
             return False
         # A watch that only seems to hold would lose every episode to the walk that breaks it.
-        shown, _, proof = _from_the_start(*self._game, wanted, BUDGET)
+        shown, proof = self._search(wanted, BUDGET)
         if shown not in (LOST, FOR_GOOD) and (budget := next(self._long_budgets, 0)):
-            shown, _, proof = _from_the_start(*self._game, wanted, budget)
+            shown, proof = self._search(wanted, budget)
         if shown == FOR_GOOD:
             self._held[wanted] = proof if len(proof) > _SHORT_PROOF else proof[:0]
         else:
@@ -120,7 +140,8 @@ class _Start:
 
     def proof_of(self, watch: Array) -> Array:
         wanted = sum(1 << bit for bit in np.flatnonzero(watch).tolist())
-        return min((own for held, own in self._held.items() if wanted & held == wanted), key=len)
+        proofs = (own for held, own in self._held.items() if wanted & held == wanted)
+        return min(proofs, key=len, default=self._held[0])
 
     def most_of(self, order: Sequence[int]) -> tuple[bool, ...]:
         """Takes each exit in turn, if it can be held with those before it."""
@@ -132,16 +153,22 @@ class _Start:
 
 @kernel
 def _from_the_start(
-    board: Board, colour: Array, exits: Array, wanted: int, budget: int
-) -> tuple[int, Array, Array]:
+    board: Board, colour: Array, exits: Array, wanted: int, budget: int, most_work: int
+) -> tuple[int, Array, Array, int]:
+    """What is shown, the exits that count, the proof, and the work that is left."""
     work, starts = new_workspace(board, budget), board.starts[0]
+    work.counters[WORK] = most_work
     count = take_position(board, exits, work, 0, starts[-1], starts[:-1])
     shown = look_ahead(board, colour, work, 0, wanted, budget)
-    return shown, work.threats[:count], work.proof[: work.counters[PROVED]].copy()
+    proof = work.proof[: work.counters[PROVED]].copy()
+    return shown, work.threats[:count], proof, work.counters[WORK]
 
 
-def _best_mix(start: _Start) -> tuple[Array, Array]:
-    """Sets (P, threats) and their chances, by column generation with a greedy reply."""
+def _best_mix(start: _Start) -> tuple[Array, Array] | None:
+    """Sets (P, threats) and their chances, by column generation with a greedy reply.
+
+    None if the map is left unproved.
+    """
     count, rng = len(start.threats), np.random.default_rng(0)
     if start.holds(2**count - 1):
         return np.ones((1, count), np.bool_), np.ones(1)
@@ -151,9 +178,13 @@ def _best_mix(start: _Start) -> tuple[Array, Array]:
     for bit in hopeful.tolist():
         if not any(own[bit] for own in sets):
             sets.append(start.most_of([bit, *hopeful.tolist()]))
+    if start.is_spent:
+        return None
     chances = np.ones(1)
     for _ in range(_MOST_ROUNDS if len(sets) > 1 else 0):
         value, chances, weights = equilibrium(np.array(sets, float)[:, hopeful])
+        if start.is_spent:
+            break
         noise = rng.random((_ORDERS_A_ROUND, len(hopeful)))
         orders = np.argsort(-(weights.round(6) + _TOLERANCE) * (0.5 + noise), kind="stable")
         replies = dict.fromkeys(start.most_of(hopeful[order].tolist()) for order in orders)

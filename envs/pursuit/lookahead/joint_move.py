@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.core.jit import Array, helper, kernel
-from covey.core.rng import stream
-from covey.envs.pursuit.lookahead.coverage import Watches, watch_of
+from covey.core.rng import stream, streams
+from covey.envs.pursuit.lookahead.cover import cover
+from covey.envs.pursuit.lookahead.coverage import MAP_WORK, Watches, watch_of
 from covey.envs.pursuit.lookahead.opening_book import book_row
 from covey.envs.pursuit.lookahead.search import (
     BUDGET,
     FOR_GOOD,
     LOST,
+    MAX_THREATS,
     WAITED,
+    WORK,
     Workspace,
     look_ahead,
     new_workspace,
@@ -20,8 +23,11 @@ from covey.envs.pursuit.lookahead.search import (
 )
 from covey.envs.pursuit.rules.board import Board
 from covey.envs.pursuit.rules.state import RUNNING, State
+from covey.envs.pursuit.rules.step import legal
 
 _CACHED = 2**18
+#: For one move. On an unproved map most searches end in doubt, so they get less.
+_MOVE_WORK, _UNPROVED_WORK = MAP_WORK // 10, MAP_WORK // 500
 
 
 class TeamMoves(NamedTuple):
@@ -41,8 +47,35 @@ def new_cache(defenders: int) -> Recent:
     return Recent(np.zeros(_CACHED, np.uint64), moves)
 
 
-@kernel
 def team_moves(
+    board: Board, watches: Watches, signals: int, state: State, recent: Recent, worlds: Array
+) -> TeamMoves:
+    """On an unproved map the team plays `cover` until it can prove that it holds every exit."""
+    moves = _searched_moves(board, watches, signals, state, recent, worlds)
+    if watches.unproved.any():
+        unproved = watches.unproved[board.map_of[state.trail[worlds, 0]]]
+        rows = np.flatnonzero(unproved & (moves.shown != FOR_GOOD))
+        each, again = np.unique(worlds[rows], return_inverse=True)
+        part = State(*(array[each] for array in state))
+        moves.nodes[rows] = cover_moves(board, part, signals)[again]
+    return moves
+
+
+def cover_moves(board: Board, state: State, signals: int) -> Array:
+    """Its random starts come from the signal, so all defenders agree on the move."""
+    worlds, team = state.defenders.shape
+    rng = streams(
+        (state.signal % signals).astype(np.uint64) << 32 | state.time.astype(np.uint64), 0
+    )
+    allowed = np.zeros((worlds, team + 1, 1, board.moves.shape[1]), np.bool_)
+    legal(board, state, allowed)
+    actions = np.zeros((worlds, team + 1, 1), np.int32)
+    cover(board, state, allowed, rng, np.arange(team), actions)
+    return board.moves[state.defenders, actions[:, :team, 0]]
+
+
+@kernel
+def _searched_moves(
     board: Board, watches: Watches, signals: int, state: State, recent: Recent, worlds: Array
 ) -> TeamMoves:
     work, known = new_workspace(board, BUDGET), recent.moves
@@ -68,7 +101,11 @@ def team_moves(
         if recent.keys[slot] != key:
             threats = take_position(board, watches.exits, work, time, runner, posts)
             watched = watched_threats(watches, watch, work, threats)
-            known.shown[slot] = _hold(board, watches.colour, work, time, threats, watched, nodes[i])
+            colour, move = watches.colour, nodes[i]
+            if watches.unproved[board.map_of[runner]]:
+                known.shown[slot] = _hold_all(board, colour, work, time, threats, move)
+            else:
+                known.shown[slot] = _hold(board, colour, work, time, threats, watched, move)
             recent.keys[slot] = key
             for defender in range(len(posts)):
                 known.nodes[slot, defender] = nodes[i, defender]
@@ -92,6 +129,7 @@ def _hold(
 ) -> int:
     """If the watch is lost, `move` holds what it can of it. If it is sure, `move` also holds what
     other exits are then sure too. Either way the nearest come first."""
+    work.counters[WORK] = _MOVE_WORK
     shown = look_ahead(board, colour, work, time, watched, BUDGET)
     if shown != LOST:
         _copy_best(work, move)
@@ -105,6 +143,20 @@ def _hold(
             if found == FOR_GOOD or (found != LOST and shown == LOST):
                 held |= 1 << bit
                 _copy_best(work, move)
+    return shown
+
+
+@helper
+def _hold_all(
+    board: Board, colour: Array, work: Workspace, time: int, threats: int, move: Array
+) -> int:
+    """Where this returns FOR_GOOD, `move` wins the game."""
+    if threats == MAX_THREATS:  # there may be more
+        return LOST
+    work.counters[WORK] = _UNPROVED_WORK
+    shown = look_ahead(board, colour, work, time, (1 << threats) - 1, BUDGET)
+    if shown == FOR_GOOD:
+        _copy_best(work, move)
     return shown
 
 

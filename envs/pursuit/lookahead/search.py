@@ -25,9 +25,12 @@ FOR_GOOD, LOST = _DEEPEST + 1, 0
 _UNKNOWN, _FAILS, _HOLDS = -1, 0, 1
 #: The most that one look ahead may spend. A joint move costs 1.
 BUDGET, _COST_OF_A_POSITION = 20_000, 4
+#: A position costs more time with a larger team and more exits. So searches also count their work,
+#: in units of about one look-up in a table, and stop when `Workspace.counters[WORK]` is spent.
+_WORK_OF_A_POSITION, _WORK_OF_A_MOVE, _WORK_OF_AN_OPTION = 150, 40, 4
 _HOPELESS = 15  # steps late
 # Places in `Workspace.counters`.
-_BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED, PROVED = range(6)
+_BUDGET, _CUT_OFF, _SALT, _THREATS, WAITED, PROVED, WORK = range(7)
 
 
 class Workspace(NamedTuple):
@@ -84,7 +87,7 @@ def new_workspace(board: Board, budget: int) -> Workspace:
         np.empty(team, np.int64),
         np.empty((room // 2, 2 + 2 * team), np.int32),
         np.empty((3, team), np.int64),
-        np.zeros(6, np.int64),
+        np.zeros(7, np.int64),
     )
 
 
@@ -157,7 +160,7 @@ def _search(
     """Depth first, on the workspace's stack, since numba cannot cache a recursive function."""
     ply, verdict = 0, _UNKNOWN
     while ply >= 0:
-        if work.counters[_BUDGET] < 0:
+        if _is_spent(work):
             return _UNKNOWN
         arrived = verdict == _UNKNOWN
         if arrived:
@@ -181,7 +184,12 @@ def _search(
             if verdict == _HOLDS:
                 _add_to_proof(work, ply)
             ply -= 1
-    return verdict if work.counters[_BUDGET] >= 0 else _UNKNOWN
+    return _UNKNOWN if _is_spent(work) else verdict
+
+
+@helper
+def _is_spent(work: Workspace) -> bool:
+    return work.counters[_BUDGET] < 0 or work.counters[WORK] < 0
 
 
 @helper
@@ -211,6 +219,7 @@ def _at_a_glance(
     for bit in range(work.counters[_THREATS]):
         needed |= (board.run_distance[runner, work.threats[bit]] <= left) << bit
     work.needed[ply] = needed = needed & wanted
+    work.counters[WORK] -= _WORK_OF_A_POSITION + work.counters[_THREATS] * work.posts.shape[1]
     if ply and _has_a_guard_each(board, work, ply):
         return _HOLDS
     if ply == depth:
@@ -281,6 +290,7 @@ def _list_options(
 ) -> None:
     """By how late it would be for the exits, without the moves that another is as good as."""
     post, runner, options = work.posts[ply, defender], work.runner[ply], work.options[ply, defender]
+    work.counters[WORK] -= board.degree[post] * (_WORK_OF_A_MOVE + 4 * work.counters[_THREATS])
     for action in range(board.degree[post]):
         node, cost = board.moves[post, action], 0
         for bit in range(work.counters[_THREATS]):
@@ -341,6 +351,7 @@ def _next_joint_move(work: Workspace, ply: int, first: bool) -> bool:
     picks[defender] = -1 if first else picks[defender]
     while 0 <= defender < team:
         picks[defender] += 1
+        work.counters[WORK] -= _WORK_OF_AN_OPTION
         if picks[defender] == work.counts[ply, defender]:
             defender -= 1
             continue
@@ -348,7 +359,7 @@ def _next_joint_move(work: Workspace, ply: int, first: bool) -> bool:
         if not _enough_left(work, ply, defender + 1, needed & ~held):
             # A large team has too many joint moves to rule them all out.
             work.counters[_BUDGET] -= 1
-            if work.counters[_BUDGET] < 0:
+            if _is_spent(work):
                 return False
             continue
         work.posts[ply + 1, defender] = work.options[ply, defender, picks[defender]]
@@ -374,6 +385,7 @@ def _enough_left(work: Workspace, ply: int, first: int, unheld: int) -> bool:
         most = 0
         for option in range(work.counts[ply, defender] if short > 0 else 0):
             most = max(most, _bits(work.holds[ply, defender, option] & unheld))
+            work.counters[WORK] -= _WORK_OF_AN_OPTION
         short -= most
     return short <= 0
 

@@ -25,6 +25,7 @@ Node = int | float | str | tuple[Any, ...]
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.(?!000$)0+|[0-9](\.[0-9]+)?e\+(0[0-9]|1[0-4])")
 _TUPLE = re.compile(r"\(-?[0-9]{1,30}(, ?-?[0-9]{1,30}){1,7}\)")
+_POINT = re.compile(r"\((-?[0-9]{1,30}(?:\.[0-9]+)?), ?(-?[0-9]{1,30}(?:\.[0-9]+)?)\)")
 
 
 def node_id(value: Any, nested: bool = False) -> Node:
@@ -110,6 +111,8 @@ class Streets:
         if (found := self._numbers.get(id := node_id(node))) is not None:
             return found
         typed = typed_node(id) if isinstance(id, str) else id
+        if isinstance(typed, str) and (point := _POINT.fullmatch(typed)):
+            typed = node_id([float(part) for part in point.groups()])
         spellings = (appearance(id), appearance(typed), str(typed))
         return next(
             (

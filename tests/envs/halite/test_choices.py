@@ -20,8 +20,8 @@ from covey.core.choices import (
 from covey.core.state_ops import map_leaves
 from covey.envs import GameWrapper, Worlds, make_game
 from covey.envs.halite import choices
-from covey.envs.halite.state import CONVERT, EAST, HOLD, NORTH, SOUTH, SPAWN, WEST, place
 from covey.envs.halite.pay import PAY
+from covey.envs.halite.state import CONVERT, EAST, HOLD, NORTH, SOUTH, SPAWN, WEST, place
 from covey.envs.halite.units import HULL_UNIT, MOST_UNITS, SHIP_UNIT, YARD_UNIT
 
 pytestmark = pytest.mark.xdist_group("halite")

@@ -142,16 +142,21 @@ def test_times_that_vary_need_weight_said(route, tmp_path):
     plain = scenario_of(nx.path_graph([1, 2, 3, 4]))
     for graph in (timed("weight", 1, 10, 1), timed("travel_time", 2.5, None, 2.5)):
         (key,) = graph[1][2]
-        for options in ({}, {"weight": key}):
-            with pytest.raises(ValueError, match=f"{key}.*give weight=None"):
-                load(graph, **options)
+        with pytest.raises(ValueError, match=f"{key}.*give weight=None.* or weight='{key}'"):
+            load(graph)
         assert load(graph, weight=None) == plain
     assert load(timed("length", 1, 10, 1)) == load(timed("weight", 3, 3.0, 3)) == plain
     assert load(timed("minutes", 1, 1.0, 1), weight="minutes") == plain
-    with pytest.raises(ValueError, match="give weight=None"):
-        load(timed("minutes", 3, 3, 3), weight="minutes")
     with pytest.raises(ValueError, match="no edge has 'time'"):
         load(timed("minutes", 1, 1, 1), weight="time")
+
+
+@pytest.mark.parametrize("time", [-2, 0, None, "slow"])
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_bad_time_gets_one_line_that_names_its_edge(route, time, tmp_path):
+    with pytest.raises(ValueError, match=r"the edge from 2 to 3 has .*'minutes'") as error:
+        pursuit(ROUTES[route](timed("minutes", 1, time, 4), tmp_path), weight="minutes")
+    assert "\n" not in str(error.value)
 
 
 def test_a_default_weight_in_graphml_counts(tmp_path):
@@ -275,6 +280,7 @@ def test_the_options_that_made_a_map_may_come_again_beside_it():
         ("", "{a} {b} {n}.5"),
         ("% sym\n", "{a} {b} {{'weight': {n}}}"),
         ("von;nach;weight\n", "{a};{b};{n}"),
+        ("source,target,oneway\n", "{a},{b},True"),
         ("id,von,nach\n", "{n},{a},{b}"),
         ("id,source,target,weight\n", "{n},{a},{b},{n}"),
     ],
