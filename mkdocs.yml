@@ -27,7 +27,7 @@ plugins:
 nav:
   - Home: index.md
   - Tutorials: [tutorials/existing-project.md, tutorials/own-environment.md, tutorials/compare-a-reward.md, tutorials/steer-trains.md, tutorials/tournament.md]
-  - Games: [environments.md, pursuit.md, pursuit-files.md, flatland.md, flatland-observations.md, scheduling.md, delays.md, flatland-kit.md, halite.md, swarms.md, connect-four.md]
+  - Games: [environments.md, pursuit.md, pursuit-chases.md, pursuit-files.md, flatland.md, flatland-observations.md, scheduling.md, delays.md, flatland-kit.md, halite.md, swarms.md, connect-four.md]
   - Your own: [wrappers.md, games.md, own-games.md, players.md]
   - Training: [training.md, baselines.md, choices.md, search.md, search-exports.md, self-play.md, clusters.md, algorithms.md]
   - Results: [evaluation.md, compare.md, submissions.md, performance.md]

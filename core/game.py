@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -156,6 +157,8 @@ class Playing(GameRules[S]):
     view_options: ClassVar[tuple[str, ...]] = ()
     #: Whether a policy of this game plays it under any fingerprint, and with any number of choices.
     any_level: bool = False
+    #: Names a form of the game that has policies of its own, `trained` among them.
+    variant: str = ""
     #: The options that say how a learner is paid or whom it meets, and not which game it is.
     training_options: tuple[str, ...] = ()
     #: Of `players`, the one that policies are measured against, where several teams are open.
@@ -174,6 +177,9 @@ class Playing(GameRules[S]):
     def make_bot(self, name: str, agents: Sequence[int]) -> Bot:
         """The player `name` of `players`, for `agents` of one group that it can play."""
         return RandomBot(self, agents)
+
+    def read_player(self, path: Path) -> Any:
+        """A `PlayerSource`, if `path` is a player in a format of this game's own, or else None."""
 
     def adopt(self, bots: Sequence[Bot]) -> list[Bot]:
         """`bots`, made for these rules with another form of action, as bots of this game."""

@@ -24,7 +24,7 @@ S = TypeVar("S")
 _FACTS = (
     *("id", "options", "agents", "group_of", "units", "choices", "_limits"),
     *("continuous", "masked", "simultaneous", "default_action", "perfect_information"),
-    *("allows_illegal", "teams_vary", "any_level", "training_options", "baseline"),
+    *("allows_illegal", "teams_vary", "any_level", "variant", "training_options", "baseline"),
     *("score_name", "score_range", "scored_alone", "view_options", "players", "source"),
 )
 #: A wrapper that overrides none of these leaves alone what a player sees.

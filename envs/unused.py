@@ -48,6 +48,11 @@ def stored_options() -> Iterator[None]:
         _stored.reset(token)
 
 
+def is_stored() -> bool:
+    """Whether this is within `stored_options`."""
+    return _stored.get()
+
+
 def validate_used(model: type[M], values: Mapping[Any, Any], kind: str) -> M:
     """`validate`, and then refuse an option that has no effect."""
     options = validate(model, values, kind)

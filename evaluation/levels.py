@@ -18,7 +18,10 @@ from covey.envs.registry import make_game, options_type
 MAX_LEVELS = 10_000
 _LEVEL_SUFFIXES = (".pkl", ".mpk", ".json")
 #: Added since evaluations were first stored. They count only if given, so that those still resume.
-_LATER_OPTIONS = ("perfect_information", "own_state", "rewards", "num_maps", "directed", "rules")
+_LATER_OPTIONS = (
+    *("perfect_information", "own_state", "rewards", "num_maps", "directed", "rules"),
+    *("capture_distance", "attacker_sees", "max_travel_time"),
+)
 #: The same, but an older option of other games has this name. So it is known by its default.
 _LATER_DEFAULTS = (("observation", "planes"), ("observation", "view"), ("observation", "vector"))
 _TEST = re.compile(r"test[ _-]?\d+", re.IGNORECASE)

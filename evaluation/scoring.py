@@ -107,6 +107,8 @@ def evaluate(
             if adversary:
                 bots = one_team(game, entry.bots(copy.deepcopy(game)))
                 row |= adversary.worst_case(game, bots, tournament.games, seed)
+        if adversary:
+            results |= adversary.between(results["players"])
         if out is not None:
             write_report(out, evidence, store, results)
     return results

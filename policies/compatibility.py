@@ -39,6 +39,12 @@ def require_same_game(then: Game[Any], game: Game[Any]) -> None:
                 f"was trained behind the wrapper {wrapper}, which this game lacks; make it with "
                 f"wrappers=[{', '.join(needed)}], {_ANYWAY}"
             )
+    if then.id == game.id and then.any_level and then.variant != game.variant:
+        forms = [own.variant or "usual" for own in (then, game)]
+        raise ValueError(
+            f"was trained on the {forms[0]} form of {game.id}, but this is the {forms[1]} form; "
+            "give a player that was trained on that"
+        )
     if then.fingerprint != game.fingerprint and not (then.any_level and then.id == game.id):
         raise ValueError(
             f"was trained on {then.fingerprint}, but this is {game.fingerprint}; use the game and "

@@ -52,6 +52,9 @@ class PolicySet:
         """The modules, for as many choices as `game` has if they score each choice by itself."""
         then, modules, fixed = self.game, dict(self.modules), set(range(len(self.game.groups)))
         here = {group.name: group for group in game.groups}
+        if then.any_level:  # a side that it only met, as an exploiter does, need not fit
+            played = (then.agents.index(agent) for own in self.agents.values() for agent in own)
+            fixed = {int(then.group_of[agent]) for agent in played}
         for policy, module in self.modules.items() if then.any_level else ():
             own = {int(then.group_of[then.agents.index(agent)]) for agent in self.agents[policy]}
             group = here.get(then.groups[min(own)].name)

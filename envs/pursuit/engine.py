@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from covey.core.checks import within
-from covey.core.game import ABSENT, ACTING, TERMINATED, Game, Group, Kernels
+from covey.core.game import ABSENT, ACTING, TERMINATED, WAITING, Game, Group, Kernels
 from covey.core.jit import Array
 from covey.envs.pursuit.level import Level
-from covey.envs.pursuit.observations import choices, vector
+from covey.envs.pursuit.observations import choices, no_exits, vector
 from covey.envs.pursuit.options import PursuitOptions
 from covey.envs.pursuit.rules import step as rules
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, are_positions, map_of
 from covey.envs.pursuit.rules.state import (
     CAUGHT,
     ESCAPED,
@@ -30,7 +30,7 @@ DEFENDERS, ATTACKER = "defenders", "attacker"
 class PursuitEngine(Game[State]):
     """The game with every seat open. An illegal move means staying put."""
 
-    masked = allows_illegal = simultaneous = True
+    masked = allows_illegal = True
     score_range = (0, 1)
     score_name = "win rate"
     scored_alone = True
@@ -40,6 +40,8 @@ class PursuitEngine(Game[State]):
 
     def __init__(self, level: Level, options: PursuitOptions) -> None:
         self.level, self.any_level = level, options.observation == "choices"
+        self.simultaneous = not options.attacker_sees
+        self.variant = "" if level.has_exits else "no-exits"
         #: How many values of the signal the defenders can tell apart.
         self.signals = options.signals or SIGNAL_RANGE
         nodes, count, moves, _ = level.shape
@@ -55,13 +57,13 @@ class PursuitEngine(Game[State]):
 
     def _view(self, of_attacker: bool) -> tuple[tuple[int, ...], dict[str, Any]]:
         """The shape of a side's observation, and the settings of its network."""
-        nodes, _, moves, _ = self.level.shape
+        moves = self.level.shape.choices
         if self.any_level:
-            rows = choices.layout_of(moves, of_attacker)
+            rows = (choices if self.level.has_exits else no_exits).layout_of(moves, of_attacker)
             return rows.shape, {"choices": rows._asdict()}
         layout = self.layout
         graph = {
-            "nodes": nodes,
+            "nodes": len(self.board.moves),
             "moves": moves,
             "node_columns": layout.clock,
             "embedded_columns": [layout.team, layout.history, layout.history + 1],
@@ -95,9 +97,16 @@ class PursuitEngine(Game[State]):
         rules.legal(self.board, state, out)
 
     def _observe(self, state: State, worlds: Array, agents: Array, out: Array) -> None:
+        level, of_attacker = self.level, agents[0] == len(self.agents) - 1
         if not self.any_level:
             vector.observe(self.board, self.layout, state, worlds, agents, out)
-        elif agents[0] == len(self.agents) - 1:
+        elif not level.has_exits:
+            tools = self.board, level.distance_cache, level.pair_tables
+            if of_attacker:
+                no_exits.observe_attacker(*tools, state, worlds, out)
+            else:
+                no_exits.observe_defenders(*tools, state, worlds, agents, out)
+        elif of_attacker:
             choices.observe_attacker(self.board, self.level.watches, state, worlds, out)
         else:
             moves = self.level.team_moves(state, worlds, self.signals)
@@ -128,6 +137,7 @@ class PursuitEngine(Game[State]):
         return {
             "win_rate": state.outcome != ESCAPED,
             "capture_rate": state.outcome == CAUGHT,
+            **({} if self.level.has_exits else {"steps": state.time.copy()}),
         }
 
     def scores(self, state: State, returns: Array) -> Array:
@@ -136,17 +146,20 @@ class PursuitEngine(Game[State]):
 
     def _valid(self, state: State) -> bool:
         board, running = self.board, state.outcome == RUNNING
-        nodes = len(board.degree)
-        if not within(state.trail, 0, nodes) or not within(state.defenders, 0, nodes):
+        if not (are_positions(board, state.trail) and are_positions(board, state.defenders)):
             return False
-        maps, absent = board.map_of[state.trail[:, :1]], state.defenders == board.spare
+        maps, absent = map_of(board, state.trail[:, :1]), state.defenders == board.spare
         walked = np.arange(board.horizon + 1) <= state.time[:, None]
         status = np.where(running, ACTING, TERMINATED)[:, None].repeat(len(self.agents), axis=1)
+        if board.attacker_sees:
+            attackers_turn = state.status[:, -1] == ACTING
+            status[running & attackers_turn, :-1] = status[running & ~attackers_turn, -1] = WAITING
         status[:, :-1][absent] = ABSENT
         return (
             bool((state.trail != board.spare).all())
-            and bool(((board.map_of[state.trail] == maps) | ~walked).all())
-            and bool(((board.map_of[state.defenders] == maps) | absent).all())
+            and within(state.trail[:, 0], 0, len(board.degree))
+            and bool(((map_of(board, state.trail) == maps) | ~walked).all())
+            and bool(((map_of(board, state.defenders) == maps) | absent).all())
             and bool((absent == (board.starts[maps[:, 0], :-1] == board.spare))[running].all())
             and within(state.time, 0, board.horizons[maps[:, 0]] + ~running)
             and within(state.signal, 0, SIGNAL_RANGE)

@@ -7,7 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from covey.core.jit import Array
 from covey.envs.pursuit.level import Level, Map
-from covey.envs.pursuit.rules.board import FAR, adjacency, distances
+from covey.envs.pursuit.rules.board import HEAD, TAIL, Board, captures, row_of, steps_to_node
+from covey.envs.pursuit.rules.distances import FAR, Adjacency, adjacency, distances
 from covey.envs.pursuit.rules.state import CAUGHT, ESCAPED, TIMED_OUT, State
 
 SIZE, MARGIN, CAPTION = 480, 28, 32
@@ -15,6 +16,7 @@ PAPER, STREET, INK = "#fbfaf7", "#b9bdc4", "#22262e"
 EXIT, DEFENDER, ATTACKER = "#2e9e5b", "#2563c9", "#e0452b"
 _SCALE = 2  # drawn large and then reduced, since Pillow does not smooth lines
 _WHOLE_MAP_NODES = 1000  # a larger map shows only the part around the attacker
+_LABELLED_EDGES = 240  # with more one-way edges, their times would hide each other
 _ENDINGS = {CAUGHT: "caught", ESCAPED: "escaped", TIMED_OUT: "out of time"}
 
 
@@ -27,10 +29,17 @@ def render(
     image = streets.copy()
     draw = ImageDraw.Draw(image)
     time = int(state.time[world])
-    trail = [tuple(point) for point in points[state.trail[world, : time + 1] - first]]
+    board, posts = played.board, state.defenders[world, : played.shape.defenders] - first
+    if board.capture_distance:
+        covered = captures(board, posts, np.arange(len(points), dtype=np.int32)).any(axis=0)
+        for point in points[covered]:
+            draw.circle(tuple(point), radius * 0.6, None, sides[0], _SCALE)
+    trail = [
+        tuple(point) for point in _pixels(board, points, state.trail[world, : time + 1] - first)
+    ]
     draw.line(trail, sides[1], round(radius / 2), joint="curve")
-    for node in state.defenders[world, : played.shape.defenders] - first:
-        draw.circle(tuple(points[node]), radius, sides[0], PAPER, _SCALE)
+    for point in _pixels(board, points, posts):
+        draw.circle(tuple(point), radius, sides[0], PAPER, _SCALE)
     draw.circle(trail[-1], radius * 0.7, sides[1], PAPER, _SCALE)
     caption = f"step {time} of {played.shape.horizon}"
     if ending := _ENDINGS.get(int(state.outcome[world])):
@@ -39,18 +48,27 @@ def render(
     return np.array(image.reduce(_SCALE))
 
 
+def _pixels(board: Board, points: Array, positions: Array) -> Array:
+    """Along a lane, as far as its time has passed."""
+    rows = row_of(board, positions)
+    tail, head = points[board.ends[rows, TAIL]], points[board.ends[rows, HEAD]]
+    return (
+        head + (tail - head) * (steps_to_node(board, positions) / (board.points[rows] + 1))[:, None]
+    )
+
+
 @functools.cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(15 * _SCALE)
+def _font(size: int = 15) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size * _SCALE)
 
 
 @functools.lru_cache(maxsize=4)
 def _background(level: Map, sides: tuple[str, str]) -> tuple[Image.Image, Array, float]:
     """The streets and exits, each node's pixel, and the radius of a marker."""
     scenario = level.scenario
-    streets, edges = scenario.streets, np.array(scenario.streets.edges)
+    streets, (edges, times) = scenario.streets, scenario.streets.arrays()
     size = len(streets.ids)
-    both_ways = adjacency(size, np.concatenate([edges, edges[:, ::-1]]))
+    both_ways = adjacency(size, np.concatenate([edges, edges[:, ::-1]]), np.tile(times, 2))
     near = np.ones(size, np.bool_)
     if size > _WHOLE_MAP_NODES:
         start = np.array([scenario.attacker_start])
@@ -67,18 +85,35 @@ def _background(level: Map, sides: tuple[str, str]) -> tuple[Image.Image, Array,
     draw = ImageDraw.Draw(image)
     for a, b in edges[near[edges].all(axis=1)]:
         draw.line([*points[a], *points[b]], STREET, round(radius / 6))
+    if streets.times and len(edges) <= _LABELLED_EDGES:
+        back = dict(zip(streets.edges, streets.times, strict=True))
+        for (a, b), time in back.items():
+            # Where the two ways differ, each one's time stands nearer to its start.
+            middle = points[a] + (points[b] - points[a]) * (
+                0.5 if back.get((b, a), time) == time else 0.3
+            )
+            draw.text(
+                tuple(middle),
+                str(time),
+                INK,
+                _font(10),
+                "mm",
+                stroke_width=_SCALE,
+                stroke_fill=PAPER,
+            )
     for point in points[near] if near.sum() <= 500 else ():
         draw.circle(tuple(point), radius / 3.5, STREET)
     for point in points[list(scenario.exits)]:
         draw.rectangle([*(point - radius * 1.2), *(point + radius * 1.2)], None, EXIT, 3 * _SCALE)
     right = (SIZE - MARGIN) * _SCALE
-    for word, colour in (("exits", EXIT), ("defenders", sides[0]), ("attacker", sides[1])):
+    legend = [("exits", EXIT), ("defenders", sides[0]), ("attacker", sides[1])]
+    for word, colour in legend[not scenario.exits :]:
         draw.text((right, (SIZE + 8) * _SCALE), word, colour, _font(), "rm")
         right -= round(draw.textlength(word + "   ", _font()))
     return image, points, radius
 
 
-def _lay_out(graph: tuple[Array, Array], shown: Array) -> Array:
+def _lay_out(graph: Adjacency, shown: Array) -> Array:
     """Positions (N, 2) whose distances resemble those in the graph, by pivot scaling."""
     nodes = np.flatnonzero(shown)
     pivots = nodes[np.linspace(0, len(nodes) - 1, min(len(nodes), 50)).astype(int)]

@@ -1,7 +1,7 @@
-"""Pursuit defenders' win rate against the walk that is worst for them."""
+"""A Pursuit player's win rate against the other side's best response, and a pair's NashConv."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,111 +9,101 @@ import numpy as np
 from covey.core.bots import Bot, Lineup
 from covey.core.game import Game
 from covey.core.jit import Array
+from covey.envs.pursuit.engine import ATTACKER, DEFENDERS
 from covey.envs.pursuit.game import Pursuit
-from covey.envs.pursuit.rules.board import Board
-from covey.envs.pursuit.rules.state import SIGNAL_RANGE
-from covey.envs.pursuit.solving.attacker_oracle import find_escapes, follow_walks, seeds_on, start
+from covey.envs.pursuit.rules.walks import nodes_of, trimmed
+from covey.envs.pursuit.solving.attacker_oracle import seeds_on
 from covey.evaluation.intervals import interval
 from covey.evaluation.matches import Match, Side
+from covey.evaluation.pursuit.worst_plan import against_worst_plan
+from covey.evaluation.pursuit.worst_walk import against_worst_walk
 
 EVERY_WALK, SEARCH = "every walk", "best-response search"
-
-_MOST_BEGINNINGS = 20_000  # a game with no more than this is tried in full
-_FULL_PARTICLES, _SEARCH_PARTICLES, _SEARCH_WIDTH = 48, 12, 1000
-_FINALISTS, _FINALIST_GAMES = 32, 192
-_WORLDS_AT_ONCE = 8192
-
-
-class _Walker(Bot):
-    """An attacker that takes `walks[i]` in world i."""
-
-    game: Pursuit
-
-    def __init__(self, game: Pursuit, walks: Array) -> None:
-        super().__init__(game, [len(game.agents) - 1])
-        self.walks = walks
-
-    def act(self, memory: Any, state: Any, actions: Array) -> None:
-        follow_walks(self.game.board.moves, state, self.walks, actions)
+BEST_PLAN, OPTIMAL, SCRIPT = "integer program", "optimal play", "a script"
 
 
 def check(game: Game[Any], bots: Sequence[Bot]) -> None:
-    if tuple(Lineup(bots).agents) != game.full.groups[0].agents:
-        raise ValueError("--worst-case is for the defenders of Pursuit-v0; leave it out")
+    if tuple(Lineup(bots).agents) not in [group.agents for group in game.full.groups]:
+        raise ValueError("--worst-case is for a player of a whole side of Pursuit-v0; leave it out")
 
 
 def worst_case(seated: Game[Any], bots: Sequence[Bot], games: int, seed: int) -> dict[str, Any]:
-    """Look for the worst walk on some episodes, and then measure it on `games` fresh ones.
+    """Find the best response on some episodes, and then measure it on `games` fresh ones.
 
     The lowest of many noisy rates is too low, which is why the last step is apart. Of many maps,
-    each has its own worst walk and an equal share of the episodes.
+    each has its own best response and an equal share of the episodes.
     """
     game, rng = cast(Pursuit, seated.full), np.random.default_rng([seed, 1])
-    maps = game.level.maps
-    found = [_on_map(game, n, bots, math.ceil(games / len(maps)), rng) for n in range(len(maps))]
-    wins, walk, _ = min(found, key=lambda own: own[0].mean())
-    wins, (played, first) = np.concatenate([own[0] for own in found]), game.level.locate(walk[0])
-    walk = walk[: (game.board.exit_number[walk] >= 0).argmax() + 1] - first
+    side = game.teams[game.team_of[bots[0].agents[0]]]
+    each = math.ceil(games / len(game.level.maps))
+    judges = [_of_defenders if side == DEFENDERS else _of_attacker]
+    if game.board.attacker_sees:
+        # Optimal play punishes the defenders' mistakes, but only a search of walks draws them out.
+        judges = [_in_sight, *(judges if side == DEFENDERS and game.level.has_exits else [])]
+    results = (judge(game, bots, each, rng) for judge in judges)
+    wins, found = min(results, key=lambda own: own[0].mean())
     return {
         "worst_case": float(wins.mean()),
         "worst_case_interval": list(interval(wins, game.score_range) or ()),
-        "worst_walk": [played.scenario.streets.ids[node] for node in walk],
+        "worst_case_side": side,
+        **found,
+    }
+
+
+def _of_defenders(
+    game: Pursuit, bots: Sequence[Bot], games: int, rng: np.random.Generator
+) -> tuple[Array, dict[str, Any]]:
+    found = [against_worst_walk(game, n, bots, games, rng) for n in range(len(game.level.maps))]
+    _, walk, _ = min(found, key=lambda own: own[0].mean())
+    played, first = game.level.locate(walk[0])
+    own_walk = trimmed(played.board, walk - first)
+    return np.concatenate([own[0] for own in found]), {
+        "worst_walk": nodes_of(played.board, played.scenario.streets, own_walk),
         "method": EVERY_WALK if all(own[2] for own in found) else SEARCH,
     }
 
 
-def _on_map(
-    game: Pursuit, number: int, bots: Sequence[Bot], games: int, rng: np.random.Generator
-) -> tuple[Array, Array, bool]:
-    """The wins against the worst walk, that walk, and whether every walk was tried."""
-
-    def seeds(count: int) -> Array:
-        return seeds_on(game, np.full(count, number), rng)
-
-    lineup = Lineup(bots)
-    small = _count_beginnings(game.level.maps[number].board) <= _MOST_BEGINNINGS
-    particles = _FULL_PARTICLES if small else _SEARCH_PARTICLES
-    # Signals in turn, since a chance excess of one would hide the weak spots of the others.
-    episodes = start(game, lineup, seeds(particles), np.arange(particles))
-    found = find_escapes(game, lineup, *episodes, _MOST_BEGINNINGS if small else _SEARCH_WIDTH, rng)
-
-    def win_rates(walks: Array, signals: Array) -> Array:
-        walks, signals = walks.repeat(len(signals), axis=0), np.tile(signals, len(walks))
-        wins = []
-        for at in range(0, len(walks), _WORLDS_AT_ONCE):
-            rows = np.arange(len(own := walks[at : at + _WORLDS_AT_ONCE]))
-            sides = [Side(bots, rows), Side([_Walker(game, own)], rows)]
-            match = Match(game, sides, seeds(len(rows)))
-            match.state.signal[:] = signals[at + rows]
-            wins.append(match.play().scores[:, 0])
-        return np.concatenate(wins)
-
-    finalists = _routes(game, seeds(_FINALISTS))
-    if len(found.walks):
-        order = np.argsort(-found.escaped.sum(axis=1) - rng.random(len(found.walks)))
-        finalists = found.walks[order[:_FINALISTS]]
-    trial = win_rates(finalists, np.arange(_FINALIST_GAMES)).reshape(len(finalists), -1)
-    worst = finalists[trial.mean(axis=1).argmin()]
-    return win_rates(worst[None], rng.integers(SIGNAL_RANGE, size=games)), worst, found.exhaustive
+def _of_attacker(
+    game: Pursuit, bots: Sequence[Bot], games: int, rng: np.random.Generator
+) -> tuple[Array, dict[str, Any]]:
+    found = [against_worst_plan(game, n, bots, games, rng) for n in range(len(game.level.maps))]
+    wins, exact = zip(*found, strict=True)
+    return np.concatenate(wins), {"method": BEST_PLAN if all(exact) else SEARCH}
 
 
-def _routes(game: Pursuit, seeds: Array) -> Array:
-    """Random routes, to stand in when no walk escaped at all."""
-    lineup = Lineup([game.make_bot("random", [len(game.agents) - 1])])
-    _, (memory,) = start(game, lineup, seeds, np.zeros(len(seeds)))
-    return memory.routes
+def _in_sight(
+    game: Pursuit, bots: Sequence[Bot], games: int, rng: np.random.Generator
+) -> tuple[Array, dict[str, Any]]:
+    """Against optimal play or, where the game is too large for that, the best script."""
+    own = bots[0].agents[0]
+    other = game.groups[1 - game.group_of[own]]
+    try:
+        rival, method = game.make_bot("optimal", other.agents), OPTIMAL
+    except ValueError:
+        script = "lookahead" if game.level.has_exits else "surround"
+        name = "evade" if other.name == ATTACKER else script
+        rival, method = game.make_bot(name, other.agents), f"{SCRIPT}, {name}"
+    seeds = seeds_on(game, np.arange(len(game.level.maps)).repeat(games), rng)
+    rows = np.arange(len(seeds))
+    played = Match(game, [Side(bots, rows), Side([rival], rows)], seeds).play()
+    steps = {"worst_case_steps": float(played.metrics["steps"].mean())} if game.variant else {}
+    return played.scores[:, own], {"method": method} | steps
 
 
-def _count_beginnings(board: Board) -> float:
-    """How many beginnings of walks can still reach an exit in time."""
-    real = np.arange(board.moves.shape[1]) < board.degree[:, None]
-    counts: Array = np.zeros(len(board.moves))
-    total = 0.0
-    counts[board.starts[0, -1]] = 1
-    for left in range(board.horizon - 1, -1, -1):
-        total += counts.sum()
-        if total > _MOST_BEGINNINGS:
-            break
-        counts = np.bincount(board.moves.ravel(), (counts[:, None] * real).ravel(), len(counts))
-        counts *= (board.escape_distance <= left) & (board.exit_number < 0)
-    return total
+def between(players: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What the results gain from all players' worst cases together.
+
+    A pair's NashConv is what the two sides would gain by their best responses. Their own win rates
+    add up to 1, so it needs no game between them.
+    """
+    sides = [[p for p in players if p["worst_case_side"] == own] for own in (DEFENDERS, ATTACKER)]
+    pairs = [
+        {
+            DEFENDERS: d["name"],
+            ATTACKER: a["name"],
+            "nash_conv": 1 - d["worst_case"] - a["worst_case"],
+        }
+        for d in sides[0]
+        for a in sides[1]
+    ]
+    return {"nash_conv": pairs} if pairs else {}

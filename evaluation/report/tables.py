@@ -25,7 +25,7 @@ _EXPLAINED = {
     "draws": "Games in which it shared the first place.",
     "cut": "Games that had not ended at the move limit, and were scored as they stood.",
     "rating": "From who finished ahead of whom. A lead of 400 means odds of ten to one.",
-    "worst case": "The win rate against the attacker's walk that is worst for the player.",
+    "worst case": "The win rate against the other side's play that is worst for the player.",
     "failures": "Games that it forfeited, by a crash, an illegal action or running out of time.",
 }
 _BY_GAFFKE = " Each end is Gaffke's bound."
@@ -272,6 +272,10 @@ def notes(results: Results) -> list[str]:
         )
     if table and not table["mixture"] and results["form"] != "challenge":
         found.append("Some players have not met, so there is no Nash mixture. Raise --games.")
+    found += [
+        f"NashConv of {pair['defenders']} and {pair['attacker']}: {pair['nash_conv']:.3f}."
+        for pair in results.get("nash_conv", ())
+    ]
     if results["repeated"]:
         found.append(
             f"{results['repeated']:,} of the games only repeated an earlier one, and count once. "

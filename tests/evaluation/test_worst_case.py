@@ -45,6 +45,12 @@ def test_the_lowest_of_many_noisy_rates_is_measured_afresh():
     assert row["worst_case"] == pytest.approx(0.25, abs=0.01)
 
 
-def test_it_is_for_defenders_only():
-    with pytest.raises(ValueError, match="for the defenders"):
-        worst("random", attacker=None, defenders="cover")
+def test_an_attacker_is_judged_against_the_plan_that_stops_it_most():
+    # One defender can wait at one of three exits, and so stops the likeliest walk.
+    edges = [[hub, exit] for hub in ("start", "post") for exit in range(3)]
+    scenario = {"edges": edges, "attacker_start": "start", "exits": [0, 1, 2], "horizon": 1}
+    options = {"scenario": scenario | {"defender_starts": ["post"]}, "attacker": None}
+    row = worst("random", 10_000, defenders="idle", **options)
+    assert row["worst_case"] == pytest.approx(2 / 3, abs=0.02) and row["score"] == 1
+    assert (row["worst_case_side"], row["method"]) == ("attacker", "integer program")
+    assert worst("idle", defenders="idle", **options)["worst_case"] == 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.jit import Array, kernel
 from covey.core.rng import stream
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, row_of
 
 _MOST_ROUNDS = 32  # distances to the exits tell most nodes apart before the first
 
@@ -55,7 +55,7 @@ def _with_neighbours(board: Board, colour: Array) -> Array:
     for node in range(len(colour)):
         mixed[node] += stream(colour[node], 0)
         for action in range(board.degree[node]):
-            target = board.moves[node, action]
+            target = row_of(board, board.moves[node, action])
             mixed[node] += stream(colour[target], 1)
             mixed[target] += stream(colour[node], 2)
     return mixed

@@ -26,7 +26,7 @@ from covey.envs.pursuit.lookahead.search import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, exit_at
 from covey.envs.pursuit.rules.state import SIGNAL_RANGE
 
 #: For all proofs of one map. It takes one core two seconds or so.
@@ -70,7 +70,7 @@ def watch_of(watches: Watches, number: int, signal: int, signals: int) -> int:
 def find_watches(board: Board) -> Watches:
     """For a board of one map."""
     colour, nodes = colours(board), np.flatnonzero(board.exit_number >= 0)
-    exits = board.exit_number[nodes[np.argsort(colour[nodes], kind="stable")]].astype(np.int64)
+    exits = exit_at(board, nodes[np.argsort(colour[nodes], kind="stable")]).astype(np.int64)
     start = _Start(board, colour, exits[None])
     mix = _best_mix(start)
     sets, chances = mix or (np.ones((1, len(start.threats)), np.bool_), np.ones(1))

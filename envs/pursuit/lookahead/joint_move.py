@@ -21,7 +21,7 @@ from covey.envs.pursuit.lookahead.search import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, catches, degree, map_of, moved, successors
 from covey.envs.pursuit.rules.state import RUNNING, State
 from covey.envs.pursuit.rules.step import legal
 
@@ -53,7 +53,7 @@ def team_moves(
     """On an unproved map the team plays `cover` until it can prove that it holds every exit."""
     moves = _searched_moves(board, watches, signals, state, recent, worlds)
     if watches.unproved.any():
-        unproved = watches.unproved[board.map_of[state.trail[worlds, 0]]]
+        unproved = watches.unproved[map_of(board, state.trail[worlds, 0])]
         rows = np.flatnonzero(unproved & (moves.shown != FOR_GOOD))
         each, again = np.unique(worlds[rows], return_inverse=True)
         part = State(*(array[each] for array in state))
@@ -71,7 +71,8 @@ def cover_moves(board: Board, state: State, signals: int) -> Array:
     legal(board, state, allowed)
     actions = np.zeros((worlds, team + 1, 1), np.int32)
     cover(board, state, allowed, rng, np.arange(team), actions)
-    return board.moves[state.defenders, actions[:, :team, 0]]
+    targets = successors(board, state.defenders)[0]
+    return np.take_along_axis(targets, actions[:, :team], axis=2)[..., 0]
 
 
 @kernel
@@ -84,12 +85,15 @@ def _searched_moves(
     for i, world in enumerate(worlds):
         time, posts = state.time[world], state.defenders[world]
         runner = state.trail[world, time]
-        watch = watch_of(watches, board.map_of[runner], state.signal[world], signals)
+        watch = watch_of(watches, map_of(board, runner), state.signal[world], signals)
         work.counters[WAITED] = waited = time > 0 and state.trail[world, time - 1] == runner
         key = stream(stream(np.uint64(watch), 2 * time + waited), np.int64(runner))
         for defender, post in enumerate(posts):
             key, nodes[i, defender] = stream(key, np.int64(post)), post
         if state.outcome[world] != RUNNING:
+            continue
+        if board.attacker_sees and _pounce(board, runner, nodes[i]):
+            shown[i] = FOR_GOOD
             continue
         row = book_row(board, watches.book, watch, time, runner, posts)
         if row >= 0:
@@ -102,7 +106,7 @@ def _searched_moves(
             threats = take_position(board, watches.exits, work, time, runner, posts)
             watched = watched_threats(watches, watch, work, threats)
             colour, move = watches.colour, nodes[i]
-            if watches.unproved[board.map_of[runner]]:
+            if watches.unproved[map_of(board, runner)]:
                 known.shown[slot] = _hold_all(board, colour, work, time, threats, move)
             else:
                 known.shown[slot] = _hold(board, colour, work, time, threats, watched, move)
@@ -113,6 +117,17 @@ def _searched_moves(
         for defender in range(len(posts)):
             nodes[i, defender] = known.nodes[slot, defender]
     return TeamMoves(nodes, shown)
+
+
+@helper
+def _pounce(board: Board, runner: int, posts: Array) -> bool:
+    """Move a defender to where it catches the attacker before that can reply, if one can."""
+    for defender, post in enumerate(posts):
+        for action in range(degree(board, post)):
+            if catches(board, moved(board, post, action), runner):
+                posts[defender] = moved(board, post, action)
+                return True
+    return False
 
 
 @helper

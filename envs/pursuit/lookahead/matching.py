@@ -1,7 +1,14 @@
 """The plainest way to hold exits: a guard for each, who walks straight there."""
 
 from covey.core.jit import Array, helper
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import (
+    Board,
+    degree,
+    guard_distance,
+    moved,
+    row_of,
+    run_distance,
+)
 
 _NOBODY, _UNSEEN = -1, -2
 
@@ -24,7 +31,7 @@ def assign_guards(
         while free == _NOBODY:
             e = threats[bit] if busy == _NOBODY else exit_of[busy]
             for defender, post in enumerate(posts):
-                in_time = board.guard_distance[post, e] <= board.run_distance[runner, e]
+                in_time = guard_distance(board, post, e) <= run_distance(board, runner, e)
                 if in_time and relieves[defender] == _UNSEEN:
                     relieves[defender], queue[tail], tail = busy, defender, tail + 1
                     free = defender if exit_of[defender] == _NOBODY else free
@@ -39,8 +46,10 @@ def assign_guards(
 
 @helper
 def step_towards(board: Board, colour: Array, post: int, e: int) -> int:
-    best = board.moves[post, 0]
-    for node in board.moves[post]:
-        own, least = board.guard_distance[node, e], board.guard_distance[best, e]
-        best = node if (own, colour[node]) < (least, colour[best]) else best
+    best = moved(board, post, 0)
+    for action in range(1, degree(board, post)):
+        node = moved(board, post, action)
+        own, least = guard_distance(board, node, e), guard_distance(board, best, e)
+        if (own, colour[row_of(board, node)]) < (least, colour[row_of(board, best)]):
+            best = node
     return best

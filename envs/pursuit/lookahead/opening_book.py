@@ -11,7 +11,7 @@ import numpy as np
 
 from covey.core.jit import Array, helper, kernel
 from covey.core.rng import stream
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, map_of
 
 
 class Book(NamedTuple):
@@ -59,7 +59,7 @@ def book_row(board: Board, book: Book, watch: int, time: int, runner: int, posts
 
 @helper
 def _key(board: Board, runner: int, posts: Array) -> np.uint64:
-    origin = np.int64(board.starts[board.map_of[runner], -1])
+    origin = np.int64(board.starts[map_of(board, runner), -1])
     key = stream(np.uint64(0), runner - origin)
     for post in posts:
         if post != board.spare:

@@ -14,7 +14,18 @@ import numpy as np
 from covey.core.jit import Array, helper, subroutine
 from covey.core.rng import stream
 from covey.envs.pursuit.lookahead.matching import assign_guards, step_towards
-from covey.envs.pursuit.rules.board import Board, steps_left
+from covey.envs.pursuit.rules.board import (
+    Board,
+    any_catches,
+    catches,
+    degree,
+    guard_distance,
+    map_of,
+    moved,
+    row_of,
+    run_distance,
+    steps_left,
+)
 
 MAX_THREATS = 62
 #: Depths of the successive searches.
@@ -98,12 +109,12 @@ def take_position(
     """Start from here. Returns how many exits count: the nearest that the attacker can reach in
     time, and of equally near ones the first in its map's row of `exits`."""
     count, left = 0, steps_left(board, runner, time)
-    for e in exits[board.map_of[runner]]:
-        if e < 0 or board.run_distance[runner, e] > left:
+    for e in exits[map_of(board, runner)]:
+        if e < 0 or run_distance(board, runner, e) > left:
             continue
         at = count
-        while (
-            at and board.run_distance[runner, work.threats[at - 1]] > board.run_distance[runner, e]
+        while at and run_distance(board, runner, work.threats[at - 1]) > run_distance(
+            board, runner, e
         ):
             if at < MAX_THREATS:
                 work.threats[at] = work.threats[at - 1]
@@ -175,7 +186,7 @@ def _search(
             work.replies[ply, 0], work.replies[ply, refuted] = killer, first
         if verdict != _HOLDS:
             verdict = _HOLDS if _next_joint_move(work, ply, arrived) else _FAILS
-        if verdict == _HOLDS and _next_reply(work, ply):
+        if verdict == _HOLDS and _next_reply(board, work, ply):
             ply, verdict = ply + 1, _UNKNOWN
         else:
             slot = _slot(work, work.keys[ply])
@@ -217,7 +228,7 @@ def _at_a_glance(
     runner, needed = work.runner[ply], 0
     left = steps_left(board, runner, time)
     for bit in range(work.counters[_THREATS]):
-        needed |= (board.run_distance[runner, work.threats[bit]] <= left) << bit
+        needed |= (run_distance(board, runner, work.threats[bit]) <= left) << bit
     work.needed[ply] = needed = needed & wanted
     work.counters[WORK] -= _WORK_OF_A_POSITION + work.counters[_THREATS] * work.posts.shape[1]
     if ply and _has_a_guard_each(board, work, ply):
@@ -241,9 +252,8 @@ def _has_a_guard_each(board: Board, work: Workspace, ply: int) -> bool:
     for node in work.posts[ply]:
         for bit in range(work.counters[_THREATS]):
             e = work.threats[bit]
-            if (
-                unguarded >> bit & 1
-                and board.guard_distance[node, e] <= board.run_distance[runner, e]
+            if unguarded >> bit & 1 and guard_distance(board, node, e) <= run_distance(
+                board, runner, e
             ):
                 unguarded ^= 1 << bit
                 break
@@ -255,13 +265,13 @@ def _list_moves(board: Board, colour: Array, work: Workspace, ply: int, time: in
     runner, team = work.runner[ply], work.posts.shape[1]
     left, count = steps_left(board, runner, time), 0
     # Waiting gains the attacker nothing: the defenders would wait too.
-    for action in range(board.degree[runner]):
-        node, nearest = board.moves[runner, action], left
+    for action in range(degree(board, runner)):
+        node, nearest = moved(board, runner, action), left
         for bit in range(work.counters[_THREATS]):
             if work.needed[ply] >> bit & 1:
-                nearest = min(nearest, board.run_distance[node, work.threats[bit]])
+                nearest = min(nearest, run_distance(board, node, work.threats[bit]))
         if node != runner and nearest < left:
-            _insert(work.replies[ply], work.costs, colour, count, node, nearest)
+            _insert(board, work.replies[ply], work.costs, colour, count, node, nearest)
             count += 1
     work.reply_count[ply], work.within_reach[ply, team], work.held[ply, 0] = count, 0, 0
     for defender in range(team - 1, -1, -1):
@@ -280,7 +290,7 @@ def held_from(board: Board, work: Workspace, runner: int, node: int) -> int:
     holds = 0
     for bit in range(work.counters[_THREATS]):
         e = work.threats[bit]
-        holds |= (board.guard_distance[node, e] < board.run_distance[runner, e]) << bit
+        holds |= (guard_distance(board, node, e) < run_distance(board, runner, e)) << bit
     return holds
 
 
@@ -290,23 +300,29 @@ def _list_options(
 ) -> None:
     """By how late it would be for the exits, without the moves that another is as good as."""
     post, runner, options = work.posts[ply, defender], work.runner[ply], work.options[ply, defender]
-    work.counters[WORK] -= board.degree[post] * (_WORK_OF_A_MOVE + 4 * work.counters[_THREATS])
-    for action in range(board.degree[post]):
-        node, cost = board.moves[post, action], 0
+    work.counters[WORK] -= degree(board, post) * (_WORK_OF_A_MOVE + 4 * work.counters[_THREATS])
+    for action in range(degree(board, post)):
+        node, cost = moved(board, post, action), 0
         for bit in range(work.counters[_THREATS]):
             if work.needed[ply] >> bit & 1:
-                guard = min(board.guard_distance[node, work.threats[bit]], left + _HOPELESS)
-                late = guard + 1 - board.run_distance[runner, work.threats[bit]]
+                guard = min(guard_distance(board, node, work.threats[bit]), left + _HOPELESS)
+                late = guard + 1 - run_distance(board, runner, work.threats[bit])
                 cost += 64 * min(max(late, 0), _HOPELESS) + guard
         # Where the attacker has waited, the last move is still the answer to its next one.
         first = node == post and ply == 0 and work.counters[WAITED]
         _insert(
-            options, work.costs, colour, action, node, -1 if first else 2 * cost + (node != post)
+            board,
+            options,
+            work.costs,
+            colour,
+            action,
+            node,
+            -1 if first else 2 * cost + (node != post),
         )
     kept = 0
-    for option in range(board.degree[post]):
+    for option in range(degree(board, post)):
         node, wanted = options[option], True
-        if not is_among(node, work.replies[ply], work.reply_count[ply]):
+        if not _catches_a_reply(board, work, ply, node):
             for other in range(kept):
                 wanted = wanted and not _as_near(board, work, ply, options[other], node, left)
         if wanted:
@@ -316,19 +332,21 @@ def _list_options(
 
 
 @helper
-def _insert(nodes: Array, costs: Array, colour: Array, count: int, node: int, cost: int) -> None:
-    at = count
-    while at and (costs[at - 1], colour[nodes[at - 1]]) > (cost, colour[node]):
+def _insert(
+    board: Board, nodes: Array, costs: Array, colour: Array, count: int, node: int, cost: int
+) -> None:
+    at, rank = count, (cost, colour[row_of(board, node)])
+    while at and (costs[at - 1], colour[row_of(board, nodes[at - 1])]) > rank:
         nodes[at], costs[at] = nodes[at - 1], costs[at - 1]
         at -= 1
     nodes[at], costs[at] = node, cost
 
 
 @helper
-def is_among(node: int, nodes: Array, count: int) -> bool:
+def _catches_a_reply(board: Board, work: Workspace, ply: int, node: int) -> bool:
     found = False
-    for at in range(count):
-        found |= nodes[at] == node
+    for reply in range(work.reply_count[ply]):
+        found |= catches(board, node, work.replies[ply, reply])
     return found
 
 
@@ -336,8 +354,8 @@ def is_among(node: int, nodes: Array, count: int) -> bool:
 def _as_near(board: Board, work: Workspace, ply: int, node: int, other: int, left: int) -> bool:
     """Whether `node` is as near as `other` to each needed exit that one could reach from there."""
     for bit in range(work.counters[_THREATS]):
-        distance = board.guard_distance[other, work.threats[bit]]
-        farther = board.guard_distance[node, work.threats[bit]] > distance
+        distance = guard_distance(board, other, work.threats[bit])
+        farther = guard_distance(board, node, work.threats[bit]) > distance
         if farther and distance < left and work.needed[ply] >> bit & 1:
             return False
     return True
@@ -399,12 +417,12 @@ def _bits(exits: int) -> int:
 
 
 @helper
-def _next_reply(work: Workspace, ply: int) -> bool:
+def _next_reply(board: Board, work: Workspace, ply: int) -> bool:
     """Move on to the attacker's next move on which it is not caught, if there is one."""
     while work.reply[ply] < work.reply_count[ply]:
         node = work.replies[ply, work.reply[ply]]
         work.reply[ply] += 1
-        if not is_among(node, work.posts[ply + 1], work.posts.shape[1]):
+        if not any_catches(board, work.posts[ply + 1], node):
             work.runner[ply + 1] = node
             return True
     return False

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.core.jit import Array
 from covey.envs.pursuit.options import PursuitOptions
-from covey.envs.pursuit.rules.board import FAR, adjacency, distances
+from covey.envs.pursuit.rules.distances import FAR, adjacency, distances
 from covey.envs.pursuit.rules.scenario import (
     MAX_DEFENDERS,
     MAX_EXITS,
@@ -18,7 +18,8 @@ from covey.envs.pursuit.rules.scenario import (
     Streets,
 )
 
-DEFAULT_HORIZON = 30
+#: In edges of a usual length, with exits and without.
+DEFAULT_HORIZON, DEFAULT_CHASE = 30, 100
 _ATTEMPTS = 200
 _LISTED = re.compile(r"""\([^()]*\)|[^\s,;'"\[\]](?:[^,;'"\[\]]*[^\s,;'"\[\]])?""")
 
@@ -27,32 +28,41 @@ def place(streets: Streets, options: PursuitOptions, given: dict[str, Any]) -> S
     """A scenario with the `given` places, and the others drawn from `options.map_seed`.
 
     Exits lie at half the horizon or more from the attacker, and defenders within half of it.
+    In a game without exits they may start anywhere that is not next to it.
     """
     rng = np.random.default_rng(options.map_seed)
-    graph = adjacency(len(streets.ids), np.array(streets.edges))
+    edges, times = streets.arrays()
+    graph, no_exits = adjacency(len(streets.ids), edges, times), given.get("exits") == []
+    usual = min(
+        int(np.median(times)) * (DEFAULT_CHASE if no_exits else DEFAULT_HORIZON), MAX_HORIZON
+    )
     exits = sorted(set(_numbers(streets, given.get("exits", []), "exit", MAX_EXITS)))
     if "attacker_start" in given:
         start = streets.number(given["attacker_start"], "attacker_start")
     else:
-        start = _draw_start(streets, exits, given.get("horizon", DEFAULT_HORIZON), rng)
+        start = _draw_start(streets, exits, given.get("horizon", usual), rng)
     distance = distances(*graph, np.array([start]), np.array(exits, np.int64))
     reachable = distance < FAR
 
-    horizon = given.get("horizon")
+    horizon = given.get("horizon", usual if no_exits else None)
     if horizon is None and exits:
         horizon = min(int(distance[exits].max(where=reachable[exits], initial=0)) + 2, MAX_HORIZON)
     elif horizon is None:
-        horizon = min(int(distance[reachable].max()) + 1, DEFAULT_HORIZON)
-    farthest = min(horizon, int(distance[reachable].max()))
-    if not exits:
+        horizon = min(int(distance[reachable].max()) + 1, usual)
+    farthest = int(distance[distance <= horizon].max())
+    if not exits and not no_exits:
         ring = np.flatnonzero((distance > farthest // 2) & (distance <= farthest))
         if not len(ring):
+            if reachable.sum() > 1:
+                raise ValueError(
+                    "every edge from attacker_start is too long; raise weight_per_step or horizon"
+                )
             raise ValueError("no edge leaves attacker_start; choose another")
         exits = sorted(rng.permutation(ring)[: options.num_exits].tolist())
     if "defender_starts" in given:
         defenders = _numbers(streets, given["defender_starts"], "defender start", MAX_DEFENDERS)
     else:
-        defenders = _draw_defenders(distance, farthest, options.num_defenders, rng)
+        defenders = _draw_defenders(distance, farthest, no_exits, options, rng)
     drawn = tuple(name for name in PLACES if name not in given)
     return Scenario(streets, start, tuple(defenders), tuple(exits), horizon, drawn)
 
@@ -72,9 +82,11 @@ def _draw_start(streets: Streets, exits: list[int], horizon: int, rng: np.random
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    size, edges = len(streets.ids), np.array(streets.edges)
+    size, (edges, times) = len(streets.ids), streets.arrays()
     if exits:
-        back = distances(*adjacency(size, edges[:, ::-1]), np.array(exits), np.empty(0, np.int64))
+        back = distances(
+            *adjacency(size, edges[:, ::-1], times), np.array(exits), np.empty(0, np.int64)
+        )
         farthest = back.max(where=back <= horizon, initial=0)
         fit = (back > farthest // 2) & (back <= farthest)
     else:
@@ -89,9 +101,17 @@ def _draw_start(streets: Streets, exits: list[int], horizon: int, rng: np.random
 
 
 def _draw_defenders(
-    distance: Array, farthest: int, count: int, rng: np.random.Generator
+    distance: Array,
+    farthest: int,
+    anywhere: bool,
+    options: PursuitOptions,
+    rng: np.random.Generator,
 ) -> list[int]:
-    near = np.flatnonzero((distance >= min(2, farthest)) & (distance <= max(2, farthest // 2)))
+    count, clear = options.num_defenders, options.capture_distance + 2
+    apart = (distance >= min(clear, farthest)) & (distance < FAR)
+    near = np.flatnonzero(apart & (anywhere | (distance <= max(clear, farthest // 2))))
+    if not len(near):  # long edges can skip that ring
+        near = np.flatnonzero(distance == distance[apart].min())
     return rng.choice(near, count, replace=len(near) < count).tolist()
 
 
@@ -129,6 +149,7 @@ def random_grid(options: PursuitOptions, given: dict[str, Any]) -> Scenario:
     positions: Any = {n + 1: (float(n % size), float(-(n // size))) for n in range(cells.size)}
     streets = Streets.from_edges((edges + 1).tolist(), False, positions, positions)
     exits = (rng.permutation(near_rim)[: options.num_exits] + 1).tolist()
-    chosen = {"attacker_start": middle + 1, "exits": exits, "horizon": horizon}
+    chosen = {"attacker_start": middle + 1, "exits": exits}
+    chosen |= {} if given.get("exits") == [] else {"horizon": horizon}
     drawn = tuple(name for name in ("defender_starts", "exits") if name not in given)
     return replace(place(streets, options, chosen | given), drawn=drawn)

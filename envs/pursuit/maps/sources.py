@@ -2,11 +2,13 @@
 
 import difflib
 import functools
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,6 +49,7 @@ _PLACING = {
     "defender_starts": {"map_seed", "num_defenders"},
     "exits": {"map_seed", "num_exits"},
 }
+_RULES = ("capture_distance", "attacker_sees")
 _GRID = {"grid_size", "side_probability", "diagonal_probability"}
 #: The options that only some sources take, and what those are.
 _SCOPES = {
@@ -58,7 +61,8 @@ _SCOPES = {
     "directed": "edge lists and road files whose edges may be one-way",
     "columns": "edge lists and GeoJSON",
     "weight": "graphs whose edges have data",
-    "num_maps": repr(RANDOM_MAPS),
+    "weight_per_step": "graphs whose travel times are named by weight",
+    **dict.fromkeys(("num_maps", "max_travel_time"), repr(RANDOM_MAPS)),
 }
 
 
@@ -70,10 +74,11 @@ class Places(Options):
 
 
 class ScenarioFile(Places):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     name: Any = None
     description: Any = None
     edges: list[Any] = Field(max_length=MAX_EDGES)
+    travel_times: list[Any] | None = None
     directed: bool = False
     nodes: list[Any] = Field(default_factory=list)
     positions: list[tuple[float, float]] | None = None
@@ -98,14 +103,26 @@ def load_level(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
             made_with = tuple((name, getattr(options, name)) for name in sorted(said))
             scenario = replace(scenario, made_with=made_with)
         taken |= said
-        scenarios.append(scenario)
+        scenarios.append(_under(_rules(options), scenario))
     _refuse_others(options, taken)
     if sources:
-        return list_of(tuple(scenarios)), {"scenario": scenarios}
+        return list_of(tuple(scenarios)), {"scenario": scenarios} | _rules(options)
     with naming_file(source):
         level = level_of(scenarios[0])
     unchanged = isinstance(source, str) and source in BUILT_IN and not _given(options)
-    return level, {"scenario": source if unchanged else scenarios[0]}
+    return level, {"scenario": source if unchanged else scenarios[0]} | _rules(options)
+
+
+def _rules(options: PursuitOptions) -> dict[str, Any]:
+    """The options that change how any map is played, where they do."""
+    return {name: getattr(options, name) for name in _RULES if getattr(options, name)}
+
+
+def _under(rules: dict[str, Any], scenario: Scenario) -> Scenario:
+    if rules == {name: getattr(scenario, name) for name in _RULES if getattr(scenario, name)}:
+        return scenario  # with the digest that it has worked out
+    plain: dict[str, Any] = {"capture_distance": 0, "attacker_sees": False}
+    return replace(scenario, **plain | rules)
 
 
 def notes_of(options: PursuitOptions) -> list[str]:
@@ -136,11 +153,18 @@ def _random_maps(options: PursuitOptions) -> tuple[Level, dict[str, Any]]:
     from covey.envs.pursuit.maps.random_maps import random_maps
 
     names = ("map_seed", "num_maps", "num_defenders", "num_exits", "horizon")
-    _refuse_others(options, set(names))
+    no_exits = options.exits == []
+    _refuse_others(
+        options, {*names, "max_travel_time"} ^ ({"num_exits", "exits"} if no_exits else set())
+    )
     if options.num_exits < 2:
         raise ValueError(f"{RANDOM_MAPS!r} needs num_exits of 2 or more; raise it")
     settings = {name: getattr(options, name) for name in names}
-    return random_maps(*settings.values()), {"scenario": RANDOM_MAPS} | settings
+    sizes = settings | {"num_exits": 0} if no_exits else settings
+    more: dict[str, Any] = _rules(options) | ({"exits": []} if no_exits else {})
+    more |= {"max_travel_time": options.max_travel_time} if options.max_travel_time > 1 else {}
+    rules = options.max_travel_time, options.capture_distance, options.attacker_sees
+    return random_maps(*sizes.values(), *rules), {"scenario": RANDOM_MAPS} | settings | more
 
 
 def _listed(source: Any) -> list[Any] | None:
@@ -198,8 +222,9 @@ def _load(source: Any, options: PursuitOptions, taken: set[str]) -> Scenario:
             streets, own = _from_mapping(content)
             _refuse_blanks(content, given)
         elif isinstance(content, RoadGraph):
-            taken |= {"weight", *content.options}
-            streets, own = _streets_of(content), _attributes(content.attributes, given)
+            taken |= {"weight", *content.options, *["weight_per_step"] * bool(content.times)}
+            streets = _streets_of(content, options.weight_per_step)
+            own = _attributes(content.attributes, given)
         else:
             raise ValueError(
                 f"scenario {short_repr(source)} is not a name, a file, a mapping or a graph"
@@ -271,9 +296,13 @@ def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
         if len(file.positions) != len(file.nodes):
             raise ValueError("'positions' must have one [x, y] for each entry of 'nodes'")
         positions = dict(zip(map(node_id, file.nodes), file.positions, strict=True))
-    streets = Streets.from_edges(file.edges, file.directed, file.nodes, positions)
+    streets = Streets.from_edges(file.edges, file.directed, file.nodes, positions, _steps_of(file))
     # An export must keep the graph that its policy was trained on, even one with such a mistake.
-    if not (content.keys() == _STORED and file.directed and len(file.nodes) == len(streets.ids)):
+    if not (
+        content.keys() - {"travel_times"} == _STORED
+        and file.directed
+        and len(file.nodes) == len(streets.ids)
+    ):
         refuse_repeats(map(node_id, file.nodes), "'nodes' lists")
         refuse_twins(streets.ids, "nodes", appearance)
     if file.grid_width is not None:
@@ -281,11 +310,26 @@ def _from_mapping(content: Mapping[Any, Any]) -> tuple[Streets, dict[str, Any]]:
         if len(numbers) != len(streets.ids):
             raise ValueError("'grid_width' needs nodes numbered 1, 2, 3, ... row by row")
         cells = tuple((float(n % file.grid_width), float(-(n // file.grid_width))) for n in numbers)
-        streets = Streets(streets.ids, streets.edges, cells)
+        streets = replace(streets, positions=cells)
     return streets, _given(file)
 
 
-def _streets_of(graph: RoadGraph) -> Streets:
-    streets = Streets.from_edges(graph.edges, graph.directed, graph.nodes, graph.positions)
+def _steps_of(file: ScenarioFile) -> list[float] | None:
+    if file.travel_times is None:
+        return None
+    if len(file.travel_times) != len(file.edges):
+        raise ValueError("'travel_times' must have one number for each entry of 'edges'")
+    for edge, time in zip(file.edges, file.travel_times, strict=True):
+        if isinstance(time, bool) or not isinstance(time, Real) or not 0 < float(time) < math.inf:
+            raise ValueError(
+                f"the edge {short_repr(edge)} has the travel time {short_repr(time)}, which is no "
+                "positive number; correct it"
+            )
+    return file.travel_times
+
+
+def _streets_of(graph: RoadGraph, per_step: float) -> Streets:
+    steps = graph.times and [time / per_step for time in graph.times]
+    streets = Streets.from_edges(graph.edges, graph.directed, graph.nodes, graph.positions, steps)
     refuse_twins(streets.ids, "nodes", appearance)
     return streets

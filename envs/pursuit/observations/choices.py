@@ -15,7 +15,19 @@ from covey.envs.pursuit.lookahead.search import (
     new_workspace,
     take_position,
 )
-from covey.envs.pursuit.rules.board import Board, steps_left
+from covey.envs.pursuit.observations.scaling import squash
+from covey.envs.pursuit.rules.board import (
+    Board,
+    catches,
+    degree,
+    escape_distance,
+    exit_at,
+    guard_distance,
+    map_of,
+    moved,
+    run_distance,
+    steps_left,
+)
 from covey.envs.pursuit.rules.state import State
 
 _CONTEXT, _FEATURES = 12, 12
@@ -26,12 +38,6 @@ def layout_of(moves: int, of_attacker: bool) -> ChoiceLayout:
     if of_attacker:
         return ChoiceLayout(_ATTACKER_CONTEXT, moves, _ATTACKER_FEATURES)
     return ChoiceLayout(_CONTEXT, moves, _FEATURES)
-
-
-@helper
-def _squash(count: float) -> float:
-    """Into (-1, 1), keeping small numbers far apart."""
-    return count / (abs(count) + 2)
 
 
 @helper
@@ -63,7 +69,7 @@ def observe_defenders(
             row[column] = 0
         if i == 0 or world != worlds[i - 1]:
             threats = take_position(board, watches.exits, work, time, runner, posts)
-            watch = watch_of(watches, board.map_of[runner], state.signal[world], signals)
+            watch = watch_of(watches, map_of(board, runner), state.signal[world], signals)
             watched = watched_threats(watches, watch, work, threats)
         if posts[me] == board.spare:
             continue
@@ -73,9 +79,9 @@ def observe_defenders(
         mine = held_from(board, work, runner, planned[me])
         _context(board, watches, work, time, threats, watched, by_mates | mine, row)
         row[9], row[10] = moves.shown[i] == FOR_GOOD, moves.shown[i] == LOST
-        row[11] = _squash(_count(watched & ~by_mates))
-        for action in range(board.degree[posts[me]]):
-            node = board.moves[posts[me], action]
+        row[11] = squash(_count(watched & ~by_mates))
+        for action in range(degree(board, posts[me])):
+            node = moved(board, posts[me], action)
             own = row[_CONTEXT + action * _FEATURES :]
             own[0], own[1] = node == planned[me], node == posts[me]
             _races(board, work, threats, watched, by_mates, posts[me], node, own[2:])
@@ -98,13 +104,13 @@ def _context(
     for node in work.posts[0]:
         team += node != board.spare
     for bit in range(threats):
-        least = min(least, watches.shares[board.map_of[runner], work.threats[bit]])
-    out[0], out[1] = _squash(steps_left(board, runner, time)), _squash(team)
-    out[2], out[3] = _squash(_count(watched)), _squash(_count(beyond))
-    out[4], out[5] = _squash(_count(watched & ~held)), _squash(_count(beyond & ~held))
+        least = min(least, watches.shares[map_of(board, runner), work.threats[bit]])
+    out[0], out[1] = squash(steps_left(board, runner, time)), squash(team)
+    out[2], out[3] = squash(_count(watched)), squash(_count(beyond))
+    out[4], out[5] = squash(_count(watched & ~held)), squash(_count(beyond & ~held))
     out[6], out[7], out[8] = least, 1, 1
     for bit in range(threats - 1, -1, -1):  # the nearest last
-        out[7 if watched >> bit & 1 else 8] = _squash(board.run_distance[runner, work.threats[bit]])
+        out[7 if watched >> bit & 1 else 8] = squash(run_distance(board, runner, work.threats[bit]))
 
 
 @helper
@@ -124,21 +130,21 @@ def _races(
     holds = held_from(board, work, runner, node)
     out[0] = open_ & watched & ~holds != 0
     out[1], out[2] = (
-        _squash(_count(open_ & watched & holds)),
-        _squash(_count(open_ & ~watched & holds)),
+        squash(_count(open_ & watched & holds)),
+        squash(_count(open_ & ~watched & holds)),
     )
     duties = watches = others = 0.0
     for bit in range(threats):
         e = work.threats[bit]
-        gain = max(board.guard_distance[post, e] - board.guard_distance[node, e], -1)
-        gain /= 1 + board.run_distance[runner, e]
+        gain = max(guard_distance(board, post, e) - guard_distance(board, node, e), -1)
+        gain /= 1 + run_distance(board, runner, e)
         is_watched, is_open = watched >> bit & 1, open_ >> bit & 1
         duties += gain * (is_watched & is_open)
         watches += gain * is_watched
         others += gain * (is_open & ~is_watched)
         if is_watched & is_open:
-            lead = min(lead, board.run_distance[runner, e] - 1 - board.guard_distance[node, e])
-    out[3], out[4], out[5] = _squash(4 * duties), _squash(4 * watches), _squash(4 * others)
+            lead = min(lead, run_distance(board, runner, e) - 1 - guard_distance(board, node, e))
+    out[3], out[4], out[5] = squash(4 * duties), squash(4 * watches), squash(4 * others)
     out[6] = max(lead, -3) / 3
 
 
@@ -154,16 +160,17 @@ def _meeting(
     node: int,
     out: Array,
 ) -> None:
-    """Whether the attacker may come to `node` next, and whether another defender goes there."""
+    """Whether the attacker may be caught from `node` next, and whether a mate goes there."""
     runner, left = work.runner[0], steps_left(board, node, time)
-    for action in range(board.degree[runner]):
-        if board.moves[runner, action] == node and board.escape_distance[node] < left:
+    for action in range(degree(board, runner)):
+        onward = moved(board, runner, action)
+        if catches(board, node, onward) and escape_distance(board, onward) < left:
             beyond = 0
             for bit in range(threats):
                 beyond += (
-                    board.run_distance[node, work.threats[bit]] < left and not watched >> bit & 1
+                    run_distance(board, onward, work.threats[bit]) < left and not watched >> bit & 1
                 )
-            out[0], out[1] = 1, _squash(beyond)
+            out[0], out[1] = 1, max(out[1], squash(beyond))
     for mate, other in enumerate(planned):
         out[2] = max(out[2], 1.0 if mate != me and other == node else 0.0)
 
@@ -172,43 +179,56 @@ def _meeting(
 def observe_attacker(
     board: Board, watches: Watches, state: State, worlds: Array, out: Array
 ) -> None:
-    """It knows where the defenders started and how they would mix, and no more."""
+    """It knows how the defenders would mix, and where they started or, if it sees, are."""
     for i, world in enumerate(worlds):
         time, row = state.time[world], out[i]
         runner = state.trail[world, time]
         for column in range(len(row)):
             row[column] = 0
         left, team = steps_left(board, runner, time), 0
-        for start in board.starts[board.map_of[runner], :-1]:
+        for start in board.starts[map_of(board, runner), :-1]:
             team += start != board.spare
-        row[0], row[1], row[2] = _squash(left), _squash(time), _squash(team)
-        row[3] = _squash(min(board.escape_distance[runner], left + 1))
-        for action in range(board.degree[runner]):
-            node = board.moves[runner, action]
+        known = (
+            state.defenders[world]
+            if board.attacker_sees
+            else board.starts[map_of(board, runner), :-1]
+        )
+        since = time + 1 if board.attacker_sees else 0
+        row[0], row[1], row[2] = squash(left), squash(time), squash(team)
+        row[3] = squash(min(escape_distance(board, runner), left + 1))
+        for action in range(degree(board, runner)):
+            node = moved(board, runner, action)
             own = row[_ATTACKER_CONTEXT + action * _ATTACKER_FEATURES :]
-            own[0], own[1] = node == runner, board.exit_number[node] >= 0
+            own[0], own[1] = node == runner, exit_at(board, node) >= 0
             for past in range(time):
                 own[2] = max(own[2], state.trail[world, past] == node)
-            _ways_out(board, watches, time, runner, node, own[3:])
+            _ways_out(board, watches, known, since, time, runner, node, own[3:])
 
 
 @helper
 def _ways_out(
-    board: Board, watches: Watches, time: int, runner: int, node: int, out: Array
+    board: Board,
+    watches: Watches,
+    posts: Array,
+    since: int,
+    time: int,
+    runner: int,
+    node: int,
+    out: Array,
 ) -> None:
-    """The exits that are left after a move to `node`."""
-    number, left = board.map_of[node], steps_left(board, node, time)
+    """The exits left after a move to `node`, if the defenders were at `posts` at `since`."""
+    number, left = map_of(board, node), steps_left(board, node, time)
     count, nearer, lead, unwatched, pull = 0, 0, -3, 0.0, 0.0
     for e in watches.exits[number]:
-        if e < 0 or board.run_distance[node, e] >= left:
+        if e < 0 or run_distance(board, node, e) >= left:
             continue
-        arrival, guard = time + 1 + board.run_distance[node, e], left + time + 3
-        for start in board.starts[number, :-1]:
-            guard = min(guard, board.guard_distance[start, e])
-        closer = board.run_distance[node, e] < board.run_distance[runner, e]
+        arrival, guard = time + 1 + run_distance(board, node, e), left + time + 3
+        for post in posts:
+            guard = min(guard, since + guard_distance(board, post, e))
+        closer = run_distance(board, node, e) < run_distance(board, runner, e)
         count, nearer, lead = count + 1, nearer + closer, max(lead, guard - arrival)
         unwatched = max(unwatched, 1 - watches.shares[number, e])
         pull += closer * (1 - watches.shares[number, e])
-    out[0], out[1], out[2] = _squash(count), _squash(nearer), min(lead, 3) / 3
-    out[3], out[4] = unwatched, _squash(2 * pull)
-    out[5] = _squash(left - board.escape_distance[node]) if count else -1
+    out[0], out[1], out[2] = squash(count), squash(nearer), min(lead, 3) / 3
+    out[3], out[4] = unwatched, squash(2 * pull)
+    out[5] = squash(left - escape_distance(board, node)) if count else -1

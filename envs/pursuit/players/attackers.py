@@ -1,20 +1,22 @@
 """Scripted attackers. Each plans a whole route, and takes no notice of the defenders."""
 
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covey.core.bots import Bot, Experience
-from covey.core.checks import within
 from covey.core.jit import Array, kernel
-from covey.core.options import short_repr
 from covey.core.rng import below, uniform, weighted
 from covey.envs.pursuit.engine import PursuitEngine
+from covey.envs.pursuit.options import MixedWalk
+from covey.envs.pursuit.rules.board import are_positions, exit_at
 from covey.envs.pursuit.rules.routes import ANY_EXIT, plan_routes
 from covey.envs.pursuit.rules.state import ESCAPED, State
+from covey.envs.pursuit.rules.walks import positions_of
 from covey.envs.pursuit.solving.attacker_oracle import follow_walks
+from covey.envs.wrappers.sampling import OPPONENT_STREAM, draw
 
 WINDOW = 1_000  # episodes over which the adaptive attacker judges the exits
 BEST_PICK_CHANCE = 0.1
@@ -22,7 +24,7 @@ BEST_PICK_CHANCE = 0.1
 
 class Plans(NamedTuple):
     rng: Array  # (W,)
-    routes: Array  # (W, horizon + 1) the node to be on at each time
+    routes: Array  # (W, horizon + 1) the position to be in at each time
 
 
 class RandomAttacker(Bot):
@@ -46,32 +48,23 @@ class RandomAttacker(Bot):
         plan_routes(level.board, level.routes, state.trail, state.time, rows, goals, *memory)
 
     def act(self, memory: Plans, state: State, actions: Array) -> None:
-        follow_walks(self.game.board.moves, state, memory.routes, actions)
+        follow_walks(self.game.board, state, memory.routes, actions)
 
     def valid(self, memory: Plans) -> bool:
-        return within(memory.routes, 0, len(self.game.board.degree))
+        return are_positions(self.game.board, memory.routes)
 
 
 class FixedAttacker(RandomAttacker):
-    """Takes one given walk, which may wait, and stays where that ends."""
+    """Takes one of the given walks, which may wait, and stays where that ends."""
 
-    def __init__(self, game: PursuitEngine, walk: Sequence[Any]) -> None:
+    def __init__(self, game: PursuitEngine, mix: Sequence[MixedWalk]) -> None:
         super().__init__(game)
-        board, streets = game.board, game.level.scenario.streets
-        nodes = [streets.number(node, "the attacker's route node") for node in walk]
-        if nodes[0] != board.starts[0, -1]:
-            start = short_repr(streets.ids[board.starts[0, -1]])
-            raise ValueError(f"the attacker's route must begin at attacker_start, {start}")
-        if len(nodes) > board.horizon + 1:
-            raise ValueError(f"the attacker's route is longer than the horizon, {board.horizon}")
-        for here, there in pairwise(nodes):
-            if there not in board.moves[here]:
-                hop = f"{short_repr(streets.ids[here])} to {short_repr(streets.ids[there])}"
-                raise ValueError(f"the attacker's route goes from {hop}, but no edge does")
-        self._route = np.pad(nodes, (0, board.horizon + 1 - len(nodes)), mode="edge")
+        streets = game.level.scenario.streets
+        self._walks = np.array([positions_of(game.board, streets, own.walk) for own in mix])
+        self._chances = [own.probability for own in mix]
 
     def reset(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
-        memory.routes[rows] = self._route
+        memory.routes[rows] = self._walks[draw(seeds, OPPONENT_STREAM, self._chances)]
 
     def redraw(self, memory: Plans, state: State, rows: Array, seeds: Array) -> None:
         super().reset(memory, state, rows, seeds)
@@ -150,7 +143,7 @@ class AdaptiveAttacker(RandomAttacker):
         super().reset(memory, state, rows, seeds)
 
     def finish(self, memory: Plans, state: State, rows: Array) -> None:
-        exits = self.game.board.exit_number[memory.routes[rows, -1]]
+        exits = exit_at(self.game.board, memory.routes[rows, -1])
         aimed = exits >= 0
         self.experience.add(exits[aimed], state.outcome[rows][aimed] == ESCAPED)
 

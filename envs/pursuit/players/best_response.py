@@ -15,6 +15,7 @@ from covey.core.jit import Array, kernel
 from covey.core.rng import uniform
 from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.players.attackers import Plans, RandomAttacker
+from covey.envs.pursuit.rules.board import are_positions
 from covey.envs.pursuit.rules.state import State
 from covey.envs.pursuit.solving.attacker_oracle import Escapes, find_escapes, play_walks, start
 
@@ -88,7 +89,7 @@ class WeakSpots(Experience):
     def set_state(self, state: dict[str, Any]) -> None:
         walks, weights = np.array(state["walks"]), np.array(state["weights"])
         fits = walks.shape[1] == self.walks.shape[1] and len(weights) == len(self.weights)
-        if not fits or walks.max(initial=0) >= len(self._game.board.moves):
+        if not fits or not are_positions(self._game.board, walks):
             raise ValueError("the attacker's walks are for another scenario or number of signals")
         self.walks, self.weights = walks, weights
         if state["version"] > 1:

@@ -17,7 +17,7 @@ from covey.envs.pursuit.engine import PursuitEngine
 from covey.envs.pursuit.lookahead.coverage import Watches, watch_of
 from covey.envs.pursuit.players.attackers import Plans, RandomAttacker
 from covey.envs.pursuit.players.best_response import RANDOM_SHARE
-from covey.envs.pursuit.rules.board import Board
+from covey.envs.pursuit.rules.board import Board, are_positions
 from covey.envs.pursuit.rules.state import SIGNAL_RANGE, State
 from covey.envs.pursuit.solving.attacker_oracle import best_of_each, find_escapes, seeds_on, start
 
@@ -86,7 +86,7 @@ class WorstWalks(Experience):
         if len(walks):
             board = self._game.board
             fits = walks.shape == (len(board.starts), *self.walks.shape[1:])
-            if not fits or walks.max() >= len(board.moves) or weights.shape != walks.shape[:2]:
+            if not fits or not are_positions(board, walks) or weights.shape != walks.shape[:2]:
                 raise ValueError("the attacker's walks are for other maps")
         self.walks, self.weights = walks, weights
         self._worst, self._studies = np.array(state["worst"]), state["studies"]

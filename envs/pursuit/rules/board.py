@@ -1,142 +1,194 @@
-"""Scenarios as the arrays that the kernels read."""
+"""Scenarios as the arrays that the kernels read, and what those say about a position.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+The tables have a row for each node, and one for each *lane*: a one-way edge of several steps. A
+lane's row stands for its last point, one step before its end. A *position* is a row, and in the
+higher bits the steps to that point. So a long edge costs no more than a short one, and where every
+edge takes one step a position is a node's number.
+
+Called from Python, the functions without a branch also take arrays of positions.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.jit import Array, inline, kernel
-from covey.core.options import short_repr
-from covey.envs.pursuit.rules.scenario import MAX_DEGREE, Scenario
+from covey.core.checks import within
+from covey.core.jit import Array, helper, hot_helper, kernel
 
-FAR = 1_000_000  # the distance to a node that cannot be reached
+#: The bits of a position that hold its row, with lanes and without.
+ROW_BITS, NODE_BITS = 21, 31
+TAIL, HEAD = range(2)
+
+
+class Ranges(NamedTuple):
+    """For each row n, from `first[n]` on: the nodes within a capture distance above 0."""
+
+    first: Array
+    nodes: Array  # sorted within a row
+    steps: Array
 
 
 class Board(NamedTuple):
-    """M maps as one graph of N nodes, with at most E exits, D defenders and K moves from a node.
+    """M maps as one graph of N rows, with at most E exits, D defenders and K moves from a node.
 
-    A node says which map a world plays, so a State needs no more for many maps than for one.
+    A position says which map a world plays, so a State needs no more for many maps than for one.
     """
 
-    moves: Array  # (N, K) where each action leads; past `degree` it is the node itself
+    moves: Array  # (N, K) the position after each action; past `degree` a node's is its own
     degree: Array  # (N,) how many actions are legal, staying put included
-    exit_number: Array  # (N,) within its map; -1 if the node is no exit
+    exit_number: Array  # (N,) within its map; -1 if the row is no exit
     guard_distance: Array  # (N, E) a defender's steps to each exit
     run_distance: Array  # (N, E) the attacker's, who cannot pass through another exit
-    escape_distance: Array  # (N,) the attacker's steps to the nearest exit
+    escape_distance: Array  # (N,) the attacker's steps to the nearest exit; 0 if there is none
     map_of: Array  # (N,)
+    ends: Array  # (N, 2) a lane's TAIL and HEAD; a node is both
+    points: Array  # (N,) how many positions the row has
+    ranges: Ranges
     starts: Array  # (M, D + 1) of each agent; a defender that the map lacks has the spare node
     horizons: Array  # (M,)
     spare: int  # a node apart from all maps, or -1 if there is only one map
     horizon: int  # no map's is longer
+    row_bits: int
+    capture_distance: int
+    attacker_sees: bool
 
 
-@inline
-def steps_left(board: Board, node: int, time: int) -> int:
-    return board.horizons[board.map_of[node]] - time
+@hot_helper
+def row_of(board: Board, position: Any) -> Any:
+    return position & (1 << board.row_bits) - 1
 
 
-def adjacency(size: int, edges: Array) -> tuple[Array, Array]:
-    """Node n's edges lead to `targets[first[n]:first[n + 1]]`. Returns (first, targets)."""
-    order = np.argsort(edges[:, 0], kind="stable")
-    first = np.searchsorted(edges[order, 0], np.arange(size + 1))
-    return first, np.ascontiguousarray(edges[order, 1])
+@hot_helper
+def steps_to_row(board: Board, position: Any) -> Any:
+    return position >> board.row_bits
+
+
+@hot_helper
+def node_ahead(board: Board, position: Any) -> Any:
+    """The node itself, or the end of the lane."""
+    return board.ends[row_of(board, position), HEAD]
+
+
+@hot_helper
+def steps_to_node(board: Board, position: Any) -> Any:
+    return steps_to_row(board, position) + (node_ahead(board, position) != position)
+
+
+@hot_helper
+def map_of(board: Board, position: Any) -> Any:
+    return board.map_of[row_of(board, position)]
+
+
+@hot_helper
+def degree(board: Board, position: Any) -> Any:
+    return board.degree[row_of(board, position)]
+
+
+@hot_helper
+def exit_at(board: Board, position: Any) -> Any:
+    return board.exit_number[row_of(board, position)]
+
+
+@hot_helper
+def has_exits(board: Board) -> bool:
+    return board.run_distance.shape[1] > 0
+
+
+@hot_helper
+def steps_left(board: Board, position: Any, time: Any) -> Any:
+    return board.horizons[map_of(board, position)] - time
+
+
+@hot_helper
+def run_distance(board: Board, position: Any, e: Any) -> Any:
+    return board.run_distance[row_of(board, position), e] + steps_to_row(board, position)
+
+
+@hot_helper
+def escape_distance(board: Board, position: Any) -> Any:
+    on_the_way = steps_to_row(board, position) * has_exits(board)
+    return board.escape_distance[row_of(board, position)] + on_the_way
+
+
+@hot_helper
+def guard_distance(board: Board, position: Any, e: Any) -> Any:
+    """A defender's steps to where it catches an attacker on the exit."""
+    steps = board.guard_distance[row_of(board, position), e] + steps_to_row(board, position)
+    return np.maximum(steps - board.capture_distance, 0)
+
+
+@hot_helper
+def moved(board: Board, position: int, action: int) -> int:
+    """On a lane every action goes on."""
+    if steps_to_row(board, position):
+        return position - (1 << board.row_bits)
+    return board.moves[position, action]
+
+
+def are_positions(board: Board, positions: Array) -> bool:
+    rows, steps = row_of(board, positions), steps_to_row(board, positions)
+    return within(rows, 0, len(board.points)) and within(steps, 0, board.points[rows])
+
+
+def successors(board: Board, positions: Array) -> tuple[Array, Array]:
+    """Where each action leads from each of `positions` (..., K), and whether it is legal."""
+    onward = (positions.astype(np.int64) - (1 << board.row_bits)).astype(np.int32)
+    on_the_way = steps_to_row(board, positions)[..., None] > 0
+    targets = np.where(on_the_way, onward[..., None], board.moves[row_of(board, positions)])
+    return targets, np.arange(board.moves.shape[1]) < degree(board, positions)[..., None]
+
+
+@hot_helper
+def action_to(board: Board, position: int, target: int) -> int:
+    """The action that leads from `position` to `target`, or stays put if none does."""
+    stay = 0
+    for action in range(degree(board, position)):
+        if moved(board, position, action) == target:
+            return action
+        if moved(board, position, action) == position:
+            stay = action
+    return stay
+
+
+@hot_helper
+def catches(board: Board, post: int, runner: int) -> bool:
+    """Whether a defender at `post` has caught an attacker at `runner`."""
+    if post == runner:
+        return True
+    if board.row_bits == NODE_BITS and not board.capture_distance:
+        return False
+    tail, head = board.ends[row_of(board, runner), TAIL], node_ahead(board, runner)
+    if tail != head:
+        # Neither can turn back. A defender who follows gains nothing before the next node.
+        return node_ahead(board, post) == tail and board.ends[row_of(board, post), TAIL] == head
+    spare = board.capture_distance - steps_to_node(board, post)
+    return _is_within(board.ranges, node_ahead(board, post), runner, spare)
+
+
+@helper
+def _is_within(ranges: Ranges, source: int, target: int, steps: int) -> bool:
+    low, high = ranges.first[target], ranges.first[target + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if ranges.nodes[middle] == source:
+            return ranges.steps[middle] <= steps
+        low, high = (middle + 1, high) if ranges.nodes[middle] < source else (low, middle)
+    return False
+
+
+@hot_helper
+def any_catches(board: Board, posts: Array, runner: int) -> bool:
+    caught = False
+    for defender in range(len(posts)):
+        caught |= catches(board, posts[defender], runner)
+    return caught
 
 
 @kernel
-def distances(first: Array, targets: Array, sources: Array, walls: Array) -> Array:
-    """Steps from the nearest of `sources` to each node. `walls` can be reached but not passed."""
-    distance = np.full(len(first) - 1, FAR, np.int32)
-    passable = np.ones(len(distance), np.bool_)
-    queue = np.empty(len(distance), np.int64)
-    for wall in walls:
-        passable[wall] = False
-    for index, source in enumerate(sources):
-        passable[source] = True
-        distance[source] = 0
-        queue[index] = source
-    head, tail = 0, len(sources)
-    while head < tail:
-        node = queue[head]
-        head += 1
-        if passable[node]:
-            for edge in range(first[node], first[node + 1]):
-                if distance[targets[edge]] == FAR:
-                    distance[targets[edge]] = distance[node] + 1
-                    queue[tail] = targets[edge]
-                    tail += 1
-    return distance
-
-
-def build_board(scenario: Scenario) -> Board:
-    ids, edges = scenario.streets.ids, np.array(scenario.streets.edges)
-    size, exits = len(ids), np.array(scenario.exits)
-    nodes = np.arange(size)
-
-    steps = np.unique(np.concatenate([edges, np.stack([nodes, nodes], axis=1)]), axis=0)
-    first, targets = adjacency(size, steps)
-    degree = np.diff(first)
-    if degree.max() - 1 > MAX_DEGREE:
-        raise ValueError(
-            f"node {short_repr(ids[degree.argmax()])} has {degree.max() - 1} neighbours, "
-            f"more than the limit of {MAX_DEGREE}"
-        )
-    moves = np.repeat(nodes[:, None], degree.max(), axis=1).astype(np.int32)
-    moves[steps[:, 0], np.arange(len(steps)) - first[steps[:, 0]]] = targets
-
-    back = adjacency(size, edges[:, ::-1])
-    guard = np.stack([distances(*back, node, exits[:0]) for node in exits[:, None]], axis=1)
-    run = np.stack([distances(*back, node, exits) for node in exits[:, None]], axis=1)
-    run[exits] = np.where(np.eye(len(exits), dtype=bool), 0, FAR)
-    escape = run.min(axis=1)
-    if (nearest := escape[scenario.attacker_start]) > scenario.horizon:
-        start = short_repr(ids[scenario.attacker_start])
-        remedy = "choose other exits" if nearest == FAR else f"set horizon to {nearest} or more"
-        raise ValueError(
-            f"no exit is reachable from attacker_start {start} in {scenario.horizon} steps; "
-            + remedy
-        )
-    exit_number = np.full(size, -1, np.int32)
-    exit_number[exits] = np.arange(len(exits))
-    return Board(
-        moves,
-        degree.astype(np.int32),
-        exit_number,
-        guard,
-        run,
-        escape,
-        np.zeros(size, np.int32),
-        np.array([[*scenario.defender_starts, scenario.attacker_start]], np.int32),
-        np.array([scenario.horizon], np.int32),
-        -1,
-        scenario.horizon,
-    )
-
-
-def join_boards(boards: Sequence[Board], defenders: int, choices: int, horizon: int) -> Board:
-    """The maps in their order, and then the spare node."""
-    firsts = np.cumsum([0, *(len(board.degree) for board in boards)])
-    spare, exits = int(firsts[-1]), max(board.run_distance.shape[1] for board in boards)
-    joined = Board(
-        moves=np.repeat(np.arange(spare + 1, dtype=np.int32)[:, None], choices, axis=1),
-        degree=np.ones(spare + 1, np.int32),
-        exit_number=np.full(spare + 1, -1, np.int32),
-        guard_distance=np.full((spare + 1, exits), FAR, np.int32),
-        run_distance=np.full((spare + 1, exits), FAR, np.int32),
-        escape_distance=np.full(spare + 1, FAR, np.int32),
-        map_of=np.full(spare + 1, len(boards) - 1, np.int32),
-        starts=np.full((len(boards), defenders + 1), spare, np.int32),
-        horizons=np.array([board.horizon for board in boards], np.int32),
-        spare=spare,
-        horizon=horizon,
-    )
-    for number, (board, first) in enumerate(zip(boards, firsts, strict=False)):
-        nodes, own_exits = slice(first, firsts[number + 1]), slice(board.run_distance.shape[1])
-        joined.moves[nodes, : board.moves.shape[1]] = board.moves + first
-        joined.degree[nodes], joined.exit_number[nodes] = board.degree, board.exit_number
-        joined.guard_distance[nodes, own_exits] = board.guard_distance
-        joined.run_distance[nodes, own_exits] = board.run_distance
-        joined.escape_distance[nodes], joined.map_of[nodes] = board.escape_distance, number
-        *posts, runner = board.starts[0] + first
-        joined.starts[number, : len(posts)], joined.starts[number, -1] = posts, runner
-    return joined
+def captures(board: Board, posts: Array, runners: Array) -> Array:
+    """`catches` for each pair: (len(posts), len(runners))."""
+    caught = np.empty((len(posts), len(runners)), np.bool_)
+    for i, post in enumerate(posts):
+        for j, runner in enumerate(runners):
+            caught[i, j] = catches(board, post, runner)
+    return caught

@@ -2,6 +2,7 @@
 
 Where there are few enough they are listed once and drawn uniformly. Otherwise each is found by a
 random depth-first search, in time that grows with the graph and not with the number of routes.
+Without exits, a route is a random walk that lasts to the horizon.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,20 @@ import numpy as np
 
 from covey.core.jit import Array, inline, kernel
 from covey.core.rng import below
-from covey.envs.pursuit.rules.board import Board, steps_left
+from covey.envs.pursuit.rules.board import (
+    HEAD,
+    TAIL,
+    Board,
+    degree,
+    escape_distance,
+    exit_at,
+    has_exits,
+    moved,
+    row_of,
+    run_distance,
+    steps_left,
+    steps_to_row,
+)
 
 ANY_EXIT = -1
 MAX_LISTED_NODES = 4_000_000  # routes times (horizon + 1)
@@ -27,8 +41,12 @@ class Routes(NamedTuple):
 
 def list_routes(board: Board) -> Routes:
     limit = MAX_LISTED_NODES // (board.horizon + 1) // len(board.starts)
-    nodes = np.concatenate([_list_routes(board, start, limit) for start in board.starts[:, -1]])
-    exit_of = board.exit_number[nodes[:, -1]]
+    starts = board.starts[:, -1] if has_exits(board) else ()
+    found = [_list_routes(board, start, limit) for start in starts]
+    nodes = np.concatenate([np.empty((0, board.horizon + 1), np.int32), *found])
+    if (board.ends[:, TAIL] != board.ends[:, HEAD]).any():  # actions are not in the lanes' order
+        nodes = nodes[np.lexsort(nodes.T[::-1])]
+    exit_of = exit_at(board, nodes[:, -1])
     by_exit = np.argsort(exit_of, kind="stable")
     first = np.searchsorted(exit_of[by_exit], np.arange(board.run_distance.shape[1] + 1))
     return Routes(nodes, by_exit, first)
@@ -45,19 +63,20 @@ def _list_routes(board: Board, start: int, limit: int) -> Array:
     count = time = 0
     for _ in range(_MAX_LISTING_STEPS):
         node = path[time]
-        if tried[time] == board.degree[node]:
+        if tried[time] == degree(board, node):
             if time == 0:
                 return found[:count].copy()
-            on_path[node] = False
+            on_path[row_of(board, node)] = False
             time -= 1
             continue
-        target = board.moves[node, tried[time]]
+        target = moved(board, node, tried[time])
         tried[time] += 1
-        if on_path[target] or board.escape_distance[target] >= steps_left(board, node, time):
+        seen = on_path[row_of(board, target)] and not steps_to_row(board, node)
+        if seen or escape_distance(board, target) >= steps_left(board, node, time):
             continue
-        if board.exit_number[target] < 0:
+        if exit_at(board, target) < 0:
             time += 1
-            path[time], tried[time], on_path[target] = target, 0, True
+            path[time], tried[time], on_path[row_of(board, target)] = target, 0, True
         elif count == limit:
             break
         else:
@@ -109,7 +128,11 @@ def plan_routes(
             route = routes.by_exit[routes.first[goal] + below(rng, world, count)]
         for t in range(board.horizon + 1):
             plans[world, t] = listed[route, t] if route >= 0 else trail[world, min(t, now)]
-        if route < 0:
+        if not has_exits(board):
+            for t in range(now, board.horizon):
+                node = plans[world, t]
+                plans[world, t + 1] = moved(board, node, below(rng, world, degree(board, node)))
+        elif route < 0:
             _search_route(board, plans[world], now, goal, rng, world)
 
 
@@ -118,22 +141,25 @@ def _search_route(board: Board, plan: Array, now: int, goal: int, rng: Array, ro
     # A node that led nowhere at some time leads nowhere later either, which bounds the search.
     closed_from = np.full(len(board.degree), board.horizon + 1, np.int16)
     for t in range(now + 1):
-        closed_from[plan[t]] = 0
-    time = now
-    while board.exit_number[plan[time]] < 0:
+        closed_from[row_of(board, plan[t])] = 0
+    time, came_forward = now, True
+    while exit_at(board, plan[time]) < 0:
         node = plan[time]
         options, chosen = 0, -1
-        for action in range(board.degree[node]):
-            target = board.moves[node, action]
-            left = board.escape_distance[target] if goal < 0 else board.run_distance[target, goal]
-            if time + 1 < closed_from[target] and left < steps_left(board, node, time):
+        for action in range(degree(board, node)):
+            target = moved(board, node, action)
+            left = escape_distance(board, target) if goal < 0 else run_distance(board, target, goal)
+            is_open = time + 1 + steps_to_row(board, target) < closed_from[row_of(board, target)]
+            is_open |= came_forward and steps_to_row(board, node) > 0
+            if is_open and left < steps_left(board, node, time):
                 options += 1
                 if below(rng, row, options) == 0:
                     chosen = target
-        if chosen >= 0:
+        came_forward = chosen >= 0
+        if came_forward:
             time += 1
             plan[time] = chosen
-            closed_from[chosen] = time
+            closed_from[row_of(board, chosen)] = time + steps_to_row(board, chosen)
         elif time > now:
             time -= 1
         else:

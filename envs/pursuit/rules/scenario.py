@@ -4,12 +4,15 @@ import hashlib
 import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from covey.core.files import as_seen
+from covey.core.jit import Array
 from covey.core.options import short_repr
 
 MAX_NODES = 200_000
@@ -61,6 +64,11 @@ def _order(node: Node) -> tuple[int, Any]:
     return int(isinstance(node, str)), node
 
 
+def _whole_steps(time: float) -> int:
+    """An edge that is longer than any episode need not say by how much."""
+    return max(int(min(time, MAX_HORIZON + 1) + 0.5), 1)
+
+
 @dataclass(frozen=True, repr=False)
 class Streets:
     """A graph whose nodes are numbered in the order of their ids."""
@@ -68,6 +76,7 @@ class Streets:
     ids: tuple[Node, ...]
     edges: tuple[tuple[int, int], ...]  # one-way, sorted, with no loops or repeats
     positions: tuple[tuple[float, float], ...] | None = None  # for drawing only
+    times: tuple[int, ...] | None = None  # each edge's steps, unless all take one
 
     @classmethod
     def from_edges(
@@ -76,27 +85,39 @@ class Streets:
         directed: bool,
         nodes: Iterable[Any] = (),
         positions: Mapping[Node, tuple[float, float]] | None = None,
+        times: Sequence[float] | None = None,
     ) -> "Streets":
-        pairs = set()
+        """`times` are in steps, and get rounded. Of parallel edges the quickest counts."""
+        pairs: dict[tuple[Node, Node], int] = {}
         for count, edge in enumerate(edges):
             if count >= MAX_EDGES:
                 raise ValueError(f"the graph has more than the limit of {MAX_EDGES:,} edges")
             if not isinstance(edge, list | tuple) or len(edge) != 2:
                 raise ValueError(f"the edge {short_repr(edge)} must be a pair of node ids")
-            pairs.add((node_id(edge[0]), node_id(edge[1])))
+            pair = node_id(edge[0]), node_id(edge[1])
+            steps = 1 if times is None else _whole_steps(times[count])
+            pairs[pair] = min(steps, pairs.get(pair, steps))
         known = {node for pair in pairs for node in pair} | {node_id(node) for node in nodes}
         if len(known) > MAX_NODES:
             raise ValueError(f"the graph has more than the limit of {MAX_NODES:,} nodes")
         ids = tuple(sorted(known, key=_order))
         number = {node: index for index, node in enumerate(ids)}
-        numbered = {(number[a], number[b]) for a, b in pairs if a != b}
+        numbered = {(number[a], number[b]): steps for (a, b), steps in pairs.items() if a != b}
         if not numbered:
             raise ValueError("the graph has no edges; give one at least")
         if not directed:
-            numbered |= {(b, a) for a, b in numbered}
+            numbered |= {(b, a): min(t, numbered.get((b, a), t)) for (a, b), t in numbered.items()}
         placed = positions is not None and known <= positions.keys()
         where = tuple(positions[node] for node in ids) if positions and placed else None
-        return cls(ids, tuple(sorted(numbered)), where)
+        ordered = tuple(sorted(numbered))
+        timed = max(numbered.values()) > 1
+        return cls(
+            ids, ordered, where, tuple(map(numbered.__getitem__, ordered)) if timed else None
+        )
+
+    def arrays(self) -> tuple[Array, Array]:
+        """The edges (n, 2), and their steps."""
+        return np.array(self.edges), np.array(self.times or np.ones(len(self.edges), np.int64))
 
     @cached_property
     def _numbers(self) -> dict[Node, int]:
@@ -147,6 +168,9 @@ class Scenario:
     drawn: tuple[str, ...] = field(default=(), compare=False)
     #: The options that had a say in it. A curriculum's task gives them again beside the map.
     made_with: tuple[tuple[str, Any], ...] = field(default=(), compare=False)
+    #: These two are the options of those names, and so no part of a scenario's file.
+    capture_distance: int = 0
+    attacker_sees: bool = False
 
     def __post_init__(self) -> None:
         if self.attacker_start in self.exits:
@@ -167,7 +191,8 @@ class Scenario:
         """Names the game that is played, whatever the nodes are called or where they are drawn."""
         streets = len(self.streets.ids), self.streets.edges
         game = streets, self.attacker_start, self.defender_starts, self.exits, self.horizon
-        return hashlib.sha256(repr(game).encode()).hexdigest()[:12]
+        rules = self.streets.times, self.capture_distance, self.attacker_sees
+        return hashlib.sha256(repr(game + rules if any(rules) else game).encode()).hexdigest()[:12]
 
     @property
     def places(self) -> dict[str, Any]:
@@ -182,12 +207,13 @@ class Scenario:
 
     def to_json(self) -> dict[str, Any]:
         """In the format of a scenario file."""
-        ids = self.streets.ids
+        ids, times = self.streets.ids, self.streets.times
         return {
-            "version": 1,
+            "version": 2 if times or not self.exits else 1,
             **self.places,
             "directed": True,
             "nodes": ids,
             "positions": self.streets.positions,
             "edges": [(ids[a], ids[b]) for a, b in self.streets.edges],
+            **({"travel_times": times} if times else {}),
         }

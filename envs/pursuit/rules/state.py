@@ -14,8 +14,8 @@ SIGNAL_RANGE = 720_720  # divisible by 1 to 16, so `signal % signals` is uniform
 
 class State(NamedTuple):
     status: Array  # (W, D + 1)
-    time: Array  # (W,) moves made so far
-    trail: Array  # (W, horizon + 1) the attacker's node at each time; 0 beyond `time`
+    time: Array  # (W,) the attacker's moves so far
+    trail: Array  # (W, horizon + 1) the attacker's position at each time; 0 beyond `time`
     defenders: Array  # (W, D)
     outcome: Array  # (W,)
     signal: Array  # (W,) drawn at reset, and known to the defenders only

@@ -12,13 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey.core.bots import Lineup
+from covey.core.game import TERMINATED
 from covey.core.jit import Array, kernel
 from covey.core.rng import stream
 from covey.core.state_ops import take_rows
 from covey.envs.pursuit.engine import PursuitEngine
-from covey.envs.pursuit.rules.board import FAR, Board, steps_left
+from covey.envs.pursuit.rules.board import (
+    Board,
+    action_to,
+    escape_distance,
+    exit_at,
+    guard_distance,
+    run_distance,
+    steps_left,
+    successors,
+)
+from covey.envs.pursuit.rules.distances import FAR
 from covey.envs.pursuit.rules.state import ESCAPED, RUNNING, State
-from covey.envs.pursuit.rules.step import action_to
 
 
 class Escapes(NamedTuple):
@@ -52,17 +62,32 @@ def play_walks(
     actions = np.zeros((len(walks), len(game.agents), 1), np.int64)
     while not game.over(state).all():
         lineup.act(memories, state, actions)
-        follow_walks(game.board.moves, game.unwrapped_state(state), walks, actions)
+        follow_walks(game.board, game.unwrapped_state(state), walks, actions)
         game.step(state, actions)
     return state.outcome == ESCAPED
 
 
+def walks_taken(game: PursuitEngine, attacker: Lineup, seeds: Array) -> Array:
+    """Where an attacker that is blind to the defenders goes if none stops it: (n, horizon + 1)."""
+    board, actions = game.board, game.blank_actions(len(seeds))
+    state, memories = start(game, attacker, seeds, np.zeros(len(seeds)))
+    for now in range(board.horizon):
+        attacker.act(memories, state, actions)
+        runner, going = state.trail[:, now], state.outcome == RUNNING
+        onward = np.take_along_axis(successors(board, runner)[0], actions[:, -1], axis=1)[:, 0]
+        state.trail[:, now + 1] = runner = np.where(going, onward, runner)
+        state.time[going] += 1
+        ended = (exit_at(board, runner) >= 0) | (steps_left(board, runner, now + 1) <= 0)
+        state.outcome[ended], state.status[ended] = ESCAPED, TERMINATED
+    return state.trail
+
+
 @kernel
-def follow_walks(moves: Array, state: State, walks: Array, actions: Array) -> None:
+def follow_walks(board: Board, state: State, walks: Array, actions: Array) -> None:
     for world in range(len(walks)):
         if state.outcome[world] == RUNNING:
             now = state.time[world]
-            actions[world, -1, 0] = action_to(moves, state.trail[world, now], walks[world, now + 1])
+            actions[world, -1, 0] = action_to(board, state.trail[world, now], walks[world, now + 1])
 
 
 def find_escapes(
@@ -94,10 +119,13 @@ def find_escapes(
             break
         actions = np.zeros((len(particle), len(game.agents), 1), np.int64)
         lineup.act(memories, state, actions)
+        if board.attacker_sees:  # the defenders' turn
+            game.step(state, actions)
         runner = state.trail[:, now]
-        left = board.horizons[board.map_of[runner, None]] - now
-        hopeful = board.escape_distance[board.moves[runner]] < left
-        parent, move = np.nonzero(hopeful & (np.arange(game.choices) < board.degree[runner, None]))
+        targets, legal = successors(board, runner)
+        legal &= (state.outcome == RUNNING)[:, None]
+        hopeful = escape_distance(board, targets) < steps_left(board, runner[:, None], now)
+        parent, move = np.nonzero(hopeful & legal)
         state, actions, particle = take_rows(state, parent), actions[parent], particle[parent]
         beginning = beginning[parent] * game.choices + move
         actions[:, -1, 0] = move
@@ -154,11 +182,11 @@ def _size_up(
         # An exit that the attacker reaches first is a sure escape. Ties are where defenders slip.
         closest, ties = -FAR, 0
         for e in range(board.run_distance.shape[1]):
-            if board.run_distance[runner, e] <= steps_left(board, runner, now):
+            if run_distance(board, runner, e) <= steps_left(board, runner, now):
                 guard = FAR
                 for node in state.defenders[row]:
-                    guard = min(guard, board.guard_distance[node, e])
-                margin = guard - board.run_distance[runner, e]
+                    guard = min(guard, guard_distance(board, node, e))
+                margin = guard - run_distance(board, runner, e)
                 closest, ties = max(closest, margin), ties + (margin == 0)
         promise[beginning[i]] += 100.0 if closest > 0 else 1 / (1 - closest) + 0.25 * ties
     return keys, promise

@@ -6,7 +6,7 @@ import pytest
 from covey.envs import Worlds, make_game
 from covey.envs.pursuit.level import level_of, list_of
 from covey.envs.pursuit.lookahead import coverage, joint_move
-from covey.envs.pursuit.maps.random_maps import draw_map
+from covey.envs.pursuit.maps.random_maps import Settings, draw_map
 from covey.envs.pursuit.rules.state import SIGNAL_RANGE
 from covey.evaluation import evaluate
 
@@ -48,7 +48,7 @@ def wins(game, move):
 
 
 def test_on_unproved_maps_the_team_wins_each_game_that_cover_wins_and_more(with_work):
-    maps = [draw_map(0, number, 4, 10, None) for number in range(30, 40)]
+    maps = [draw_map(Settings(0, 40, 4, 10, None), number) for number in range(30, 40)]
     game = with_work(0, scenario=[own.scenario for own in maps])
     level = game.full.level
     assert level.watches.unproved.all()

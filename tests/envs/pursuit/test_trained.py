@@ -48,3 +48,16 @@ def test_it_plays_through_pettingzoo(observation):
         while env.agents:
             observations, rewards, *_ = env.step(player.act(observations))
         assert rewards["defender_0"] == 1
+
+
+def test_without_exits_it_is_another_network_that_catches_about_as_soon_as_can_be():
+    options = {"scenario": nx.grid_2d_graph(7, 9), "exits": [], "attacker_sees": True}
+    options |= {"attacker_start": (3, 4), "defender_starts": [(0, 0), (0, 0)]}
+    found = evaluate(
+        "Pursuit-v0", ["trained", "optimal"], options=options, worst_case=True, games=50
+    )
+    trained, optimal = found["players"]
+    assert trained["worst_case"] == 1
+    assert trained["worst_case_steps"] <= 1.25 * optimal["worst_case_steps"]
+    with pytest.raises(ValueError, match="this is the no-exits form"):
+        load_player(shipped_export(make_game("Pursuit-v0")), parallel_env("Pursuit-v0", **options))

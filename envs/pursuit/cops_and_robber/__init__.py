@@ -1,0 +1,1 @@
+"""Catching an attacker who sees the defenders: exact tables, and its territory."""
