@@ -21,6 +21,7 @@ _LEVEL_SUFFIXES = (".pkl", ".mpk", ".json")
 _LATER_OPTIONS = (
     *("perfect_information", "own_state", "rewards", "num_maps", "directed", "rules"),
     *("pay", "search_reward"),
+    *("capture_distance", "attacker_sees", "max_travel_time"),
 )
 #: The same, but an older option of other games has this name. So it is known by its default.
 _LATER_DEFAULTS = (("observation", "planes"), ("observation", "view"), ("observation", "vector"))
