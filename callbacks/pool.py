@@ -300,8 +300,9 @@ class OpponentPool(StatefulCallback):
 
     def _terms(self) -> Any:
         """All that the payoffs depend on, beside the networks and the game."""
-        fixed = [own.identity() for own in self._fixed()] if self.settings.draw == "nash" else None
-        return fixed, self.settings.player, tuple(self.bounds())
+        if self.settings.draw != "nash":  # it keeps none
+            return None
+        return [own.identity() for own in self._fixed()], self.settings.player, tuple(self.bounds())
 
     def get_state(self) -> dict[str, Any]:
         return {

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -201,6 +202,9 @@ class GameWrapper(Game[S]):
     @property
     def notes(self) -> list[str]:
         return self.game.notes
+
+    def read_player(self, path: Path) -> Any:
+        return self.game.read_player(path)
 
     def scores(self, state: S, returns: Array) -> Array:
         return self.game.scores(self.inner(state), returns)

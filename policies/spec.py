@@ -138,7 +138,7 @@ class PlayerSpec:
             if isinstance(source, str) and source.isidentifier():
                 raise unknown(f"{game.id} player", source, player_names(game))
             raise FileNotFoundError(f"{source}: no such export or checkpoint; check the path")
-        if own := game.unwrapped.read_player(path):
+        if own := game.read_player(path):
             return replace(self, source=own)
         from covey.policies.export import read_trained  # loads torch and Ray
 

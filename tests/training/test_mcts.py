@@ -124,8 +124,8 @@ def test_an_export_that_teaches_is_read_when_it_is_named(ray_running, tmp_path):
 @pytest.mark.parametrize(("id", "options"), each_observation())
 def test_every_game_and_observation_is_played_or_refused(ray_running, id, options):
     config = small().env_runners(num_envs_per_env_runner=2)
-    refused = {("Halite-v0", "choices"): "no network for a table of units"}
-    message = refused.get((id, options.get("observation")))
+    of_units = id == "Halite-v0" and options.get("observation") in ("choices", "plans")
+    message = "no network for a table of units" if of_units else None
     message = "holds NaN or infinity" if options.get("observation") == "raw_tree" else message
     message = "needs discrete actions" if make_game(id, **options).continuous else message
     with pytest.raises(ValueError, match=f"^.*{message}.*$") if message else nullcontext():
