@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from covey.core.game import Game, Group
@@ -118,13 +118,18 @@ def needed_state(game: Game[Any]) -> WrapperStates:
     return {name: own.get_state() for name, own in holders(game.full).items() if own in needed}
 
 
+def differing_options(then: Game[Any], game: Game[Any], names: Collection[str]) -> dict[str, Any]:
+    """The values in `then` of those options that both games have, and set differently."""
+    values = {name: own for name, own in then.options if name in names}
+    return {name: own for name, own in values.items() if getattr(game.options, name, own) != own}
+
+
 def reward_options(then: Game[Any], game: Game[Any]) -> dict[str, Any]:
     """The options by which `then` paid its learners, where `game` has others."""
     # An option named for a group says who plays it.
     unpaid = {"opponents", "record", *(group.name for group in game.groups)}
     paying = {*game.training_options} - unpaid if then.id == game.id else ()
-    values = {name: own for name, own in then.options if name in paying}
-    return {name: own for name, own in values.items() if getattr(game.options, name, own) != own}
+    return differing_options(then, game, paying)
 
 
 def viewed_as(trained: Game[Any], game: Game[Any], rewards: bool = False) -> Game[Any]:

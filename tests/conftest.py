@@ -5,8 +5,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 
-# Under test, every kernel checks its indices.
+# Under test, every kernel checks its indices. Compiling takes far longer than running them.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ.setdefault("NUMBA_OPT", "1")
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / "build" / "numba-checked")
 # Ray may start only through start_ray: its defaults contact addresses off the machine.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"

@@ -98,7 +98,8 @@ def _require_one_map(game: "Pursuit", attacker: str) -> None:
 
 
 def _learning_attacker(game: "Pursuit", name: str) -> Bot:
-    if not game.level.has_exits or (name == "best_response" and game.board.attacker_sees):
+    sees = cast(PursuitOptions, game.options).attacker_sees  # the board would draw every map
+    if not game.level.has_exits or (name == "best_response" and sees):
         raise ValueError(
             f"attacker={name!r} plans walks to exits, blind to the defenders; for this game "
             "choose another, such as 'evade' with attacker_sees=True"

@@ -18,7 +18,7 @@ def league(game, *callbacks, lr=0.03, arrays=True, **pool):
     return configure(config, game, arrays=arrays)
 
 
-@pytest.mark.parametrize("kind", [BiasedRps, Inspection])
+@pytest.mark.parametrize("kind", [pytest.param(BiasedRps, marks=pytest.mark.slow), Inspection])
 def test_psro_finds_a_mixed_equilibrium(build, kind):
     oracle = {"exploit_every": 1, "exploit_iterations": 3, "exploit_from": "scratch"}
     pool = {"draw": "nash", "payoff_games": 1, "player": {"temperature": 0}}
@@ -45,7 +45,7 @@ def test_episodes_draw_each_side_by_its_own_mixture_and_self_keeps_its_share(bui
         assert (met == "always_0").mean() == pytest.approx(wanted, abs=0.03)
 
 
-@pytest.mark.parametrize("arrays", [True, False])
+@pytest.mark.parametrize("arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_exploiter_beats_the_learner_and_leaves_it_alone(build, arrays):
     pool = {"exploiters": 1, "exploit_every": 2, "exploit_iterations": 4, "snapshots": 0}
     pool |= {"opponents": [PURE[0]], "player": {"temperature": 0}}
@@ -60,6 +60,7 @@ def test_an_exploiter_beats_the_learner_and_leaves_it_alone(build, arrays):
     assert algorithm.env_runner.game.roster.shares == {"always_0": 0.5, "exploiter_2": 0.5}
 
 
+@pytest.mark.slow
 def test_search_trains_exploiters_too(build):
     settings = {"exploiters": 1, "exploit_every": 1, "exploit_iterations": 2, "payoff_games": 4}
     pool = OpponentPool(draw="nash", anchors=[], **settings)

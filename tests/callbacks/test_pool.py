@@ -35,7 +35,9 @@ def equal(first, second):
     return all(map(np.array_equal, arrays(first), arrays(second)))
 
 
-@pytest.mark.parametrize("path", ["arrays", "stock", "search"])
+@pytest.mark.parametrize(
+    "path", ["arrays", "stock", pytest.param("search", marks=pytest.mark.slow)]
+)
 def test_a_snapshot_never_changes_while_the_learner_does(build, path):
     pool = OpponentPool(opponents=["self", "random"], snapshot_every=1, rate_every=2, seeds=2)
     if path == "search":

@@ -71,7 +71,12 @@ def restart(runner):
 
 
 @pytest.mark.parametrize(
-    ("arrays", "runners"), [(True, 0), (False, 0), pytest.param(True, 2, marks=pytest.mark.slow)]
+    ("arrays", "runners"),
+    [
+        (True, 0),
+        pytest.param(False, 0, marks=pytest.mark.slow),
+        pytest.param(True, 2, marks=pytest.mark.slow),
+    ],
 )
 def test_wrappers_and_callbacks_go_on_after_a_resume_and_a_restart(
     build, tmp_path, arrays, runners

@@ -71,7 +71,10 @@ SMALL = {
 EXPERIMENTS = sorted(shipped().keys() - {"pursuit_ppo"})  # which another test runs
 
 
-@pytest.mark.parametrize("name", ["pursuit_nsgzero", "flatland_robust", "swarm_battle"])
+@pytest.mark.parametrize(
+    "name",
+    ["pursuit_nsgzero", pytest.param("flatland_robust", marks=pytest.mark.slow), "swarm_battle"],
+)
 def test_an_experiment_trains_and_exports_without_waiting_for_a_trial(
     name, tmp_path, call, build, monkeypatch
 ):

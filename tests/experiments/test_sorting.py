@@ -76,6 +76,7 @@ def test_random_play_keeps_the_state_valid():
         game.restore(game.snapshot(worlds.state))
 
 
+@pytest.mark.slow
 def test_only_traces_whose_calls_succeeded_are_trained_on():
     config = (
         MCTSConfig()

@@ -89,6 +89,7 @@ def test_the_trained_dispatchers_folder_scores_as_it_does(python, tmp_path):
     assert "onnxruntime==" in (tmp_path / "submission" / "requirements.txt").read_text()
 
 
+@pytest.mark.slow
 def test_a_policy_with_memory_steers_behind_its_guard_as_in_covey(tmp_path):
     game = make_game("FlatlandRobust-v1", n_agents=3, observation="path", actions="routes")
     policies = policy_set(game, use_lstm=True, lstm_cell_size=4)

@@ -207,6 +207,7 @@ class Arbiter(BaseWrapper):
         super().step(action)
 
 
+@pytest.mark.slow
 def test_chess_self_play_and_gating_make_legal_moves_only(build, monkeypatch):
     gating = Gating(every=1, seeds=1, error_rate=1, player={"simulations": 2})
     config = small(root="gumbel").self_play(opening_moves=2, max_moves=8).callbacks(gating)

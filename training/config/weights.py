@@ -3,7 +3,7 @@
 import functools
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,13 @@ from covey.core.options import short_repr
 from covey.envs.adapters.rllib import masked_space
 from covey.envs.registry import is_own
 from covey.policies import shipped
-from covey.policies.compatibility import needed_state, require_same_game, reward_options, same_view
+from covey.policies.compatibility import (
+    differing_options,
+    needed_state,
+    require_same_game,
+    reward_options,
+    same_view,
+)
 from covey.policies.export import open_export, read_trained, write_export
 from covey.policies.export_folders import export_files
 from covey.policies.networks.layers import VERSION
@@ -116,17 +122,13 @@ def options_to_take(config: Any, game: Game[Any]) -> dict[str, Any]:
     if then.id != game.id and not set(then.view_options) <= set(game.view_options):
         raise ValueError(f"weights {held.name}: learned {then.id}; give configure that game")
     paying = reward_options(then, game.full)
-    return _differing(then, game.full, {*then.view_options, *paying} - config.covey_setup.named)
+    return differing_options(
+        then, game.full, {*then.view_options, *paying} - config.covey_setup.named
+    )
 
 
 def _searches(config: Any) -> bool:
     return bool(config.recipe) and needs_state(config.recipe.module)
-
-
-def _differing(then: Game[Any], game: Game[Any], names: Collection[str]) -> dict[str, Any]:
-    """The values in `then` of those options that both games have."""
-    values = {name: own for name, own in then.options if name in names}
-    return {name: own for name, own in values.items() if getattr(game.options, name, own) != own}
 
 
 def take_switches(config: Any) -> None:
@@ -175,7 +177,7 @@ def _require_playable(trained: PolicySet, game: Game[Any]) -> None:
     except ValueError as error:
         raise ValueError(str(error).removesuffix(", or set any_game=True")) from None
     if not same_view(then.full, game.full):
-        views = _differing(then.full, game.full, then.view_options)
+        views = differing_options(then.full, game.full, then.view_options)
         wanted = ", ".join(f"{name}={short_repr(value)}" for name, value in views.items())
         raise ValueError(f"observes or acts otherwise; give configure {wanted or then.id}")
     if needed_state(then):

@@ -123,6 +123,7 @@ def test_we_accept_their_trajectories(tmp_path, rewards, named):
     assert not replay.differences and replay.rewards == named
 
 
+@pytest.mark.slow
 def test_a_live_environment_is_taken_with_its_rules_and_driven_as_covey_is():
     script = Path(flatland_parity.__file__).with_name("flatland_live.py")
     run = subprocess.run([sys.executable, script], capture_output=True, text=True)

@@ -157,7 +157,9 @@ def test_bots_of_another_form_are_adopted_on_either_side_of_a_wrapper(theirs):
         assert play_through(host, host.adopt(bots), [0]).trains.tobytes() == expected
 
 
-@pytest.mark.parametrize("learned_on", ["Flatland-v0", ROBUST])
+@pytest.mark.parametrize(
+    "learned_on", [pytest.param("Flatland-v0", marks=pytest.mark.slow), ROBUST]
+)
 def test_search_plays_on_either_side_of_a_wrapper(learned_on):
     options = {"level": HEAD_ON, "observation": "path", "max_episode_steps": 30}
     then = make_game(learned_on, **options)

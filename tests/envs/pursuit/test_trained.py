@@ -4,9 +4,10 @@ import networkx as nx
 import pytest
 
 from covey.envs import make_game, parallel_env
+from covey.envs.pursuit.maps.random_maps import random_maps
 from covey.evaluation import evaluate
 from covey.policies import PlayerSpec, load_player
-from covey.policies.export import read_trained
+from covey.policies.export import read_export, read_trained
 from covey.policies.shipped import shipped_export
 
 
@@ -16,6 +17,13 @@ def test_it_is_small_and_says_what_made_it():
     trained = read_trained(folder)
     assert trained.made_by.command == "covey train pursuit_maps --minutes 10 --seed 0"
     assert trained.game.options.scenario == "random_maps"
+
+
+@pytest.mark.parametrize("options", [{}, {"exits": []}])
+def test_loading_it_draws_none_of_the_maps_that_it_learned_on(options):
+    random_maps.cache_clear()
+    trained = read_export(shipped_export(make_game("Pursuit-v0", **options)))
+    assert "maps" not in vars(trained.game.unwrapped.level)
 
 
 @pytest.mark.parametrize(("scenario", "value"), [("grid7", 1), ("grid7_three", 0.5)])
