@@ -323,7 +323,8 @@ class OpponentPool(StatefulCallback):
         exploiters = state.get("exploiters", {})
         self.exploiters = {name: self.networks.frozen(own) for name, own in exploiters.items()}
         self._exploited = dict(state.get("exploited", {}))
-        self.payoffs = PayoffTable(state["payoffs"] if state.get("terms") == self._terms() else {})
+        still_hold = state.get("terms") == self._terms()
+        self.payoffs = PayoffTable(state.get("payoffs", {}) if still_hold else {})
         self._recent = {name: list(window) for name, window in state["recent"].items()}
         if state["version"] == 1:  # it had a number for each game
             self._recent = {n: [(sum(own), len(own))] for n, own in state["recent"].items() if own}

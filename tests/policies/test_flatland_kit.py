@@ -76,6 +76,7 @@ def test_the_folder_plays_under_the_kits_command_as_in_covey(python, tmp_path):
     assert float(theirs["success_rate"]) == ours["arrived"][0] > 0.5 and ours["malfunctions"]
 
 
+@pytest.mark.slow
 def test_the_trained_dispatchers_folder_scores_as_it_does(python, tmp_path):
     write_kit("trained", tmp_path)
     options = SMALL | {"n_agents": 14}
