@@ -31,9 +31,12 @@ def train(run: Run) -> None:
         .rl_module(model_config={"fcnet_hiddens": [32, 32], "temperature": 0.5})
         .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=2000)
     )
-    maps = {"scenario": "random_maps", "num_maps": 1024, "num_defenders": 6}
-    rules = {"exits": [], "attacker_sees": True, "attacker": "evade"}
-    configure(config, "Pursuit-v0", arrays=True, **run.options_over(**maps, **rules))
+    options = run.options_over(
+        scenario="random_maps", exits=[], attacker_sees=True, attacker="evade"
+    )
+    if options["scenario"] == "random_maps":  # any other would refuse these
+        options = {"num_maps": 1024, "num_defenders": 6} | options
+    configure(config, "Pursuit-v0", arrays=True, **{"observation": "choices"} | options)
     run.fill(config)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=4))
 

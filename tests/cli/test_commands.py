@@ -64,6 +64,7 @@ def test_solve_gives_bounds_and_an_attack(call):
 
 SMALL = {
     "pursuit": ["scenario=grid7_open"],
+    "pursuit_chase": ["scenario=grid7_open", "exits=[]", "attacker_sees=true"],
     "halite": ["size=5", "episode_steps=20"],
     "swarm": ["max_cycles=20"],
     "cartpole": ["max_episode_steps=20"],
@@ -97,7 +98,8 @@ def test_each_experiment_trains_and_exports(name, tmp_path, call, ray_running, m
 
 
 def train_and_play(name, tmp_path, call):
-    scenario = [f"--set={option}" for option in SMALL.get(name.partition("_")[0], ())]
+    small = SMALL.get(name) or SMALL.get(name.partition("_")[0], ())
+    scenario = [f"--set={option}" for option in small]
     env = ["--env=Pursuit-v0"] if name in ("ippo", "mappo", "vdn", "qmix", "alphazero") else []
     status, _, errors = call("train", name, *env, "--minutes=0.01", "--out=run", *scenario)
     assert status == 0, errors
