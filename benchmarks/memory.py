@@ -33,7 +33,7 @@ def right_answers(arrays: bool, memory: bool, seed: int, steps: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--steps", type=int, default=12_288, help="env steps in each run")
     args = parser.parse_args()
     start_ray(log_to_driver=False)
