@@ -32,11 +32,15 @@ def train(run: Run) -> None:
         .reporting(min_time_s_per_iteration=5, metrics_num_episodes_for_smoothing=2000)
     )
     options = run.options_over(
-        scenario="random_maps", exits=[], attacker_sees=True, attacker="evade"
+        scenario="random_maps",
+        observation="choices",
+        exits=[],
+        attacker_sees=True,
+        attacker="evade",
     )
     if options["scenario"] == "random_maps":  # any other would refuse these
         options = {"num_maps": 1024, "num_defenders": 6} | options
-    configure(config, "Pursuit-v0", arrays=True, **{"observation": "choices"} | options)
+    configure(config, "Pursuit-v0", arrays=True, **options)
     run.fill(config)
     tune.run("PPO", config=config, **run.tune_settings(config, minutes=4))
 
