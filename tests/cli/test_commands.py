@@ -257,11 +257,9 @@ def test_workers_import_what_lies_beside_an_experiment(tmp_path):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
 @pytest.mark.slow
-def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(
-    tmp_path, call, ray_running, monkeypatch
-):
-    monkeypatch.setattr("covey.training.Run.cpus", 1)  # which leaves one for the runner
+def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call, ray_running):
     change = "config.env_runners(num_env_runners=1).callbacks(on_sample_end=lambda **_: 1 / 0)"
+    change += ".learners(num_cpus_per_learner=1)"  # which leaves one for the runner
     change += ".fault_tolerance(delay_between_env_runner_restarts_s=0)"
     status, _, errors = call(*training_changed(tmp_path, change))
     assert status == 1 and "give no samples" in errors, errors
