@@ -200,7 +200,8 @@ def test_a_shipped_player_is_small_says_what_made_it_and_wins(id, rivals):
     folder = shipped_export(make_game(id))
     assert sum(path.stat().st_size for path in folder.iterdir()) < 2**20
     made_by = read_trained(folder).made_by
-    assert made_by.command.endswith(f"--seed {made_by.seed}") and made_by.minutes > 0
+    assert made_by.command.split(", then ")[0].endswith(f"--seed {made_by.seed}")
+    assert made_by.minutes > 0
     found = evaluate(id, ["trained", *rivals], games=4)
     means = {row["name"]: row["score"] for row in found["players"]}
     assert max(means, key=means.get) == "trained"
