@@ -257,10 +257,18 @@ def test_workers_import_what_lies_beside_an_experiment(tmp_path):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a remote runner needs a second CPU")
 @pytest.mark.slow
-def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(tmp_path, call, ray_running):
+@pytest.mark.parametrize(
+    ("arrays", "cause"), [(True, "ZeroDivisionError"), (False, "the runners give no samples")]
+)
+def test_a_run_whose_runners_only_raise_fails_and_exports_nothing(
+    tmp_path, call, ray_running, arrays, cause
+):
     change = "config.env_runners(num_env_runners=1).callbacks(on_sample_end=lambda **_: 1 / 0)"
     change += ".learners(num_cpus_per_learner=1)"  # which leaves one for the runner
     change += ".fault_tolerance(delay_between_env_runner_restarts_s=0)"
-    status, _, errors = call(*training_changed(tmp_path, change))
-    assert status == 1 and "training failed: ZeroDivisionError" in errors, errors
+    command, file = training_changed(tmp_path, change), tmp_path / "mine.py"
+    if not arrays:  # RLlib's own runner, whose exceptions are only logged
+        file.write_text(re.sub(r"arrays=True, |run\.fill.*", "", file.read_text()))
+    status, _, errors = call(*command)
+    assert status == 1 and f"training failed: {cause}" in errors, errors
     assert not (tmp_path / "run" / "policy").exists()
