@@ -1,4 +1,4 @@
-"""A Connect Four export against a random player and against plain MCTS, moving first in half.
+"""Connect Four exports against a random player and against plain MCTS, moving first in half.
 
 Plain MCTS is UCT with one random playout for each of its 200 simulations, on rules of its own.
 """
@@ -72,16 +72,16 @@ class PlainMcts(Bot):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("export")
+    parser.add_argument("exports", nargs="+")
     parser.add_argument("--games", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     game = make_game("classic/connect_four_v3")
     rivals = {"random": load_bots("random", game), "plain MCTS": [PlainMcts(game, [0, 1])]}
-    players = rivals | {
-        "network alone": load_bots(args.export, game, search=False),
-        "export": load_bots(args.export, game),
-    }
+    players = dict(rivals)
+    for export in args.exports:
+        players[f"{export}, network alone"] = load_bots(export, game, search=False)
+        players[export] = load_bots(export, game)
     seat, seeds = np.arange(args.games) % 2, episode_seeds(args.seed, args.games)
     for name, player in players.items():
         for other, rival in rivals.items():

@@ -159,7 +159,7 @@ def main() -> None:
     parser.add_argument("--capture-distance", dest="reach", type=int, default=0)
     parser.add_argument("--no-pair-tables", action="store_true", help="as on a larger map")
     parser.add_argument("--out", type=Path, default=Path("build/pursuit-chases"))
-    parser.add_argument("--minutes", type=float, default=3, help="for each best response")
+    parser.add_argument("--minutes", type=float, default=3, help="for each best response, or 0")
     parser.add_argument("--seed", type=int, default=2026)
     args = parser.parse_args()
     if args.measure == "solver":
@@ -169,7 +169,8 @@ def main() -> None:
     sets: dict[str, list[Any]] = {"drawn maps": list(drawn_maps(args.seed))}
     sets |= {str(args.maps): sorted(args.maps.iterdir())} if args.maps else {}
     everywhere = [own for maps in sets.values() for own in maps]
-    trained = best_responses(args.players, everywhere, args) if args.measure == "six" else []
+    wanted = args.measure == "six" and args.minutes
+    trained = best_responses(args.players, everywhere, args) if wanted else []
     for name, maps in sets.items():
         print(name)
         if args.measure == "two":
