@@ -17,8 +17,7 @@ from covey.core.options import short_repr, unknown
 from covey.envs.wrappers.fixed_opponents import FixedOpponents
 from covey.policies.compatibility import is_ordinary, require_same_game
 from covey.policies.function_bot import FunctionBot
-from covey.policies.search.player_settings import MODEL_SETTINGS
-from covey.policies.search.settings import SearchSettings
+from covey.policies.search.settings import MODEL_SETTINGS, SearchSettings
 from covey.policies.shipped import TRAINED, player_names, shipped_export
 
 

@@ -11,8 +11,7 @@ from covey.core.game import Game
 from covey.core.options import Options, validate
 from covey.policies.network_bot import NetworkBot, PriorBot, usual_temperature
 from covey.policies.networks.units import UnitsModule
-from covey.policies.search.player_settings import MODEL_SETTINGS
-from covey.policies.search.settings import SearchSettings
+from covey.policies.search.settings import MODEL_SETTINGS, SearchSettings
 from covey.policies.units_bot import UnitsBot
 
 

@@ -9,6 +9,8 @@ from covey.core.options import Options, validate
 MAX_SIMULATIONS = 1_000_000
 SIMULATIONS_BESIDE_A_CLOCK = 20_000
 MAX_LEAVES = MAX_THREADS = 256
+#: The further settings of a player, which shape the model that it searches in.
+MODEL_SETTINGS = ("gamma", "opponent")
 _SIMULATIONS_A_LEAF, _MOST_LEAVES = 50, 32
 
 

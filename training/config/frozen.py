@@ -14,7 +14,7 @@ from covey.policies.networks.modules import (
     without_central_critic,
 )
 from covey.policies.policy_set import PolicySet
-from covey.policies.search.player_settings import MODEL_SETTINGS
+from covey.policies.search.settings import MODEL_SETTINGS
 from covey.policies.spec import PlayerSpec
 from covey.policies.trained_bots import needs_state, playing_style, temperature_without_search
 
