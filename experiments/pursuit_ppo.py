@@ -14,7 +14,8 @@ def train(run: Run) -> None:
         PPOConfig()
         .env_runners(num_env_runners=0, num_envs_per_env_runner=512)
         .training(
-            lr=4e-3,
+            # Left high, it would shake a policy that already wins every game.
+            lr=[[0, 4e-3], [500_000, 4e-3], [2_000_000, 2e-4]],
             train_batch_size_per_learner=4096,
             minibatch_size=4096,  # large enough to share among threads
             num_epochs=3,
