@@ -40,7 +40,7 @@ def with_interval(values: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=8)
     parser.add_argument("--steps", type=int, default=204_800, help="env steps in each run")
     args = parser.parse_args()
     start_ray(log_to_driver=False)
