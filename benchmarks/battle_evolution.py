@@ -88,9 +88,9 @@ def directions(module: Any, seen: list[Any]) -> Tensor:
     return (vectors / sizes).T[:DIRECTIONS] * (2 * DIVERGENCE / DIRECTIONS) ** 0.5
 
 
-def play(game: Any, modules: list[Any], rivals: list[PlayerSpec], seen: list[Any]) -> Array:
-    """Each one's fitness. Neighbours have the same side, rival and seed."""
-    rows, sides = np.arange(len(modules)), []
+def play(game: Any, modules: list[Any], rivals: list[PlayerSpec]) -> tuple[Array, Array, list[Any]]:
+    """Each one's fitness and rival, and what they saw. A pair shares its side, rival and seed."""
+    rows, sides, seen = np.arange(len(modules)), [], list[Any]()
     teams, met = rows // 2 % 2, rows // 4 % len(rivals)
     for team in range(2):
         own = rows[teams == team]
@@ -100,7 +100,7 @@ def play(game: Any, modules: list[Any], rivals: list[PlayerSpec], seen: list[Any
     seeds = torch.randint(2**62, (len(rows) // 2,)).numpy().astype(np.uint64).repeat(2)
     metrics = play_sides(game, [side for side in sides if len(side.rows)], seeds).metrics
     kills = np.column_stack([metrics[f"{team}_kills"] for team in game.teams])
-    return kills[rows, teams] - DEATH_COST * kills[rows, 1 - teams]
+    return kills[rows, teams] - DEATH_COST * kills[rows, 1 - teams], met, seen
 
 
 def main() -> None:
@@ -123,21 +123,20 @@ def main() -> None:
         modules = {policy: with_weights(module, weights)}
         return PlayerSpec(dataclasses.replace(start, modules=modules))
 
-    history, seen = [parameters_to_vector(module.actor.parameters()).detach()], list[Any]()
+    history = [parameters_to_vector(module.actor.parameters()).detach()]
     fixed = [player(history[0]), *(PlayerSpec(own).read(game) for own in [Sparring, *given.rivals])]
-    play(game, [module] * 2 * PAIRS, fixed, seen)
+    *_, seen = play(game, [module] * 2 * PAIRS, fixed)
     for generation in range(given.generations):
         parent = history[-1]
         steps = torch.randn(PAIRS, DIRECTIONS) @ directions(with_weights(module, parent), seen)
         candidates = [with_weights(module, parent + s * step) for step in steps for s in (1, -1)]
         earlier = [history[number] for number in torch.randint(len(history), (4,))]
-        rivals, seen = [*fixed, *map(player, [parent, parent, *earlier])], []
-        fitness = play(game, candidates, rivals, seen)
+        rivals = [*fixed, *map(player, [parent, parent, *earlier])]
+        fitness, met, seen = play(game, candidates, rivals)
         gains = torch.from_numpy(fitness[::2] - fitness[1::2]).float()
         rate = min(2.4 * (1 - generation / given.generations), 1.2)
         history.append(parent + rate * gains @ steps / (PAIRS * gains.std().clamp(min=1e-6)))
-        by_rival = np.bincount(met := np.arange(2 * PAIRS) // 4 % len(rivals), fitness)
-        print(generation, *np.round(by_rival / np.bincount(met), 1), flush=True)
+        print(generation, *np.round(np.bincount(met, fitness) / np.bincount(met), 1), flush=True)
     if made_by := start.made_by:
         flags = f"--generations {given.generations} --seed {given.seed}"
         flags += " --rivals ..." * bool(given.rivals)
