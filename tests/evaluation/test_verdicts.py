@@ -1,6 +1,5 @@
 """What an evaluation says by default: cut games, each team's mean, and how many games decide."""
 
-import csv
 import itertools
 import math
 from collections import defaultdict
@@ -10,6 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from pages import rows_of
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 from submissions import SHORT, write
@@ -80,11 +80,6 @@ def rests(observations):
 
 RIVALS = {"teams": [["a"], ["b"]]}
 UNEQUAL = {"teams": [["a", "b"], ["c"]], "wages": (9, 9, 0), "length": 3}
-
-
-def rows_of(path):
-    with path.open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture
