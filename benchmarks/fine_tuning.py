@@ -1,9 +1,9 @@
 """What the first updates do to a trained player of each game, under the default settings.
 
-python benchmarks/fine_tuning.py [CASE...]
+python benchmarks/fine_tuning.py [CASE...] [--seeds 8]
 """
 
-import sys
+import argparse
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from covey.training import MCTSConfig, configure, start_ray
 
 RELEASED = Path(__file__).parents[1] / "tests" / "formats" / "2"
 STARTS = {"Battle-v0": RELEASED / "battle_choices", "Halite-v0": RELEASED / "halite_choices"}
+ITERATIONS = (1, 5)
 MINERS = {"opponents": "miner"}
 #: The game, its options, the settings of `training`, and the number of games to play.
 CASES: dict[str, tuple[str, dict[str, Any], dict[str, Any], int]] = {
@@ -41,26 +42,36 @@ def scores(algorithm: Any, count: int) -> Any:
     return game.scores(worlds.state, worlds.returns)[:, 0].astype(float)
 
 
+def fine_tune(case: str, seed: int) -> list[float]:
+    """The mean score at the start, and after each of `ITERATIONS`."""
+    id, options, training, count = CASES[case]
+    config: Any = MCTSConfig().playing(search=False) if id == "Pursuit-v0" else PPOConfig()
+    config.training(**training).env_runners(num_env_runners=0)
+    config.multi_agent(count_steps_by="agent_steps")
+    config.rl_module(model_config={"weights": STARTS.get(id, "trained")}).debugging(seed=seed)
+    if id == "Pursuit-v0":  # its iterations are short
+        config.reporting(min_sample_timesteps_per_iteration=16_000)
+    algorithm = configure(config, id, arrays=True, **options).build_algo()
+    means = [scores(algorithm, count).mean()]
+    for iteration in range(1, max(ITERATIONS) + 1):
+        algorithm.train()
+        if iteration in ITERATIONS:
+            means.append(scores(algorithm, count).mean())
+    algorithm.stop()
+    return means
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--seeds", type=int, default=8)
+    args = parser.parse_args()
     start_ray(1, log_to_driver=False)
-    for name in sys.argv[1:] or CASES:
-        id, options, training, count = CASES[name]
-        config: Any = MCTSConfig().playing(search=False) if id == "Pursuit-v0" else PPOConfig()
-        config.training(**training).env_runners(num_env_runners=0)
-        config.multi_agent(count_steps_by="agent_steps")
-        config.rl_module(model_config={"weights": STARTS.get(id, "trained")}).debugging(seed=0)
-        if id == "Pursuit-v0":  # its iterations are short
-            config.reporting(min_sample_timesteps_per_iteration=16_000)
-        algorithm = configure(config, id, arrays=True, **options).build_algo()
-        before = scores(algorithm, count)
-        print(f"{name}: starts at {before.mean():.5g}")
-        for iteration in range(1, 6):
-            algorithm.train()
-            if iteration in (1, 5):
-                change = scores(algorithm, count) - before
-                margin = 2 * change.std(ddof=1) / count**0.5
-                print(f"  after {iteration}: {change.mean():+.3g} ± {margin:.2g}", flush=True)
-        algorithm.stop()
+    for case in args.cases:
+        means = np.array([fine_tune(case, seed) for seed in range(args.seeds)])
+        print(f"{case}: starts at {means[:, 0].mean():.5g}")
+        for iteration, changes in zip(ITERATIONS, means[:, 1:].T - means[:, 0], strict=True):
+            print(f"  after {iteration}: {changes.mean():+.3g}, worst {changes.min():+.3g}")
 
 
 if __name__ == "__main__":
