@@ -90,12 +90,18 @@ def _in_library(value: Any) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
+def _in_order(value: Any) -> Any:
+    """A set of strings, such as the flags of `fastmath`, has another order in each process."""
+    return sorted(map(repr, value)) if isinstance(value, set | frozenset) else value
+
+
 def _describe(value: Any, reached: list[FunctionType]) -> Iterator[str]:
     """Text that changes with `value`. A function that is met is added to `reached`."""
     if isinstance(value, FunctionType):
         value = getattr(value, "compiled", value)  # a helper's settings count too
     if isinstance(value, numba.core.dispatcher.Dispatcher):
-        yield repr(sorted(value.targetoptions.items()))
+        options = sorted(value.targetoptions.items())
+        yield repr([(name, _in_order(own)) for name, own in options])
         value = value.py_func
     elif isinstance(value, numba.core.extending._Intrinsic):
         value = value._defn
@@ -112,8 +118,8 @@ def _describe(value: Any, reached: list[FunctionType]) -> Iterator[str]:
         yield repr((getattr(value, "_fields", ()), len(value)))
         for part in value:
             yield from _describe(part, reached)
-    elif isinstance(value, frozenset):
-        yield repr(sorted(map(repr, value)))
+    elif isinstance(value, set | frozenset):
+        yield repr(_in_order(value))
     elif isinstance(value, type):
         yield repr((value, getattr(value, "_fields", ()), getattr(value, "_field_defaults", ())))
     else:

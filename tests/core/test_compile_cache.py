@@ -2,6 +2,7 @@ import errno
 import importlib
 import os
 import pathlib
+import subprocess
 import sys
 import tempfile
 
@@ -90,6 +91,30 @@ def test_old_rules_never_run_after_an_edit_elsewhere(run, tmp_path):
     assert (
         len([*tmp_path.glob("cache/*/rules.total*.nbc")]) == 2
     )  # one for each order of the fields
+
+
+SUMS = """
+from covey.core.code_digest import code_digest
+from covey.core.jit import summing_helper
+
+@summing_helper
+def add(one, other):
+    return one + other
+
+print(code_digest(lambda: add(1, 2)), *{"reassoc", "contract"})
+"""
+
+
+def test_a_kernel_has_one_digest_however_a_process_orders_its_sets():
+    digests, firsts = set(), set()
+    for seed in range(20):
+        env = os.environ | {"PYTHONHASHSEED": str(seed)}
+        said = subprocess.check_output([sys.executable, "-c", SUMS], env=env, text=True).split()
+        digests.add(said[0])
+        firsts.add(said[1])
+        if len(firsts) == 2:
+            break
+    assert len(firsts) == 2 and len(digests) == 1
 
 
 def test_an_edit_while_a_process_runs_does_not_get_its_old_code(run, tmp_path):
