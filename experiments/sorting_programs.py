@@ -12,10 +12,13 @@ from covey.training import MCTSConfig, Run, configure, run_as_script
 
 
 def train(run: Run) -> None:
+    # A sort ends by calling the lower programs on a list in order, which few random lists are.
+    one, two, three = ({"level": level, "presorted": 0.2} for level in (1, 2, 3))
+    # Short episodes come up more often, or some pair of digits is hardly ever compared.
+    levels = [one] * 8 + [two] * 6 + [three, {"level": 4}]
     # The network alone has to pass, since a slip in one call of thousands spoils a long sort.
-    levels = [{"level": level} for level in (1, 2, 3, 4)]
     curriculum = Curriculum(
-        tasks=levels, goal=0.97, every=1, episodes=100, player={"search": False}
+        tasks=levels, goal=0.97, every=2, episodes=100, player={"search": False}
     )
     config = (
         MCTSConfig()

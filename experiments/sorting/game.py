@@ -19,6 +19,7 @@ class SortingOptions(Options):
     level: int = Field(TOP_LEVEL, ge=1, le=TOP_LEVEL, description="of the episode's program")
     length: int = Field(7, ge=2, le=100, description="of the longest list")
     shortest: int | None = Field(None, ge=2, description="None gives every list the same length")
+    presorted: float = Field(0, ge=0, le=1, description="the share of lists that start in order")
 
 
 class Sorting(Game[State]):
@@ -45,7 +46,8 @@ class Sorting(Game[State]):
     def _reset(self, state: State, rows: Array, seeds: Array) -> None:
         options = self.options
         state.calls[rows], state.tapes[rows] = 0, 0
-        rules.reset(state, rows, seeds, options.level, options.shortest or options.length)
+        shortest = options.shortest or options.length
+        rules.reset(state, rows, seeds, options.level, shortest, options.presorted)
 
     def _step(self, state: State, actions: Array, rewards: Array) -> None:
         rules.step(state, actions, rewards)

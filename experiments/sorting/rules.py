@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.core.game import ACTING, TERMINATED
 from covey.core.jit import Array, kernel
-from covey.core.rng import below, streams
+from covey.core.rng import below, streams, uniform
 from covey.experiments.sorting import programs
 from covey.experiments.sorting.programs import ACTIONS, FIRST, LEVELS, LIST, SECOND, STOP
 
@@ -41,7 +41,9 @@ def _call(state: State, row: int, depth: int, program: int) -> None:
 
 
 @kernel
-def reset(state: State, rows: Array, seeds: Array, level: int, shortest: int) -> None:
+def reset(
+    state: State, rows: Array, seeds: Array, level: int, shortest: int, presorted: float
+) -> None:
     """A random program of `level`, on a random tape that meets its precondition."""
     rng = streams(seeds, 0)
     for i, row in enumerate(rows):
@@ -53,6 +55,8 @@ def reset(state: State, rows: Array, seeds: Array, level: int, shortest: int) ->
         tape = _tape(state, row, 0)
         for place in range(LIST, len(tape)):
             tape[place] = below(rng, i, DIGITS)
+        if presorted and uniform(rng, i) < presorted:
+            programs.bring_about(programs.BUBBLE_SORT, tape)
         while True:
             tape[FIRST], tape[SECOND] = below(rng, i, world.length), below(rng, i, world.length)
             if programs.may_start(program, tape):

@@ -52,6 +52,13 @@ def test_every_goal_can_be_reached_through_real_calls(level):
             assert tape.tolist() == sorted(before) and deepest == 3
 
 
+@pytest.mark.parametrize("share", [0, 0.2, 1])
+def test_a_share_of_the_lists_start_in_order(share):
+    worlds = Worlds(make_game(Sorting, level=1, length=12, presorted=share), 1000, seed=0)
+    in_order = (np.diff(worlds.state.tapes[:, 0, p.LIST :]) >= 0).all(axis=1)
+    assert in_order.mean() == pytest.approx(share, abs=0.04)
+
+
 def test_a_real_call_does_nothing_by_itself_and_fails_the_episode_if_it_stops_short():
     game = make_game(Sorting, length=20)
     worlds = Worlds(game, 1, seed=0)
